@@ -1,0 +1,3 @@
+module github.com/hcasim/hcasim
+
+go 1.26.0

@@ -1,0 +1,382 @@
+# The one description of everything that hardware and software both read.
+# `go generate ./hca` writes rtl/hca_layout_pkg.sv, internal/layout and docs/layouts.md from it.
+#
+# A struct is little-endian and its fields are packed in order from bit 0. A field is
+# [name, type, doc]. A type is a width in bits, `bytes N` (wire order, never swapped), an enum or a struct.
+# Fields named reserved are written as zero.
+
+constants:
+  - [magic, 0x73616368, "\"hcas\", in the identity register"]
+  - [interface_version, 1, Rises when a layout changes]
+  - [line_bytes, 64, "A WQE is 1, 2, 4, 8 or 16 lines"]
+  - [max_wqe_lines, 16, Lines in the largest WQE]
+  - [min_ring_bytes, 1024, "Least size of a send ring; one fetch stays within such a block"]
+  - [max_log_depth, 15, "A send or receive ring has at most 2^15 slots"]
+  - [max_log_cq_depth, 18, "A completion ring has at most 2^18 slots"]
+  - [max_sges, 32, SGEs in one WQE]
+  - [max_message_bytes, 0x40000000, Longest message]
+  - [max_reads, 16, "READs and atomics outstanding on one QP, in each direction"]
+  - [send_window, 128, "Unacknowledged PSNs, and unfinished WQEs, on one QP"]
+  - [grh_bytes, 40, Header area at the start of every UD receive]
+  - [event_queue, 0, The CQ number that carries events]
+
+enums:
+  - name: service
+    bits: 2
+    doc: QP type, as in bits 6:5 of a BTH opcode
+    values: [[rc, 0, Reliable connection], [uc, 1, Unreliable connection], [ud, 3, Unreliable datagram]]
+  - name: state
+    bits: 3
+    doc: QP state, numbered as in verbs
+    values:
+      - [reset, 0, ""]
+      - [init, 1, ""]
+      - [rtr, 2, Ready to receive]
+      - [rts, 3, Ready to send]
+      - [sqd, 4, Send queue draining or drained]
+      - [sqe, 5, "Send queue error; only the adapter enters it"]
+      - [err, 6, ""]
+  - name: work
+    bits: 4
+    doc: What a WQE asks for
+    values:
+      - [write, 0, ""]
+      - [write_imm, 1, ""]
+      - [send, 2, ""]
+      - [send_imm, 3, ""]
+      - [read, 4, ""]
+      - [cmp_swap, 5, ""]
+      - [fetch_add, 6, ""]
+      - [recv, 8, The only opcode of a receive WQE]
+  - name: level
+    bits: 2
+    doc: What a send completion promises
+    values:
+      - [transmit, 0, The peer adapter has the message]
+      - [inject, 1, The buffer is reusable]
+      - [delivery, 2, The data is visible in the peer's memory]
+  - name: status
+    bits: 5
+    doc: Completion status, numbered as in verbs
+    values:
+      - [success, 0, ""]
+      - [loc_len_err, 1, ""]
+      - [loc_qp_op_err, 2, Also a corrupt or unreadable WQE]
+      - [loc_prot_err, 4, Also a bus error on the payload]
+      - [wr_flush_err, 5, ""]
+      - [bad_resp_err, 7, ""]
+      - [loc_access_err, 8, ""]
+      - [rem_inv_req_err, 9, ""]
+      - [rem_access_err, 10, ""]
+      - [rem_op_err, 11, ""]
+      - [retry_exc_err, 12, ""]
+      - [rnr_retry_exc_err, 13, ""]
+  - name: entry
+    bits: 3
+    doc: What a CQE reports
+    values:
+      - [send, 0, A send WQE of any opcode]
+      - [recv, 1, A receive that a SEND filled]
+      - [write_imm, 2, An incoming write with immediate]
+      - [remote_write, 3, An incoming plain write]
+      - [remote_read, 4, An incoming READ]
+      - [remote_atomic, 5, An incoming atomic]
+      - [event, 7, Only on the event queue]
+  - name: event
+    bits: 4
+    doc: What an entry on the event queue reports
+    values:
+      - [qp_fatal, 0, "The QP entered ERR: a bus error, or one of its CQs failed"]
+      - [qp_req_err, 1, "The QP entered ERR: an opcode that is unknown or out of order"]
+      - [qp_access_err, 2, "The QP entered ERR: a bad key, right, length or alignment, or too many READs"]
+      - [inject_failed, 3, "The QP entered ERR: a request failed after its inject completion. Has status and wqe_index"]
+      - [comm_est, 4, First packet in RTR]
+      - [sq_drained, 5, Every started message has finished]
+      - [srq_limit, 6, "Fewer receives than the limit; the number is the SRQ's"]
+      - [last_wqe, 7, A QP in ERR will take no more from its SRQ]
+      - [cq_error, 8, "Overrun, or a bus error on the ring; the number is the CQ's"]
+      - [completion, 9, "An armed CQ has a new entry; the number is the CQ's"]
+  - name: arm
+    bits: 2
+    doc: Which CQE raises a completion event
+    values: [[none, 0, Leaves the arming as it is], [solicited, 1, A solicited receive or any error], [any, 2, ""]]
+  - name: command
+    bits: 4
+    doc: What the command register starts. The context comes from the mailbox
+    values:
+      - [write_mr, 0, Stores an mr_context]
+      - [drop_mr, 1, Invalidates a region and waits for DMA in flight]
+      - [write_cq, 2, Stores a cq_context and empties the CQ]
+      - [drop_cq, 3, Invalidates a CQ and waits for DMA in flight]
+      - [write_rq, 4, Stores an rq_context and empties the receive queue]
+      - [arm_srq, 5, Sets a receive queue's limit to the argument]
+      - [reset_qp, 6, "Stores a qp_context in RESET, waits for work in flight and clears the QP"]
+      - [update_qp, 7, "Stores a qp_context: to INIT, or new attributes in the same state"]
+      - [start_recv, 8, Loads rq_psn and stores a qp_context in RTR]
+      - [start_send, 9, Loads sq_psn and stores a qp_context in RTS]
+      - [drain_qp, 10, "Stores a qp_context in SQD; sq_drained follows"]
+      - [resume_qp, 11, "Stores a qp_context in RTS, coming from SQD or SQE"]
+      - [fail_qp, 12, "Stores a qp_context in ERR; flushes follow"]
+      - [query_qp, 13, Fills the qp_report register]
+      - [sync, 14, "Waits until all work in flight, and its CQEs, have reached memory"]
+  - name: counter
+    bits: 5
+    doc: Index into the counters register
+    values:
+      - [tx_packets, 0, "Frames sent, loopback included"]
+      - [tx_bytes, 1, "Their bytes, without FCS"]
+      - [rx_packets, 2, Frames that passed the ICRC check]
+      - [rx_bytes, 3, "Their bytes, without FCS"]
+      - [resent_packets, 4, Request packets sent again]
+      - [timeouts, 5, ACK timeouts]
+      - [rx_sequence_naks, 6, ""]
+      - [rx_rnr_naks, 7, ""]
+      - [rx_error_naks, 8, ""]
+      - [tx_sequence_naks, 9, ""]
+      - [tx_rnr_naks, 10, ""]
+      - [tx_error_naks, 11, ""]
+      - [duplicates, 12, RC request packets seen before]
+      - [drop_overflow, 13, No room in the receive buffer]
+      - [drop_foreign, 14, Not RoCEv2 over IPv4 for this port's addresses]
+      - [drop_malformed, 15, "Bad length, IP checksum, transport version or P_Key"]
+      - [drop_icrc, 16, ""]
+      - [drop_not_ready, 17, "Unknown QP, or a QP whose state takes no packets"]
+      - [drop_mismatch, 18, "Another service, source address or Q_Key than the QP's"]
+      - [drop_sequence, 19, "RC: ahead of the expected PSN. UC: after a gap"]
+      - [drop_no_receive, 20, UC or UD with no receive posted]
+      - [drop_invalid, 21, "UC or UD with a bad opcode, key, right or length"]
+      - [drop_cq_full, 22, UC notification with no room in its CQ]
+      - [drop_stale, 23, A response to nothing outstanding]
+      - [bus_errors, 24, DMA bursts that failed]
+
+structs:
+  - name: path
+    doc: Where packets go
+    fields:
+      - [mac, bytes 6, ""]
+      - [traffic_class, 8, IPv4 TOS]
+      - [hop_limit, 8, IPv4 TTL]
+      - [ip, bytes 4, ""]
+      - [qpn, 24, ""]
+      - [reserved, 8, ""]
+  - name: wqe_control
+    doc: The first eight bytes of every WQE
+    fields:
+      - [opcode, work, ""]
+      - [level, level, ""]
+      - [signaled, 1, ""]
+      - [solicited, 1, ""]
+      - [sge_count, 6, Zero for an inline request]
+      - [is_inline, 1, The payload stands where the SGEs would]
+      - [fence, 1, ""]
+      - [index, 16, "The WQE's position in its queue, counting from 0 modulo 2^16. Any other value is corrupt"]
+      - [length, 32, Sum of the SGEs or inline bytes; a receive's is cut to max_message_bytes]
+  - name: sge
+    doc: One piece of a gather or scatter list
+    fields: [[address, 64, I/O address], [length, 32, ""], [key, 32, L_Key]]
+  - name: recv_wqe
+    doc: Head of a receive WQE. SGEs follow
+    fields: [[control, wqe_control, ""], [reserved, 64, ""]]
+  - name: send_wqe
+    doc: Head of an RC or UC send WQE. SGEs or inline data follow
+    fields:
+      - [control, wqe_control, ""]
+      - [immediate, bytes 4, ""]
+      - [key, 32, R_Key]
+      - [remote_address, 64, ""]
+      - [reserved, 64, ""]
+  - name: datagram_wqe
+    doc: Head of a UD send WQE. SGEs or inline data follow
+    fields:
+      - [control, wqe_control, ""]
+      - [immediate, bytes 4, ""]
+      - [qkey, 32, "With bit 31 set, the QP's own Q_Key is sent"]
+      - [path, path, ""]
+  - name: atomic_wqe
+    doc: Head of an atomic WQE. The SGE for the result follows
+    fields: [[head, send_wqe, ""], [swap_add, 64, ""], [compare, 64, ""]]
+  - name: cqe
+    doc: An entry of a completion ring or of the event queue
+    fields:
+      - [immediate, bytes 4, ""]
+      - [length, 32, "Bytes received, written or read; not set for send entries"]
+      - [timestamp, 64, Nanoseconds on the time port]
+      - [number, 16, "The QP; in an event, the QP, SRQ or CQ"]
+      - [wqe_index, 16, ""]
+      - [source_qpn, 24, UD only]
+      - [reserved, 8, ""]
+      - [kind, entry, ""]
+      - [status, status, ""]
+      - [has_wqe, 1, wqe_index names a WQE that this entry completes]
+      - [has_immediate, 1, ""]
+      - [has_grh, 1, ""]
+      - [slot_held, 1, "An inject completion: status_block.send_released frees the slot"]
+      - [cause, event, Events only]
+      - [reserved, 47, ""]
+      - [owner, 1, "1 on the ring's first lap, 0 on the second, and so on"]
+  - name: status_block
+    doc: Words in host memory that the adapter keeps current for one QP
+    fields:
+      - [remote_writes, 64, ""]
+      - [remote_reads, 64, Atomics count too]
+      - [send_released, 64, "Low 16 bits: index after the last inject request that was completed early and has now finished"]
+      - [reserved, 64, ""]
+  - name: mr_context
+    doc: A memory region. Its number is its key modulo the number of regions
+    fields:
+      - [first, 64, I/O address of the first byte]
+      - [limit, 64, I/O address after the last byte]
+      - [displacement, 64, "Bus address minus I/O address, modulo 2^64"]
+      - [key, 32, L_Key and R_Key]
+      - [pd, 16, ""]
+      - [local_write, 1, ""]
+      - [remote_write, 1, ""]
+      - [remote_read, 1, ""]
+      - [remote_atomic, 1, ""]
+      - [reserved, 12, ""]
+  - name: cq_context
+    doc: A completion queue
+    fields:
+      - [base, 64, "Bus address of the ring, page-aligned"]
+      - [capacity, 20, Entries that it holds]
+      - [log_depth, 5, The ring has at least twice the capacity]
+      - [reserved, 39, ""]
+  - name: rq_context
+    doc: A receive queue. A QP's own has the QP's number; shared ones have the numbers below the first QP's
+    fields:
+      - [base, 64, "Bus address of the ring, page-aligned"]
+      - [pd, 16, ""]
+      - [log_depth, 4, ""]
+      - [log_lines, 3, Lines in each WQE]
+      - [reserved, 41, ""]
+  - name: qp_context
+    doc: What software decides about a QP
+    fields:
+      - [sq_base, 64, "Bus address of the send ring, page-aligned"]
+      - [status_address, 64, "Bus address of the status_block, aligned to its size"]
+      - [path, path, RC and UC]
+      - [pd, 16, ""]
+      - [send_cq, 16, ""]
+      - [recv_cq, 16, ""]
+      - [rq, 16, "The QP's own number, or an SRQ's"]
+      - [qkey, 32, ""]
+      - [state, state, ""]
+      - [service, service, ""]
+      - [mtu, 3, "1 to 5 for 256 to 4096 bytes; on UD, the longest message"]
+      - [sq_log_depth, 4, ""]
+      - [sq_log_lines, 3, Lines in each WQE]
+      - [remote_write, 1, ""]
+      - [remote_read, 1, ""]
+      - [remote_atomic, 1, ""]
+      - [imm_without_recv, 1, A write with immediate takes no receive]
+      - [notify_writes, 1, A plain incoming write makes a CQE]
+      - [notify_reads, 1, An incoming READ or atomic makes a CQE]
+      - [count_writes, 1, Keeps status_block.remote_writes]
+      - [count_reads, 1, Keeps status_block.remote_reads]
+      - [reserved, 9, ""]
+      - [sq_psn, 24, ""]
+      - [timeout, 5, ""]
+      - [retry_cnt, 3, ""]
+      - [rq_psn, 24, ""]
+      - [min_rnr_timer, 5, ""]
+      - [rnr_retry, 3, ""]
+      - [max_rd_atomic, 5, ""]
+      - [max_dest_rd_atomic, 5, ""]
+      - [reserved, 54, ""]
+  - name: send_report
+    doc: A requester's state
+    fields:
+      - [head, 16, Oldest unfinished WQE]
+      - [tail, 16, From the last doorbell]
+      - [rnr_naks, 16, "Since the last progress; stops at its maximum"]
+      - [retries, 3, Used since the last progress]
+      - [rnr_wait, 1, ""]
+      - [draining, 1, ""]
+      - [failed, 1, "The send queue flushes: SQE, unless the QP has failed too"]
+      - [reserved, 10, ""]
+      - [unacked_psn, 24, ""]
+      - [next_psn, 24, First PSN never sent]
+      - [reserved, 16, ""]
+  - name: recv_report
+    doc: A responder's state
+    fields:
+      - [head, 16, Next receive to take]
+      - [tail, 16, From the last doorbell]
+      - [expected_psn, 24, ""]
+      - [failed, 1, The QP is in ERR]
+      - [reserved, 7, ""]
+  - name: qp_report
+    doc: What query_qp finds
+    fields: [[send, send_report, ""], [recv, recv_report, ""]]
+  - name: identity
+    doc: Who the device is
+    fields:
+      - [magic, 32, ""]
+      - [version, 16, interface_version]
+      - [immediate, 1, "Capability: immediate data"]
+      - [reserved, 15, ""]
+  - name: sizes
+    doc: The build's parameters
+    fields:
+      - [qps, 16, "QP numbers run from this value to twice it, less one; SRQ numbers from 0 to this value, less one"]
+      - [cqs, 16, The event queue included]
+      - [mrs, 16, ""]
+      - [data_width, 16, Bits]
+  - name: port_mac
+    doc: The port's Ethernet address
+    fields: [[mac, bytes 6, ""], [reserved, 16, ""]]
+  - name: port_ip
+    doc: The port's IPv4 address
+    fields: [[ip, bytes 4, ""], [reserved, 32, ""]]
+  - name: command_word
+    doc: Starts a command
+    fields:
+      - [opcode, command, ""]
+      - [reserved, 12, ""]
+      - [number, 16, "The QP, CQ, receive queue or region"]
+      - [argument, 16, ""]
+      - [reserved, 16, ""]
+  - name: device_status
+    doc: Whether a command may be started
+    fields:
+      - [busy, 1, "A command, or the clearing of tables after reset, is under way"]
+      - [events_lost, 1, The event queue has overrun or failed]
+      - [reserved, 62, ""]
+  - name: send_doorbell
+    doc: Announces send WQEs
+    fields:
+      - [qpn, 16, ""]
+      - [tail, 16, Index after the last WQE posted]
+      - [pushed, 1, The push register holds the first line of the last WQE and that is all of it]
+      - [reserved, 31, ""]
+  - name: recv_doorbell
+    doc: Announces receive WQEs
+    fields:
+      - [rq, 16, ""]
+      - [tail, 16, Index after the last WQE posted]
+      - [shortest, 32, No receive in the queue is shorter. A UC or UD message beyond this waits for its WQE before it is accepted]
+  - name: cq_doorbell
+    doc: Returns polled entries, and arms. Indexes count from 0 modulo 2^20
+    fields:
+      - [cq, 16, ""]
+      - [consumed, 20, Index after the last entry polled]
+      - [seen, 20, "When arming: index after the last entry visible in the ring"]
+      - [arm, arm, ""]
+      - [reserved, 6, ""]
+
+# [name, offset, access, struct or "", 64-bit words, doc]
+registers:
+  - [identity, 0x000, read, identity, 1, ""]
+  - [sizes, 0x008, read, sizes, 1, ""]
+  - [status, 0x010, read, device_status, 1, ""]
+  - [time, 0x018, read, "", 1, "The time port, in nanoseconds"]
+  - [mac, 0x020, read/write, port_mac, 1, ""]
+  - [ip, 0x028, read/write, port_ip, 1, ""]
+  - [command, 0x030, write, command_word, 1, Ignored while busy]
+  - [mailbox, 0x040, write, "", 8, The context for the next command. Ignored while busy]
+  - [qp_report, 0x080, read, qp_report, 3, ""]
+  - [counters, 0x100, read, "", 32, One word for each counter]
+  - [send_doorbell, 0x200, write, send_doorbell, 1, ""]
+  - [recv_doorbell, 0x208, write, recv_doorbell, 1, ""]
+  - [cq_doorbell, 0x210, write, cq_doorbell, 1, ""]
+  - [push, 0x240, write, "", 8, "A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell"]
