@@ -1,0 +1,3 @@
+package hca
+
+//go:generate go run ./internal/layoutgen
