@@ -1,0 +1,260 @@
+// Package roce encodes and decodes RoCEv2 frames over IPv4, and has the
+// arithmetic of their sequence numbers and timers.
+package roce
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+// Port is the UDP destination port of RoCEv2.
+const Port = 4791
+
+// DefaultPKey is the key of the default partition, with full membership.
+const DefaultPKey = 0xffff
+
+const (
+	ethernetBytes = 14
+	ipBytes       = 20
+	udpBytes      = 8
+	bthBytes      = 12
+	icrcBytes     = 4
+
+	etherTypeIPv4 = 0x0800
+	versionAndIHL = 0x45
+	dontFragment  = 0x4000
+	fragmentBits  = 0x3fff
+	protocolUDP   = 17
+)
+
+// Decode's errors wrap one of these.
+var (
+	ErrForeign   = errors.New("not RoCEv2 over IPv4")
+	ErrMalformed = errors.New("malformed RoCEv2 frame")
+	ErrICRC      = errors.New("wrong ICRC")
+)
+
+// Frame is one RoCEv2 packet with its Ethernet, IPv4 and UDP headers. Only
+// the extension headers that Opcode.Headers names are encoded and decoded.
+type Frame struct {
+	DstMAC, SrcMAC [6]byte
+	SrcIP, DstIP   netip.Addr
+	TOS, TTL       uint8
+	ID             uint16 // IPv4 identification
+	SrcPort        uint16
+
+	// BTH
+	Opcode     Opcode
+	Solicited  bool
+	MigReq     bool
+	Version    uint8
+	PKey       uint16
+	FECN, BECN bool
+	DestQP     uint32
+	AckReq     bool
+	PSN        PSN
+
+	QKey, SrcQP uint32 // DETH
+
+	Address uint64 // RETH and AtomicETH
+	RKey    uint32 // RETH, AtomicETH and IETH
+	Length  uint32 // RETH: of the whole message
+
+	SwapAdd, Compare uint64 // AtomicETH
+
+	Syndrome Syndrome // AETH
+	MSN      uint32   // AETH
+	Original uint64   // AtomicAckETH
+
+	Imm [4]byte // ImmDt, in wire order
+
+	// Payload is without padding. Decode points it into the frame's bytes.
+	Payload []byte
+}
+
+var be = binary.BigEndian
+
+// Encode returns the frame as it goes on the wire, with payload padding and
+// ICRC but without Ethernet padding or FCS. It panics if an address is not IPv4.
+func (f *Frame) Encode() []byte {
+	pad := -len(f.Payload) & 3
+	b := make([]byte, 0, ethernetBytes+ipBytes+udpBytes+bthBytes+f.Opcode.Headers().size()+len(f.Payload)+pad+icrcBytes)
+	src, dst := f.SrcIP.As4(), f.DstIP.As4()
+
+	// Seal fills in the lengths and checksums.
+	b = append(append(b, f.DstMAC[:]...), f.SrcMAC[:]...)
+	b = append(be.AppendUint16(b, etherTypeIPv4), versionAndIHL, f.TOS, 0, 0)
+	b = append(be.AppendUint16(be.AppendUint16(b, f.ID), dontFragment), f.TTL, protocolUDP, 0, 0)
+	b = append(append(b, src[:]...), dst[:]...)
+	b = append(be.AppendUint16(be.AppendUint16(b, f.SrcPort), Port), 0, 0, 0, 0)
+
+	b = append(b, byte(f.Opcode), bit(f.Solicited, 7)|bit(f.MigReq, 6)|byte(pad)<<4|f.Version&0xf)
+	b = be.AppendUint16(b, f.PKey)
+	b = appendByteAnd24(b, bit(f.FECN, 7)|bit(f.BECN, 6), f.DestQP)
+	b = appendByteAnd24(b, bit(f.AckReq, 7), uint32(f.PSN))
+
+	b = append(f.appendHeaders(b), f.Payload...)
+	b = append(b, make([]byte, pad+icrcBytes)...)
+	Seal(b)
+	return b
+}
+
+func (f *Frame) appendHeaders(b []byte) []byte {
+	h := f.Opcode.Headers()
+	if h&DETH != 0 {
+		b = appendByteAnd24(be.AppendUint32(b, f.QKey), 0, f.SrcQP)
+	}
+	if h&RETH != 0 {
+		b = be.AppendUint32(be.AppendUint32(be.AppendUint64(b, f.Address), f.RKey), f.Length)
+	}
+	if h&AtomicETH != 0 {
+		b = be.AppendUint32(be.AppendUint64(b, f.Address), f.RKey)
+		b = be.AppendUint64(be.AppendUint64(b, f.SwapAdd), f.Compare)
+	}
+	if h&AETH != 0 {
+		b = appendByteAnd24(b, byte(f.Syndrome), f.MSN)
+	}
+	if h&AtomicAckETH != 0 {
+		b = be.AppendUint64(b, f.Original)
+	}
+	if h&ImmDt != 0 {
+		b = append(b, f.Imm[:]...)
+	}
+	if h&IETH != 0 {
+		b = be.AppendUint32(b, f.RKey)
+	}
+	return b
+}
+
+// Decode parses an Ethernet frame without FCS, and allocates nothing for a good
+// one. Bytes beyond the IP length are Ethernet padding, and ignored. Everything
+// after the BTH of an opcode that is not Valid counts as payload. With ErrICRC
+// the frame is filled in all the same.
+func Decode(frame []byte) (Frame, error) {
+	packet, err := ipPacket(frame)
+	if err != nil {
+		return Frame{}, err
+	}
+	bth := packet[ipBytes+udpBytes:]
+	f := Frame{
+		DstMAC: [6]byte(frame), SrcMAC: [6]byte(frame[6:]),
+		TOS: packet[1], ID: be.Uint16(packet[4:]), TTL: packet[8],
+		SrcIP: netip.AddrFrom4([4]byte(packet[12:])), DstIP: netip.AddrFrom4([4]byte(packet[16:])),
+		SrcPort: be.Uint16(packet[ipBytes:]),
+
+		Opcode: Opcode(bth[0]), Solicited: bth[1]&0x80 != 0, MigReq: bth[1]&0x40 != 0, Version: bth[1] & 0xf,
+		PKey: be.Uint16(bth[2:]), FECN: bth[4]&0x80 != 0, BECN: bth[4]&0x40 != 0, DestQP: low24(bth[4:]),
+		AckReq: bth[8]&0x80 != 0, PSN: PSN(low24(bth[8:])),
+	}
+
+	rest, pad := bth[bthBytes:len(bth)-icrcBytes], int(bth[1]>>4&3)
+	if need := f.Opcode.Headers().size() + pad; len(rest) < need {
+		return Frame{}, fmt.Errorf("%w: %v needs %d bytes after the BTH and has %d", ErrMalformed, f.Opcode, need, len(rest))
+	}
+	f.Payload = f.takeHeaders(rest[:len(rest)-pad])
+
+	end := len(packet) - icrcBytes
+	if got, want := binary.LittleEndian.Uint32(packet[end:]), ICRC(packet[:end]); got != want {
+		return f, fmt.Errorf("%w: %#08x, but the packet's is %#08x", ErrICRC, got, want)
+	}
+	return f, nil
+}
+
+// ipPacket checks everything below the BTH.
+func ipPacket(frame []byte) ([]byte, error) {
+	if len(frame) < ethernetBytes+ipBytes+udpBytes {
+		return nil, fmt.Errorf("%w: only %d bytes", ErrForeign, len(frame))
+	}
+	packet := frame[ethernetBytes:]
+	udp := packet[ipBytes:]
+	length := int(be.Uint16(packet[2:]))
+	switch {
+	case be.Uint16(frame[12:]) != etherTypeIPv4:
+		return nil, fmt.Errorf("%w: EtherType %#04x", ErrForeign, be.Uint16(frame[12:]))
+	case packet[0] != versionAndIHL || be.Uint16(packet[6:])&fragmentBits != 0:
+		return nil, fmt.Errorf("%w: another IP version, IP options or a fragment", ErrForeign)
+	case packet[9] != protocolUDP || be.Uint16(udp[2:]) != Port:
+		return nil, fmt.Errorf("%w: not for UDP port %d", ErrForeign, Port)
+	case ipChecksum(packet) != 0:
+		return nil, fmt.Errorf("%w: wrong IP checksum", ErrMalformed)
+	case length > len(packet) || length < ipBytes+udpBytes+bthBytes+icrcBytes || length%4 != 0:
+		return nil, fmt.Errorf("%w: IP length %d in a frame of %d bytes", ErrMalformed, length, len(frame))
+	case int(be.Uint16(udp[4:])) != length-ipBytes:
+		return nil, fmt.Errorf("%w: UDP length %d with IP length %d", ErrMalformed, be.Uint16(udp[4:]), length)
+	}
+	return packet[:length], nil
+}
+
+func (f *Frame) takeHeaders(b []byte) (payload []byte) {
+	h := f.Opcode.Headers()
+	if h&DETH != 0 {
+		f.QKey, f.SrcQP, b = be.Uint32(b), low24(b[4:]), b[DETH.size():]
+	}
+	if h&RETH != 0 {
+		f.Address, f.RKey, f.Length, b = be.Uint64(b), be.Uint32(b[8:]), be.Uint32(b[12:]), b[RETH.size():]
+	}
+	if h&AtomicETH != 0 {
+		f.Address, f.RKey = be.Uint64(b), be.Uint32(b[8:])
+		f.SwapAdd, f.Compare, b = be.Uint64(b[12:]), be.Uint64(b[20:]), b[AtomicETH.size():]
+	}
+	if h&AETH != 0 {
+		f.Syndrome, f.MSN, b = Syndrome(b[0]), low24(b), b[AETH.size():]
+	}
+	if h&AtomicAckETH != 0 {
+		f.Original, b = be.Uint64(b), b[AtomicAckETH.size():]
+	}
+	if h&ImmDt != 0 {
+		f.Imm, b = [4]byte(b), b[ImmDt.size():]
+	}
+	if h&IETH != 0 {
+		f.RKey, b = be.Uint32(b), b[IETH.size():]
+	}
+	return b
+}
+
+// String describes the transport headers on one line.
+func (f Frame) String() string {
+	var s strings.Builder
+	fmt.Fprintf(&s, "%v to QP %#x, PSN %d", f.Opcode, f.DestQP, f.PSN)
+	add := func(when bool, format string, args ...any) {
+		if when {
+			fmt.Fprintf(&s, ", "+format, args...)
+		}
+	}
+	add(f.AckReq, "AckReq")
+	add(f.Solicited, "solicited")
+	add(f.Opcode.Has(DETH), "from QP %#x, Q_Key %#x", f.SrcQP, f.QKey)
+	add(f.Opcode.Has(RETH|AtomicETH), "address %#x", f.Address)
+	add(f.Opcode.Has(RETH|AtomicETH|IETH), "R_Key %#x", f.RKey)
+	add(f.Opcode.Has(RETH), "length %d", f.Length)
+	add(f.Opcode.Has(AtomicETH), "swap or add %#x, compare %#x", f.SwapAdd, f.Compare)
+	add(f.Opcode.Has(AETH), "%v, MSN %d", f.Syndrome, f.MSN)
+	add(f.Opcode.Has(AtomicAckETH), "original %#x", f.Original)
+	add(f.Opcode.Has(ImmDt), "imm 0x%x", f.Imm)
+	add(len(f.Payload) > 0, "%d bytes", len(f.Payload))
+	return s.String()
+}
+
+func (h Headers) size() int {
+	total := 0
+	for i, size := range [...]int{8, 16, 28, 4, 8, 4, 4} {
+		total += int(h>>i&1) * size
+	}
+	return total
+}
+
+func bit(set bool, position int) byte {
+	if set {
+		return 1 << position
+	}
+	return 0
+}
+
+func appendByteAnd24(b []byte, top byte, low uint32) []byte {
+	return be.AppendUint32(b, uint32(top)<<24|low&0xffffff)
+}
+
+func low24(b []byte) uint32 { return be.Uint32(b) & 0xffffff }
