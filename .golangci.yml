@@ -1,0 +1,43 @@
+version: "2"
+
+run:
+  build-tags: [long]
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gocritic
+    - intrange
+    - makezero
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - testifylint
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errcheck:
+      # What is printed for a person has nowhere to report its own failure.
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    testifylint:
+      # A table test should report every wrong error, not stop at the first.
+      disable: [require-error]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/hcasim/hcasim]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,54 @@
+# Every target installs the tools that it needs; see scripts/install.sh.
+
+export PATH := $(CURDIR)/build/tools/bin:$(PATH)
+INSTALL := scripts/install.sh
+HCASIM  := build/hcasim
+
+# Verilator wants a package before its users.
+RTL_PACKAGES := $(foreach name,hca_layout_pkg hca_icrc_pkg hca_roce_pkg hca_pkg,$(shell find rtl -name $(name).sv))
+RTL          := $(RTL_PACKAGES) $(filter-out $(RTL_PACKAGES),$(sort $(shell find rtl -name '*.sv')))
+LINT_BUILDS  := DATA_WIDTH=64 DATA_WIDTH=256 DATA_WIDTH=512 IMMEDIATE=0
+
+.DEFAULT_GOAL := help
+.PHONY: help build run test test-long test-tools lint lint-go lint-rtl lint-workflows clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the command, as build/hcasim
+	@$(INSTALL) simulator
+	go build -o $(HCASIM) ./cmd/hcasim
+
+run: build ## Run the built-in scenario, or those in FILES
+	$(HCASIM) run $(FILES)
+
+test-tools:
+	@$(INSTALL) simulator tshark
+
+# The time limits leave room for building the models on a first run.
+test: test-tools ## Run the tests
+	go test -timeout 20m ./...
+
+test-long: test-tools ## Run the tests, with the long ones
+	go test -timeout 60m -tags long ./...
+
+lint: lint-go lint-rtl lint-workflows ## Lint the Go code, the RTL and the workflows
+
+lint-go:
+	@$(INSTALL) compiler golangci-lint
+	go vet -tags long ./...
+	golangci-lint run
+
+lint-rtl:
+	@$(INSTALL) simulator
+	@set -e; for parameter in $(LINT_BUILDS); do \
+		echo "verilator --lint-only -Wall -G$$parameter"; \
+		verilator --lint-only -Wall --top-module hca_top -G$$parameter $(RTL); \
+	done
+
+lint-workflows:
+	@$(INSTALL) actionlint
+	actionlint
+
+clean: ## Remove build/, with the tools installed there, and dist/
+	rm -rf build dist

@@ -1,0 +1,104 @@
+#!/bin/sh
+# Installs each named tool that is missing, saying so first.
+#
+#   scripts/install.sh simulator tshark
+#
+# System packages come from apt-get, through sudo if need be. Where that is not
+# possible, and for tools that Debian lacks, they go under build/tools, which
+# the Makefile puts on PATH. To add a tool, add a case to need().
+set -eu
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/build/tools
+PATH=$tools/bin:$PATH
+golangci_lint_version=v2.12.2
+actionlint_version=v1.7.12
+
+say() { echo "install: $*" >&2; }
+die() { say "$*"; exit 2; }
+have() { for command; do command -v "$command" >/dev/null || return 1; done; }
+have_header() { echo "#include <$1>" | g++ -E -x c++ - >/dev/null 2>&1; }
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# sudo may ask for a password only where someone can type it.
+can_apt() {
+	have apt-get || return 1
+	[ "$(id -u)" = 0 ] || { have sudo && { sudo -n true 2>/dev/null || { [ -t 0 ] && sudo -v; }; }; }
+}
+
+# debian PACKAGE...
+debian() {
+	can_apt || die "cannot install $* without apt-get and root. On Debian or Ubuntu, run: sudo apt-get install $*"
+	say "installing $* with apt-get"
+	if [ -z "${apt_updated:-}" ]; then
+		# One unreachable source need not matter; the install below decides.
+		as_root apt-get -qq -o DPkg::Lock::Timeout=300 update >&2 || true
+		apt_updated=yes
+	fi
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@" >/dev/null
+}
+
+# conda_forge NAME PACKAGE...: makes the environment build/tools/NAME, once.
+conda_forge() {
+	prefix=$tools/$1
+	shift
+	[ ! -e "$prefix/.complete" ] || return 0
+	have micromamba || die "need micromamba on PATH to install $* from conda-forge." \
+		"It is one file and needs no root: see 'Micromamba Installation' in the Mamba documentation."
+	say "installing $* from conda-forge into $prefix"
+	rm -rf "$prefix"
+	micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2
+	touch "$prefix/.complete"
+}
+
+# expose NAME COMMAND...: puts commands of that environment on the Makefile's PATH.
+expose() {
+	prefix=$tools/$1
+	shift
+	mkdir -p "$tools/bin"
+	for command; do ln -sf "$prefix/bin/$command" "$tools/bin/$command"; done
+}
+
+# go_tool PACKAGE@VERSION
+go_tool() {
+	say "building $1 into $tools/bin"
+	GOBIN=$tools/bin go install "$1"
+}
+
+need() {
+	case $1 in
+	compiler)
+		have gcc g++ && have_header zlib.h || debian g++ zlib1g-dev
+		;;
+	simulator)
+		need compiler
+		if have verilator; then
+			return
+		elif ! can_apt && have micromamba; then
+			conda_forge verilator verilator
+			expose verilator verilator verilator_coverage
+		else
+			debian verilator
+		fi
+		;;
+	tshark)
+		have tshark || debian tshark
+		;;
+	golangci-lint)
+		# Version 1 cannot read the configuration.
+		golangci-lint fmt --help >/dev/null 2>&1 ||
+			go_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint_version
+		;;
+	actionlint)
+		have actionlint || go_tool github.com/rhysd/actionlint/cmd/actionlint@$actionlint_version
+		;;
+	*)
+		die "no recipe for $1"
+		;;
+	esac
+}
+
+for tool; do need "$tool"; done
