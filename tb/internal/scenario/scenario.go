@@ -1,0 +1,331 @@
+// Package scenario reads, writes and runs scenario files: work for simulated
+// adapters, and what must come of it. docs/scenarios.md describes the format.
+//
+// The struct tags are the grammar. `key` names a field in the file, `range`
+// bounds a number, `in` lists a word's values, `with` lists the kinds of step
+// that take a key, `hex` has a number written in hexadecimal, and `text` keeps
+// a string from being read in lower case.
+package scenario
+
+import (
+	"slices"
+	"time"
+)
+
+// FormatVersion is the newest format that this package reads.
+const FormatVersion = 1
+
+// Scenario is one file. Start from New, so that the defaults are in place.
+type Scenario struct {
+	File string // where it was read from, for messages
+
+	Version int            `key:"version" range:"1 1000"`
+	Name    string         `key:"name" text:"as typed"`
+	Seed    uint64         `key:"seed"`
+	Params  map[string]int `key:"params"`
+	Host    Host           `key:"host"`
+	Link    Link           `key:"link"`
+	// QP holds the attributes of every QP that does not give its own.
+	QP Attrs `key:"qp"`
+
+	// Nodes, if empty, stands for a and b.
+	Nodes []Node `key:"nodes"`
+	CQs   []CQ   `key:"cqs"`
+	SRQs  []SRQ  `key:"srqs"`
+	// QPs, if empty, stands for one on each of the first two nodes, named after
+	// its node and connected to the other.
+	QPs   []QP   `key:"qps"`
+	Steps []Step `key:"steps"`
+}
+
+// New returns a scenario without steps, with every default.
+func New() *Scenario {
+	return &Scenario{
+		Seed: 1,
+		Host: Host{Preset: "pcie", Memory: "shared"},
+		QP: Attrs{
+			Type: RC, MTU: 1024, Depth: 64, SGEs: 4, MaxInline: 64,
+			Timeout: 14, RetryCnt: 7, RNRRetry: 7, MinRNRTimer: 12,
+			MaxRdAtomic: 16, MaxDestRdAtomic: 16, QKey: 0x11111111,
+			RemoteWrite: true, RemoteRead: true, RemoteAtomic: true, ImmNeedsRecv: true,
+		},
+	}
+}
+
+// Host describes every node's bus and memory.
+type Host struct {
+	Preset string  `key:"preset" in:"pcie pcix"`
+	Stalls float64 `key:"stalls" range:"0 0.9"`
+	// Memory is where payload lies: in memory shared with the simulator, or in
+	// the process's own, served by DMA messages.
+	Memory string `key:"memory" in:"shared messages"`
+}
+
+// Link holds the chance of each fault, for every frame.
+type Link struct {
+	Drop      float64 `key:"drop" range:"0 1"`
+	Duplicate float64 `key:"duplicate" range:"0 1"`
+	Reorder   float64 `key:"reorder" range:"0 1"`
+	Corrupt   float64 `key:"corrupt" range:"0 1"`
+}
+
+// Node is one host with its adapter.
+type Node struct {
+	Line   int
+	Name   string         `key:"name"`
+	Params map[string]int `key:"params"` // on top of the scenario's
+}
+
+// CQ is a completion queue of a chosen size, which QPs can share.
+type CQ struct {
+	Line int
+	Name string `key:"name"`
+	Node string `key:"node"`
+	Size int    `key:"size" range:"1 131072"`
+}
+
+// SRQ is a shared receive queue.
+type SRQ struct {
+	Line  int
+	Name  string `key:"name"`
+	Node  string `key:"node"`
+	Depth int    `key:"depth" range:"1 32768"` // 0 means the depth in Scenario.QP
+	SGEs  int    `key:"sges" range:"1 32"`     // likewise
+}
+
+// QP is one queue pair. In Go, start its Attrs from Scenario.QP.
+type QP struct {
+	Line int
+	Name string `key:"name"`
+	Node string `key:"node"`
+	// Peer is the QP that this one is connected to, or where a UD QP sends by
+	// default. One side is enough. A peer on the same node makes a loopback.
+	Peer   string `key:"peer"`
+	SendCQ string `key:"send_cq"` // empty means a CQ of its own, sized to match
+	RecvCQ string `key:"recv_cq"`
+	SRQ    string `key:"srq"`
+	Attrs
+}
+
+// Service is a QP type.
+type Service string
+
+// The QP types.
+const (
+	RC Service = "rc"
+	UC Service = "uc"
+	UD Service = "ud"
+)
+
+// Attrs are a QP's attributes.
+type Attrs struct {
+	Type            Service `key:"type" in:"rc uc ud"`
+	MTU             int     `key:"mtu" in:"256 512 1024 2048 4096"`
+	Depth           int     `key:"depth" range:"1 32768"`
+	SGEs            int     `key:"sges" range:"1 32"`
+	MaxInline       int     `key:"max_inline" range:"0 1024"`
+	PSN             uint32  `key:"psn" range:"0 16777215"` // of the first packet that it sends
+	Timeout         uint8   `key:"timeout" range:"0 31"`
+	RetryCnt        uint8   `key:"retry_cnt" range:"0 7"`
+	RNRRetry        uint8   `key:"rnr_retry" range:"0 7"`
+	MinRNRTimer     uint8   `key:"min_rnr_timer" range:"0 31"`
+	MaxRdAtomic     uint8   `key:"max_rd_atomic" range:"0 16"`
+	MaxDestRdAtomic uint8   `key:"max_dest_rd_atomic" range:"0 16"`
+	QKey            uint32  `key:"qkey" hex:""`
+
+	// What the QP lets its peer do.
+	RemoteWrite  bool `key:"remote_write"`
+	RemoteRead   bool `key:"remote_read"`
+	RemoteAtomic bool `key:"remote_atomic"`
+
+	// How the QP is told of it.
+	ImmNeedsRecv bool `key:"imm_needs_recv"`
+	NotifyWrites bool `key:"notify_writes"`
+	NotifyReads  bool `key:"notify_reads"`
+	CountWrites  bool `key:"count_writes"`
+	CountReads   bool `key:"count_reads"`
+
+	// Fuse sends a write_send as one write with immediate if both ends can.
+	Fuse bool `key:"fuse"`
+}
+
+// Op is what a post step asks for.
+type Op string
+
+// The work requests.
+const (
+	Recv      Op = "recv"
+	Send      Op = "send"
+	SendImm   Op = "send_imm"
+	Write     Op = "write"
+	WriteImm  Op = "write_imm"
+	WriteSend Op = "write_send"
+	Read      Op = "read"
+	FetchAdd  Op = "fetch_add"
+	CmpSwap   Op = "cmp_swap"
+)
+
+// Writes reports whether the request puts its payload in a remote region.
+func (o Op) Writes() bool { return o == Write || o == WriteImm || o == WriteSend }
+
+// Atomic reports whether the request is one of the two atomics.
+func (o Op) Atomic() bool { return o == FetchAdd || o == CmpSwap }
+
+// Fetches reports whether the request brings remote data to its own buffer.
+func (o Op) Fetches() bool { return o == Read || o.Atomic() }
+
+// Remote reports whether the request names a remote region.
+func (o Op) Remote() bool { return o.Writes() || o.Fetches() }
+
+// HasImm reports whether the request carries the four bytes of imm.
+func (o Op) HasImm() bool { return o == SendImm || o == WriteImm || o == WriteSend }
+
+// Flaw is a way in which a request's memory is made unusable.
+type Flaw string
+
+// The flaws.
+const (
+	BadKey    Flaw = "key"    // the key names no region
+	BadRange  Flaw = "range"  // the region ends one byte early
+	BadPD     Flaw = "pd"     // the region is in another protection domain
+	BadRights Flaw = "rights" // the region can only be read, and only locally
+	BadStale  Flaw = "stale"  // the region has been deregistered
+)
+
+// Step does one thing. Exactly one field of the first group is set.
+type Step struct {
+	Line int
+
+	// Who: an SRQ, a CQ, a QP, or by itself a node, which stands for its first QP.
+	Node string `key:"node" with:"post expect fault dma arm event modify state counter deregister"`
+	QP   string `key:"qp" with:"post expect arm event modify state counter deregister"`
+	SRQ  string `key:"srq" with:"post arm event deregister"`
+	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
+	CQ string `key:"cq" with:"arm event"`
+
+	Post   Op            `key:"post" in:"recv send send_imm write write_imm write_send read fetch_add cmp_swap"`
+	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
+	Wait   time.Duration `key:"wait"`
+	// Fault aims a link fault at frames that Node is going to send.
+	Fault string `key:"fault" in:"drop duplicate reorder corrupt"`
+	// DMA aims a fault at bursts that Node's adapter is going to start.
+	DMA string `key:"dma" in:"error delay"`
+	// Arm arms a CQ, or sets an SRQ's limit.
+	Arm string `key:"arm" in:"any solicited limit"`
+	// Event waits for an event of the QP, SRQ or CQ.
+	Event string `key:"event" in:"completion qp_fatal qp_req_err qp_access_err inject_failed comm_est sq_drained srq_limit last_wqe cq_error"`
+	// Modify moves the QP to a state. "reconnect" resets it and its peer, and connects them again.
+	Modify string `key:"modify" in:"sqd rts err reset reconnect destroy"`
+	// State waits until the QP is in a state.
+	State string `key:"state" in:"reset init rtr rts sqd sqe err"`
+	// Counter waits until the QP's remote_writes or remote_reads, or one of the
+	// adapter's counters, has reached Value or AtLeast.
+	Counter string `key:"counter"`
+	// Deregister takes away the local or remote region of the earlier request with this ID.
+	Deregister string `key:"deregister" in:"local remote"`
+
+	ID *uint64 `key:"id" with:"post expect deregister"`
+	// Size has one length for each SGE. In an expect step, the sum counts.
+	Size []int   `key:"size" range:"0 1073741824" with:"post expect"`
+	Imm  *uint32 `key:"imm" hex:"" with:"post expect"` // most significant byte first on the wire
+
+	Inline    bool   `key:"inline" with:"post"`
+	Signaled  *bool  `key:"signaled" with:"post"` // nil means true
+	Solicited bool   `key:"solicited" with:"post"`
+	Fence     bool   `key:"fence" with:"post"`
+	Level     string `key:"level" in:"inject transmit delivery" with:"post"`
+	// Align has the offset within a 4 KiB page of each SGE; the last goes for the rest.
+	Align       []int `key:"align" range:"0 4095" with:"post"`
+	RemoteAlign *int  `key:"remote_align" range:"0 4095" with:"post"`
+	// Target is a label. Requests to one node with the same label use the same
+	// remote address; without one, each has remote memory of its own.
+	Target  string  `key:"target" with:"post"`
+	Add     uint64  `key:"add" with:"post"`
+	Compare uint64  `key:"compare" with:"post"`
+	Swap    uint64  `key:"swap" with:"post"`
+	To      string  `key:"to" with:"post"`          // UD: another QP than the peer
+	QKey    *uint32 `key:"qkey" hex:"" with:"post"` // UD: another Q_Key than the destination's
+
+	BadLocal  Flaw `key:"bad_local" in:"key range pd rights stale" with:"post"` // of the last SGE
+	BadRemote Flaw `key:"bad_remote" in:"key range pd rights stale" with:"post"`
+	// Corrupt spoils a field of the WQE in host memory, before the adapter reads it.
+	Corrupt string `key:"corrupt" in:"opcode index sge_count" with:"post"`
+	// Refused says that the driver must refuse the post.
+	Refused bool `key:"refused" with:"post"`
+
+	Status string `key:"status" in:"success loc_len_err loc_qp_op_err loc_prot_err wr_flush_err bad_resp_err loc_access_err rem_inv_req_err rem_access_err rem_op_err retry_exc_err rnr_retry_exc_err" with:"expect"`
+	// Value is what an atomic fetched, or a counter's exact value.
+	Value   *uint64 `key:"value" with:"expect counter"`
+	AtLeast uint64  `key:"at_least" with:"counter"`
+	Limit   int     `key:"limit" range:"1 32768" with:"arm"`
+
+	// On is the kind of burst that a DMA fault is for.
+	On    string        `key:"on" in:"send_wqe recv_wqe payload_read atomic_read payload_write cqe_write" with:"dma"`
+	Delay time.Duration `key:"delay" with:"dma"`
+	// Skip is how many frames or bursts pass before the fault strikes.
+	Skip int `key:"skip" range:"0 1000000000" with:"fault dma"`
+
+	// Count repeats a post or expect with IDs counting up, or makes a fault
+	// strike that many in a row. 0 means 1.
+	Count int `key:"count" range:"1 1000000" with:"post expect fault dma"`
+}
+
+// Kind returns the key that says what the step does, such as "post", or "" if
+// it has none.
+func (s *Step) Kind() string {
+	kinds := s.kinds()
+	if len(kinds) == 0 {
+		return ""
+	}
+	return kinds[0]
+}
+
+// Times returns Count with its default.
+func (s *Step) Times() int { return max(1, s.Count) }
+
+// IsSignaled returns Signaled with its default.
+func (s *Step) IsSignaled() bool { return s.Signaled == nil || *s.Signaled }
+
+// Lengths returns Size with its default, which for an atomic is 8 bytes.
+func (s *Step) Lengths() []int {
+	if s.Size == nil && s.Post.Atomic() {
+		return []int{8}
+	}
+	return s.Size
+}
+
+// Bytes returns the sum of Lengths.
+func (s *Step) Bytes() int {
+	total := 0
+	for _, length := range s.Lengths() {
+		total += length
+	}
+	return total
+}
+
+// AllNodes returns Nodes with its default.
+func (s *Scenario) AllNodes() []Node {
+	if len(s.Nodes) == 0 {
+		return []Node{{Name: "a"}, {Name: "b"}}
+	}
+	return s.Nodes
+}
+
+// AllQPs returns QPs with its default, and with Peer set on both sides.
+func (s *Scenario) AllQPs() []QP {
+	qps := slices.Clone(s.QPs)
+	if nodes := s.AllNodes(); len(qps) == 0 && len(nodes) >= 2 {
+		a, b := nodes[0].Name, nodes[1].Name
+		qps = []QP{{Name: a, Node: a, Peer: b, Attrs: s.QP}, {Name: b, Node: b, Attrs: s.QP}}
+	}
+	index := make(map[string]int, len(qps))
+	for i, qp := range qps {
+		index[qp.Name] = i
+	}
+	for _, qp := range qps {
+		if i, ok := index[qp.Peer]; ok && qps[i].Peer == "" {
+			qps[i].Peer = qp.Name
+		}
+	}
+	return qps
+}

@@ -1,0 +1,291 @@
+package scenario
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// What a scenario may ask for.
+const (
+	maxNodes    = 16
+	maxRequests = 1_000_000
+	maxSGEs     = 32
+	maxMemory   = 4 << 30 // of all buffers together
+)
+
+// Validate checks that the scenario's parts fit together. Its error is an
+// *InputError.
+func (s *Scenario) Validate() error {
+	n, err := s.names()
+	if err != nil {
+		return err
+	}
+	requests, memory := 0, 0
+	for i := range s.Steps {
+		step := &s.Steps[i]
+		if err := n.checkStep(step); err != nil {
+			return s.errorf(step.Line, "%v", err)
+		}
+		if step.Post == "" {
+			continue
+		}
+		requests += step.Times()
+		memory += step.Times() * step.footprint()
+		if requests > maxRequests {
+			return s.errorf(step.Line, "more than %d requests in all", maxRequests)
+		}
+		if memory > maxMemory {
+			return s.errorf(step.Line, "the buffers come to more than %d GiB in all", maxMemory>>30)
+		}
+	}
+	return nil
+}
+
+// footprint is about the most memory that one request of a post step takes.
+func (s *Step) footprint() int {
+	const page, slack = 4096, 128
+	total := s.Bytes() + len(s.Size)*slack
+	if s.Align != nil {
+		total += len(s.Size) * page
+	}
+	if s.Post.Remote() {
+		total += s.Bytes() + slack
+	}
+	if s.RemoteAlign != nil {
+		total += page
+	}
+	return total
+}
+
+// names finds what a scenario has declared.
+type names struct {
+	nodes   map[string]*Node
+	cqs     map[string]*CQ
+	srqs    map[string]*SRQ
+	qps     map[string]*QP
+	firstQP map[string]*QP // by node
+}
+
+// declare adds one entry of a list to its table.
+func declare[T any](table map[string]*T, kind, name string, entry *T) error {
+	switch {
+	case name == "":
+		return fmt.Errorf("this %s needs a name", kind)
+	case table[name] != nil:
+		return fmt.Errorf("there is already a %s named %s", kind, quote(name))
+	}
+	table[name] = entry
+	return nil
+}
+
+func find[T any](table map[string]*T, kind, name string) (*T, error) {
+	switch entry := table[name]; {
+	case entry != nil:
+		return entry, nil
+	case name == "":
+		return nil, fmt.Errorf("say which %s, with the key %s", kind, strings.ToLower(kind))
+	default:
+		return nil, fmt.Errorf("there is no %s named %s", kind, quote(name))
+	}
+}
+
+func (s *Scenario) names() (*names, error) {
+	n := &names{map[string]*Node{}, map[string]*CQ{}, map[string]*SRQ{}, map[string]*QP{}, map[string]*QP{}}
+	for i, node := range s.AllNodes() {
+		if i == maxNodes {
+			return nil, s.errorf(node.Line, "more than %d nodes", maxNodes)
+		}
+		if err := declare(n.nodes, "node", node.Name, &node); err != nil {
+			return nil, s.errorf(node.Line, "%v", err)
+		}
+	}
+	for _, cq := range s.CQs {
+		err := cmp.Or(declare(n.cqs, "CQ", cq.Name, &cq), n.checkNode(cq.Node))
+		if cq.Size == 0 || cq.Name == "send" || cq.Name == "recv" {
+			err = errors.New("a CQ needs a size, and a name other than send or recv")
+		}
+		if err != nil {
+			return nil, s.errorf(cq.Line, "%v", err)
+		}
+	}
+	for _, srq := range s.SRQs {
+		if err := cmp.Or(declare(n.srqs, "SRQ", srq.Name, &srq), n.checkNode(srq.Node)); err != nil {
+			return nil, s.errorf(srq.Line, "%v", err)
+		}
+	}
+	qps := s.AllQPs()
+	for _, qp := range qps {
+		if err := cmp.Or(declare(n.qps, "QP", qp.Name, &qp), n.checkNode(qp.Node)); err != nil {
+			return nil, s.errorf(qp.Line, "%v", err)
+		}
+		n.firstQP[qp.Node] = cmp.Or(n.firstQP[qp.Node], &qp)
+	}
+	for _, qp := range qps {
+		if err := n.checkQP(&qp); err != nil {
+			return nil, s.errorf(qp.Line, "%v", err)
+		}
+	}
+	return n, nil
+}
+
+func (n *names) checkNode(name string) error {
+	_, err := find(n.nodes, "node", name)
+	return err
+}
+
+func (n *names) checkQP(qp *QP) error {
+	for _, name := range []string{qp.SendCQ, qp.RecvCQ} {
+		if cq := n.cqs[name]; name != "" && (cq == nil || cq.Node != qp.Node) {
+			return fmt.Errorf("node %s has no CQ named %s", qp.Node, quote(name))
+		}
+	}
+	if srq := n.srqs[qp.SRQ]; qp.SRQ != "" && (srq == nil || srq.Node != qp.Node) {
+		return fmt.Errorf("node %s has no SRQ named %s", qp.Node, quote(qp.SRQ))
+	}
+	if qp.Type == UD && qp.Peer == "" {
+		return nil
+	}
+	switch peer := n.qps[qp.Peer]; {
+	case qp.Peer == "":
+		return fmt.Errorf("QP %s needs a peer", qp.Name)
+	case peer == nil:
+		return fmt.Errorf("there is no QP named %s", quote(qp.Peer))
+	case peer.Type != qp.Type:
+		return fmt.Errorf("QP %s is %s, but its peer %s is %s", qp.Name, qp.Type, peer.Name, peer.Type)
+	case qp.Type != UD && peer.Peer != qp.Name:
+		return fmt.Errorf("QP %s has the peer %s, which is connected to %s", qp.Name, peer.Name, peer.Peer)
+	}
+	return nil
+}
+
+// subject is what a step is about, by name. It has a node, and unless the step
+// is about the node itself, an SRQ, a declared CQ or a QP.
+type subject struct{ node, qp, srq, cq string }
+
+func (n *names) subject(s *Step) (subject, error) {
+	var who subject
+	switch {
+	case s.SRQ != "":
+		srq, err := find(n.srqs, "SRQ", s.SRQ)
+		if err != nil {
+			return who, err
+		}
+		who = subject{node: srq.Node, srq: srq.Name}
+	case s.CQ != "" && s.CQ != "send" && s.CQ != "recv":
+		cq, err := find(n.cqs, "CQ", s.CQ)
+		if err != nil {
+			return who, err
+		}
+		who = subject{node: cq.Node, cq: cq.Name}
+	case s.QP != "":
+		qp, err := find(n.qps, "QP", s.QP)
+		if err != nil {
+			return who, err
+		}
+		who = subject{node: qp.Node, qp: qp.Name}
+	case n.nodes[s.Node] == nil || s.Fault != "" || s.DMA != "" || s.Counter != "" && !s.countsRemote():
+		return subject{node: s.Node}, n.checkNode(s.Node)
+	case n.firstQP[s.Node] == nil:
+		return who, fmt.Errorf("node %s has no QP", s.Node)
+	default:
+		who = subject{node: s.Node, qp: n.firstQP[s.Node].Name}
+	}
+	if s.Node != "" && s.Node != who.node {
+		return who, fmt.Errorf("%s is on node %s, not %s", cmp.Or(who.srq, who.cq, who.qp), who.node, quote(s.Node))
+	}
+	// A receive goes where the QP takes its receives from.
+	if qp := n.qps[who.qp]; qp != nil && qp.SRQ != "" && s.Post == Recv {
+		who = subject{node: qp.Node, srq: qp.SRQ}
+	}
+	return who, nil
+}
+
+func (s *Step) countsRemote() bool {
+	return s.Counter == "remote_writes" || s.Counter == "remote_reads"
+}
+
+func (n *names) checkStep(s *Step) error {
+	kinds := s.kinds()
+	if len(kinds) != 1 {
+		return fmt.Errorf("a step needs exactly one of the keys %s; this one has %d", strings.Join(keysOf(kindFields), ", "), len(kinds))
+	}
+	for _, f := range detailFields {
+		if s.has(f) && !slices.Contains(f.list("with"), kinds[0]) {
+			return fmt.Errorf("%s does not go with %s, only with %s", f.key, kinds[0], strings.Join(f.list("with"), ", "))
+		}
+	}
+	if s.Wait > 0 {
+		return nil
+	}
+	who, err := n.subject(s)
+	if err != nil {
+		return err
+	}
+	if s.Post != "" {
+		return n.checkPost(s, who)
+	}
+	qp := n.qps[who.qp]
+	return firstBroken(
+		rule{s.DMA != "" && s.On == "", "say which DMA, with the key on"},
+		rule{(s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
+		rule{(s.Arm == "limit") != (s.Limit > 0), "arm: limit and the key limit go together"},
+		rule{(s.Arm == "limit" || s.Event == "srq_limit") != (who.srq != "") && s.Deregister == "", "arm: limit and event: srq_limit take an srq, and the others do not"},
+		rule{s.CQ != "" && !s.aboutCQ(), "this step is not about a CQ"},
+		rule{s.Counter != "" && (s.Value == nil) == (s.AtLeast == 0), "a counter step needs either value or at_least"},
+		rule{s.Counter == "remote_writes" && !qp.CountWrites, "remote_writes needs count_writes on the QP"},
+		rule{s.Counter == "remote_reads" && !qp.CountReads, "remote_reads needs count_reads on the QP"},
+		rule{s.Deregister != "" && s.ID == nil, "say which request's region, with the key id"},
+		rule{s.Expect != "" && s.Value != nil && !Op(s.Expect).Atomic(), "only an atomic's completion has a value"},
+		rule{s.Expect != "" && s.failing() && (s.Size != nil || s.Imm != nil || s.Value != nil), "a failed completion has no size, imm or value"},
+	)
+}
+
+func (s *Step) failing() bool { return s.Status != "" && s.Status != "success" }
+
+func (s *Step) aboutCQ() bool {
+	return s.Arm == "any" || s.Arm == "solicited" || s.Event == "completion" || s.Event == "cq_error"
+}
+
+func (n *names) checkPost(s *Step, who subject) error {
+	op := s.Post
+	datagram := op != Recv && who.qp != "" && n.qps[who.qp].Type == UD
+	if datagram {
+		to := cmp.Or(s.To, n.qps[who.qp].Peer)
+		if to == "" {
+			return errors.New("say where the datagram goes, with the key to")
+		}
+		if _, err := find(n.qps, "QP", to); err != nil {
+			return err
+		}
+	}
+	sendOnly := s.Inline || s.Signaled != nil || s.Solicited || s.Fence || s.Level != ""
+	return firstBroken(
+		rule{len(s.Size) > maxSGEs, fmt.Sprintf("more than %d SGEs", maxSGEs)},
+		rule{len(s.Align) > len(s.Lengths()), "align has more entries than size"},
+		rule{who.srq != "" && op != Recv, "an SRQ takes only receives"},
+		rule{op == Recv && sendOnly, "a receive takes no inline, signaled, solicited, fence or level"},
+		rule{s.Imm != nil && !op.HasImm(), "imm goes only with send_imm, write_imm and write_send"},
+		rule{!op.Remote() && (s.RemoteAlign != nil || s.Target != "" || s.BadRemote != ""), "remote_align, target and bad_remote go only with writes, reads and atomics"},
+		rule{s.Add != 0 && op != FetchAdd, "add goes only with fetch_add"},
+		rule{s.Compare|s.Swap != 0 && op != CmpSwap, "compare and swap go only with cmp_swap"},
+		rule{!datagram && (s.To != "" || s.QKey != nil), "to and qkey go only with a send on a UD QP"},
+		rule{s.BadLocal != "" && len(s.Lengths()) == 0, "bad_local needs a buffer; give a size"},
+	)
+}
+
+type rule struct {
+	broken bool
+	text   string
+}
+
+func firstBroken(rules ...rule) error {
+	for _, r := range rules {
+		if r.broken {
+			return errors.New(r.text)
+		}
+	}
+	return nil
+}
