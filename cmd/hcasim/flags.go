@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hcasim/hcasim/cosim"
+)
+
+// The flag groups that commands share. Each fills in its part of a
+// cosim.Config; cosim.NewServer checks the values.
+
+// addModelFlags adds --rtl and --param, and has builds announced on stderr.
+func addModelFlags(cmd *cobra.Command, config *cosim.Config) {
+	config.Log = stderrOf{cmd}
+	cmd.Flags().StringVar(&config.RTL, "rtl", "", "simulate the RTL in `DIR` instead of the built-in adapter")
+	cmd.Flags().Var(&config.Params, "param", "set a parameter of hca_top, such as DATA_WIDTH=256 (repeatable)")
+}
+
+// stderrOf looks the writer up late: a command has none until it has a parent.
+type stderrOf struct{ cmd *cobra.Command }
+
+func (s stderrOf) Write(p []byte) (int, error) { return s.cmd.ErrOrStderr().Write(p) }
+
+func addSeedFlag(cmd *cobra.Command, config *cosim.Config) {
+	cmd.Flags().Uint64Var(&config.Seed, "seed", 1, "seed `N` for stalls and random faults")
+}
+
+// addLinkFlags adds --drop, --duplicate, --reorder and --corrupt.
+func addLinkFlags(cmd *cobra.Command, config *cosim.Config) {
+	flags, faults := cmd.Flags(), &config.Link.Faults
+	flags.Float64Var(&faults.Drop, "drop", 0, "`CHANCE`, from 0 to 1, that the link drops a frame")
+	flags.Float64Var(&faults.Duplicate, "duplicate", 0, "`CHANCE` that the link duplicates a frame")
+	flags.Float64Var(&faults.Reorder, "reorder", 0, "`CHANCE` that the link lets later frames overtake one")
+	flags.Float64Var(&faults.Corrupt, "corrupt", 0, "`CHANCE` that the link flips a bit of a frame")
+}
+
+// addHostFlags adds --host and --stalls.
+func addHostFlags(cmd *cobra.Command, config *cosim.Config) {
+	cmd.Flags().Var(&hostPreset{name: "pcie", host: &config.Host}, "host", "the hosts' DMA read latency: pcie (500 ns) or pcix (1 µs)")
+	cmd.Flags().Float64Var(&config.Host.Stall, "stalls", 0, "`CHANCE`, from 0 to 0.9, that a bus channel pauses in a cycle")
+}
+
+type hostPreset struct {
+	name string
+	host *cosim.Host
+}
+
+func (p *hostPreset) String() string { return p.name }
+func (p *hostPreset) Type() string   { return "PRESET" }
+
+func (p *hostPreset) Set(name string) error {
+	host, err := cosim.HostPreset(name)
+	p.name, p.host.ReadLatency = name, host.ReadLatency
+	return err
+}
+
+// addWaveFlags adds --wave and its window.
+func addWaveFlags(cmd *cobra.Command, config *cosim.Config) {
+	flags := cmd.Flags()
+	flags.StringVar(&config.Wave.Path, "wave", "", "write an FST waveform to `FILE`")
+	flags.DurationVar(&config.Wave.From, "wave-from", 0, "start the waveform at this simulated `TIME`, such as 12us")
+	flags.DurationVar(&config.Wave.To, "wave-to", 0, "end the waveform at this simulated `TIME`")
+}
+
+// outputFile is a file that a flag asks for.
+type outputFile struct {
+	flag, path string
+	file       *os.File
+	buffer     *bufio.Writer
+}
+
+func addPcapFlag(cmd *cobra.Command) *outputFile {
+	return addOutputFlag(cmd, "pcap", "write every frame, as it leaves its sender, to `FILE`")
+}
+
+func addTimelineFlag(cmd *cobra.Command) *outputFile {
+	return addOutputFlag(cmd, "timeline", "write a trace that Perfetto opens to `FILE`")
+}
+
+func addOutputFlag(cmd *cobra.Command, flag, usage string) *outputFile {
+	out := &outputFile{flag: flag}
+	cmd.Flags().StringVar(&out.path, flag, "", usage)
+	return out
+}
+
+// create returns nil if the flag was not given.
+func (o *outputFile) create() (io.Writer, error) {
+	if o.path == "" {
+		return nil, nil
+	}
+	file, err := os.Create(o.path)
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", o.flag, err)
+	}
+	o.file, o.buffer = file, bufio.NewWriter(file)
+	return o.buffer, nil
+}
+
+// closeInto finishes the file, if there is one. Defer it with the command's
+// named error, which a failed write then replaces: a lost file must be told of
+// even when that error is only an exit status.
+func (o *outputFile) closeInto(result *error) {
+	if o.file == nil {
+		return
+	}
+	err := errors.Join(o.buffer.Flush(), o.file.Close())
+	if err != nil && (*result == nil || errors.As(*result, new(exitStatus))) {
+		*result = fmt.Errorf("--%s: %w", o.flag, err)
+	}
+}
+
+func addJSONFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+func printJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
