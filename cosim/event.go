@@ -42,11 +42,14 @@ const (
 	FrameDelivered
 	// Interrupt: irq_o changed to Value.
 	Interrupt
+	// Settled: after other events, idle_o is high and no burst, register access
+	// or frame is part-way through a port. The adapter has acted on all it was given.
+	Settled
 )
 
 var eventNames = [...]string{
 	"attached", "detached", "mapped", "unmapped", "register write", "register read", "read issued", "read done",
-	"write issued", "write landed", "write answered", "frame sent", "frame delivered", "interrupt",
+	"write issued", "write landed", "write answered", "frame sent", "frame delivered", "interrupt", "settled",
 }
 
 // String returns the kind in lower-case words.
