@@ -1,0 +1,84 @@
+// The preloaded half of the library. It is plain C, so that a shell or wrapper
+// that inherits it gets no Go runtime; that comes with the first use of the device.
+#pragma once
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "back.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+enum { PORT = 1, DEFAULT_PKEY = 0xffff };
+
+#define HCASIM_POINTER(name, ...) int (*name)(__VA_ARGS__);
+extern struct back { HCASIM_BACK(HCASIM_POINTER) } back;
+extern struct hcasim_host host;
+
+// Loads the back and takes an adapter, unless that has been done. Returns 0 or an errno value.
+int attach(void);
+
+// enter_go fails in a forked child; otherwise it blocks signals until leave_go.
+int enter_go(sigset_t *saved);
+void leave_go(const sigset_t *saved);
+
+// Calls the back, or gives `refused` applied to the errno value.
+#define CALL_OR(refused, name, ...)                                \
+  ({                                                               \
+    sigset_t saved_;                                               \
+    int result_ = enter_go(&saved_);                               \
+    if (result_) {                                                 \
+      result_ = refused result_;                                   \
+    } else {                                                       \
+      result_ = back.name(__VA_ARGS__);                            \
+      leave_go(&saved_);                                           \
+    }                                                              \
+    result_;                                                       \
+  })
+#define CALL(name, ...) CALL_OR(+, name, __VA_ARGS__)
+
+// The three ways in which verbs report an error. All set errno, as callers often read it regardless.
+static inline int as_errno(int error) {
+  if (error) errno = error;
+  return error;
+}
+
+static inline int as_minus_one(int error) { return as_errno(error) ? -1 : 0; }
+
+static inline void *as_null(int error) {
+  errno = error;
+  return NULL;
+}
+
+// Ends a verb that creates an object from malloc, or one that destroys it.
+static inline void *created(void *object, int error) {
+  if (!error) return object;
+  free(object);
+  return as_null(error);
+}
+
+static inline int destroyed(void *object, int error) {
+  if (!error) free(object);
+  return as_errno(error);
+}
+
+// Waits, as the manual says, until the program has acknowledged the events that it has fetched.
+void await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged, uint32_t reported);
+
+// Each file puts its own functions into a new context.
+void add_query_ops(struct verbs_context *context);
+void add_cq_ops(struct verbs_context *context);
+void add_qp_ops(struct verbs_context *context);
+
+// A QP, with the requests built since ibv_wr_start.
+struct qp {
+  struct ibv_qp_ex ex;
+  bool extended;
+  uint32_t max_inline;
+  pthread_mutex_t batch_lock;
+  struct ibv_send_wr *first, *last;
+  int batch_error;
+};
+
+void add_wr_ops(struct qp *qp);

@@ -1,0 +1,93 @@
+// Queries of the device, its port and its tables of one GID and one P_Key.
+
+#include <string.h>
+
+#include "front.h"
+
+#undef ibv_query_port
+
+// A caller built against another verbs.h has a struct of another size.
+static int copy_sized(void *to, size_t size, const void *from, size_t known) {
+  memset(to, 0, size);
+  memcpy(to, from, size < known ? size : known);
+  return 0;
+}
+
+static int check_entry(uint32_t port, uint32_t index) { return port == PORT && index == 0 ? 0 : EINVAL; }
+
+EXPORT int ibv_query_device(struct ibv_context *, struct ibv_device_attr *attr) {
+  *attr = host.device;
+  return 0;
+}
+
+static int query_device_ex(struct ibv_context *, const struct ibv_query_device_ex_input *input,
+                           struct ibv_device_attr_ex *attr, size_t size) {
+  if ((input && input->comp_mask) || size < sizeof attr->orig_attr) return as_errno(EINVAL);
+  const struct ibv_device_attr_ex all = {
+      .orig_attr = host.device,
+      .completion_timestamp_mask = UINT64_MAX,
+      .hca_core_clock = 1000000,  // kHz: timestamps count nanoseconds
+      .device_cap_flags_ex = host.device.device_cap_flags,
+      .phys_port_cnt_ex = host.device.phys_port_cnt,
+  };
+  return copy_sized(attr, size, &all, sizeof all);
+}
+
+static int query_rt_values(struct ibv_context *, struct ibv_values_ex *values) {
+  if (values->comp_mask & ~(uint32_t)IBV_VALUES_MASK_RAW_CLOCK) return as_errno(EINVAL);
+  uint64_t now = 0;
+  int error = CALL(read_clock, &now);
+  // As on other adapters, the raw clock is a count of ticks, all of it in tv_nsec.
+  values->raw_clock = (struct timespec){.tv_nsec = (long)now};
+  return as_errno(error);
+}
+
+static int query_port(struct ibv_context *, uint8_t port, struct ibv_port_attr *attr, size_t size) {
+  return port == PORT ? copy_sized(attr, size, &host.port, sizeof host.port) : as_errno(EINVAL);
+}
+
+EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr) {
+  return query_port(context, port, (struct ibv_port_attr *)attr, offsetof(struct ibv_port_attr, port_cap_flags2));
+}
+
+EXPORT int ibv_query_gid(struct ibv_context *, uint8_t port, int index, union ibv_gid *gid) {
+  *gid = host.gid;
+  return as_minus_one(check_entry(port, (uint32_t)index));
+}
+
+// Private to rdma-core, whose ibv_devinfo calls it. Its enum is not ibv_gid_type.
+EXPORT int ibv_query_gid_type(struct ibv_context *, uint8_t port, unsigned index, int *type) {
+  enum { SYSFS_ROCE_V2 = 1 };
+  *type = SYSFS_ROCE_V2;
+  return as_minus_one(check_entry(port, index));
+}
+
+EXPORT int _ibv_query_gid_ex(struct ibv_context *, uint32_t port, uint32_t index, struct ibv_gid_entry *entry,
+                             uint32_t flags, size_t size) {
+  if (flags || size < sizeof *entry || check_entry(port, index)) return as_errno(EINVAL);
+  const struct ibv_gid_entry only = {.gid = host.gid, .port_num = PORT, .gid_type = IBV_GID_TYPE_ROCE_V2};
+  return copy_sized(entry, size, &only, sizeof only);
+}
+
+EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t room,
+                                    uint32_t flags, size_t size) {
+  int error = room ? _ibv_query_gid_ex(context, PORT, 0, entries, flags, size) : as_errno(EINVAL);
+  return error ? -error : 1;
+}
+
+EXPORT int ibv_query_pkey(struct ibv_context *, uint8_t port, int index, __be16 *pkey) {
+  *pkey = DEFAULT_PKEY;
+  return as_minus_one(check_entry(port, (uint32_t)index));
+}
+
+EXPORT int ibv_get_pkey_index(struct ibv_context *, uint8_t port, __be16 pkey) {
+  return as_minus_one(port != PORT ? EINVAL : pkey != DEFAULT_PKEY ? ENOENT : 0);
+}
+
+void add_query_ops(struct verbs_context *context) {
+  context->query_device_ex = query_device_ex;
+  context->query_rt_values = query_rt_values;
+  context->query_port = query_port;
+  context->context.ops._compat_query_device = ibv_query_device;
+  context->context.ops._compat_query_port = ibv_query_port;
+}
