@@ -1,0 +1,75 @@
+package driver
+
+import (
+	"context"
+	"encoding/binary"
+	"time"
+
+	"github.com/hcasim/hcasim/internal/layout"
+)
+
+const wordBytes = 8
+
+func (d *Device) read(offset uint32) (uint64, error) {
+	if d.life.over() {
+		return 0, errDeviceClosed
+	}
+	return d.bus.ReadRegister(offset)
+}
+
+// writeWords copies data, a whole number of words, to consecutive registers.
+func (d *Device) writeWords(offset uint32, data []byte) error {
+	for i := 0; i < len(data); i += wordBytes {
+		if err := d.bus.WriteRegister(offset+uint32(i), binary.LittleEndian.Uint64(data[i:])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// command runs one command to its end. The caller holds d.control.
+func (d *Device) command(word layout.CommandWord, mailbox []byte) error {
+	if d.broken != nil {
+		return d.broken
+	}
+	if err := d.writeWords(layout.RegMailbox, mailbox); err != nil {
+		return err
+	}
+	if err := d.bus.WriteRegister(layout.RegCommand, word.Word()); err != nil {
+		return err
+	}
+	// A busy adapter ignores commands, so none may follow one that has not ended.
+	d.broken = d.awaitReady(word.Opcode.String())
+	return d.broken
+}
+
+// awaitReady polls the busy bit, ever less often.
+func (d *Device) awaitReady(task string) error {
+	for slept := time.Duration(0); ; {
+		word, err := d.bus.ReadRegister(layout.RegStatus)
+		if err != nil {
+			return err
+		}
+		status := layout.DeviceStatusFromWord(word)
+		switch {
+		case status.EventsLost:
+			return errorf(ErrAdapter, "the adapter's event queue has overrun or met a bus error")
+		case !status.Busy:
+			return nil
+		case slept >= d.config.CommandTimeout:
+			return errorf(ErrAdapter, "the adapter has not finished %s after %v", task, d.config.CommandTimeout)
+		}
+		pause := max(100*time.Nanosecond, slept/4)
+		if err := d.bus.Sleep(context.Background(), pause); err != nil {
+			return err
+		}
+		slept += pause
+	}
+}
+
+// encode returns a context as the mailbox takes it.
+func encode(size int, put func([]byte)) []byte {
+	mailbox := make([]byte, size)
+	put(mailbox)
+	return mailbox
+}

@@ -1,0 +1,233 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hcasim/hcasim/hca"
+	"github.com/hcasim/hcasim/internal/layout"
+)
+
+const (
+	pageBytes = 4096
+	// maxDepth leaves 16-bit ring indexes room to be compared by their signed difference.
+	maxDepth  = 1 << (layout.MaxLogDepth - 1)
+	maxCQSize = 1 << (layout.MaxLogCQDepth - 1)
+	maxPDs    = 1 << 16
+	maxMTU    = 4096
+)
+
+// Config is what Open needs to know.
+type Config struct {
+	// Address is the port's own. Only its IP is required.
+	Address Address
+	// NoDoorbellPush makes the adapter fetch every WQE from memory. Otherwise a
+	// lone WQE of up to 64 bytes for an idle queue travels with its doorbell.
+	NoDoorbellPush bool
+	// CommandTimeout is how long, on the adapter's clock, a command may take
+	// before the device is given up; 0 means 10 ms. Commands wait for DMA in flight.
+	CommandTimeout time.Duration
+}
+
+// DeviceAttr holds an adapter's capabilities and limits.
+type DeviceAttr struct {
+	// Immediate is the one capability flag for immediate data.
+	Immediate bool
+	// DataWidth is the width of the data path in bits.
+	DataWidth int
+
+	MaxQPs, MaxCQs, MaxSRQs, MaxMRs, MaxPDs int
+	// MaxDepth bounds send, receive and shared receive queues.
+	MaxDepth  int
+	MaxCQSize int
+	MaxSGEs   int
+	// MaxRdAtomic bounds the READs and atomics outstanding on a QP, in each direction.
+	MaxRdAtomic int
+	// MaxMessage and MaxMTU are in bytes.
+	MaxMessage, MaxMTU int
+	// MaxInline is the most inline data that a QP of each type can be created for.
+	MaxInline map[QPType]int
+}
+
+// Device is one open adapter.
+type Device struct {
+	bus      hca.Bus
+	config   Config
+	identity layout.Identity
+	sizes    layout.Sizes
+	life     lifetime
+
+	// control serialises commands, and the creation and closing of objects.
+	control sync.Mutex
+	// broken is set once a command has failed to finish.
+	broken error
+	pds    table[PD]
+	mrs    table[MR]
+	cqs    table[CQ]
+	srqs   table[SRQ]
+	qps    table[QP]
+	// keyTag goes into the upper bits of the next key.
+	keyTag        uint32
+	nextIOAddress uint64
+
+	events eventQueue
+	// status holds a status block for each QP.
+	status dmaMemory
+	// sendBell keeps other send doorbells from coming between a push and its own.
+	sendBell sync.Mutex
+}
+
+// Open starts a freshly reset adapter. The device owns the bus from then on,
+// and closes it even if Open fails.
+func Open(bus hca.Bus, config Config) (*Device, error) {
+	config.CommandTimeout = cmp.Or(config.CommandTimeout, 10*time.Millisecond)
+	d := &Device{bus: bus, config: config, life: newLifetime(context.Background()), nextIOAddress: firstIOAddress}
+	if err := d.start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the adapter: %w", err), bus.Close())
+	}
+	return d, nil
+}
+
+func (d *Device) start() error {
+	address, err := d.config.Address.complete()
+	if err != nil {
+		return err
+	}
+	d.config.Address = address
+	if err := d.identify(); err != nil {
+		return err
+	}
+	if err := d.awaitReady("its reset"); err != nil {
+		return err
+	}
+	qps := int(d.sizes.QPs)
+	d.pds = newTable[PD]("PDs", 0, maxPDs)
+	d.mrs = newTable[MR]("memory regions", 0, int(d.sizes.MRs))
+	d.cqs = newTable[CQ]("CQs", layout.EventQueue+1, int(d.sizes.CQs)-1)
+	d.srqs = newTable[SRQ]("SRQs", 0, qps)
+	d.qps = newTable[QP]("QPs", qps, qps)
+	// Adapters start from different keys, so that using the wrong side's key fails.
+	d.keyTag = uint32(address.IP.As4()[3]) << 8
+
+	err = cmp.Or(
+		d.bus.WriteRegister(layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()),
+		d.bus.WriteRegister(layout.RegIP, layout.PortIP{IP: address.IP.As4()}.Word()),
+	)
+	if err != nil {
+		return err
+	}
+	if d.status, err = d.alloc(qps*layout.StatusBlockBytes, hca.Watched); err != nil {
+		return err
+	}
+	return d.startEvents()
+}
+
+func (d *Device) identify() error {
+	word, err := d.bus.ReadRegister(layout.RegIdentity)
+	if err != nil {
+		return err
+	}
+	d.identity = layout.IdentityFromWord(word)
+	if d.identity.Magic != layout.Magic || d.identity.Version != layout.InterfaceVersion {
+		return errorf(ErrAdapter, "its identity is %#x, version %d; this driver needs %#x, version %d",
+			d.identity.Magic, d.identity.Version, layout.Magic, layout.InterfaceVersion)
+	}
+	if word, err = d.bus.ReadRegister(layout.RegSizes); err != nil {
+		return err
+	}
+	d.sizes = layout.SizesFromWord(word)
+	if d.sizes.QPs == 0 || d.sizes.CQs == 0 || d.sizes.MRs == 0 {
+		return errorf(ErrAdapter, "it reports %d QPs, %d CQs and %d regions", d.sizes.QPs, d.sizes.CQs, d.sizes.MRs)
+	}
+	return nil
+}
+
+// Query returns the adapter's capabilities and limits.
+func (d *Device) Query() DeviceAttr {
+	inline := InlineLimit(layout.MaxSGEs, 0)
+	return DeviceAttr{
+		Immediate: d.identity.Immediate, DataWidth: int(d.sizes.DataWidth),
+		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
+		MaxDepth: maxDepth, MaxCQSize: maxCQSize, MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
+		MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU,
+		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
+	}
+}
+
+// Address returns the port's address, with its defaults filled in.
+func (d *Device) Address() Address { return d.config.Address }
+
+// QPs returns the open queue pairs in order of number.
+func (d *Device) QPs() []*QP { return d.qps.all() }
+
+// Now reads the clock that stamps completions.
+func (d *Device) Now() (time.Duration, error) {
+	nanoseconds, err := d.read(layout.RegTime)
+	return time.Duration(nanoseconds), err
+}
+
+// Sleep lets time pass on the adapter's clock.
+func (d *Device) Sleep(ctx context.Context, duration time.Duration) error {
+	if d.life.over() {
+		return errDeviceClosed
+	}
+	return d.bus.Sleep(ctx, duration)
+}
+
+// Sync returns once the DMA that the adapter has begun, and the completions
+// that follow from it, have reached memory.
+func (d *Device) Sync() error {
+	d.control.Lock()
+	defer d.control.Unlock()
+	if d.life.over() {
+		return errDeviceClosed
+	}
+	return d.command(layout.CommandWord{Opcode: layout.CommandSync}, nil)
+}
+
+var errDeviceClosed = errorf(ErrClosed, "the device is closed")
+
+// Close closes every object of the device, and then the bus. It releases all
+// memory even if the adapter no longer answers, and returns the first error.
+func (d *Device) Close() error {
+	d.control.Lock()
+	defer d.control.Unlock()
+	if d.life.over() {
+		return nil
+	}
+	d.life.end()
+	return cmp.Or(
+		d.qps.closeAll((*QP).close),
+		d.srqs.closeAll((*SRQ).close),
+		d.mrs.closeAll((*MR).close),
+		d.cqs.closeAll((*CQ).close),
+		d.stopEvents(),
+		d.free(d.status),
+		d.bus.Close(),
+	)
+}
+
+// dmaMemory is an allocation that the adapter can reach.
+type dmaMemory struct {
+	bytes   []byte
+	address uint64
+}
+
+func (d *Device) alloc(size int, use hca.Use) (dmaMemory, error) {
+	bytes, address, err := d.bus.Alloc(size, use)
+	if err != nil {
+		return dmaMemory{}, fmt.Errorf("allocating %d bytes for DMA: %w", size, err)
+	}
+	return dmaMemory{bytes, address}, nil
+}
+
+func (d *Device) free(memory dmaMemory) error {
+	if memory.bytes == nil {
+		return nil
+	}
+	return d.bus.Free(memory.address)
+}
