@@ -1,0 +1,224 @@
+// Package monitor judges a simulation by what crosses the adapters' ports.
+//
+// The wire monitor holds each frame against the transport rules and the WQE
+// that it comes from. The scoreboard holds each CQE against the messages that
+// have arrived and the memory writes that have landed. Neither shares logic with
+// the RTL or the driver.
+//
+// An adapter may drop any frame for lack of room, which no port shows. So a
+// frame that has arrived permits an action but never demands one, and whatever
+// is reported is a fault.
+package monitor
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/internal/layout"
+	"github.com/hcasim/hcasim/tb/internal/probe"
+)
+
+// The rules. docs/regression.md says what each demands.
+const (
+	ruleFrame      = "frame"
+	ruleRequest    = "request"
+	ruleSequence   = "sequence"
+	ruleResend     = "resend"
+	ruleResponse   = "response"
+	rulePayload    = "payload"
+	ruleCQE        = "cqe"
+	ruleRetries    = "retries"
+	rulePlacement  = "placement"
+	ruleDataFirst  = "data-before-cqe"
+	ruleProtection = "protection"
+)
+
+// A Violation is a rule that an adapter has broken.
+type Violation struct {
+	Rule string
+	Time time.Duration
+	Text string
+}
+
+func (v *Violation) Error() string { return fmt.Sprintf("%s (rule %q, at %v)", v.Text, v.Rule, v.Time) }
+
+// Monitor watches one simulation. Its methods are safe for concurrent use.
+type Monitor struct {
+	mu        sync.Mutex
+	probe     probe.Probe
+	nodes     [cosim.MaxNodes]*node
+	now       time.Duration
+	violation *Violation
+	bins      Bins
+}
+
+// node is what the monitor keeps about one adapter.
+type node struct {
+	*probe.Adapter
+	monitor *Monitor
+
+	queues map[*probe.QP]*queue
+	// active holds the QPs that have been busy since the adapter last settled.
+	active        []*queue
+	read, written history
+	regions       regions
+	// damaged is set by a bus error or a failed CQ, after which any QP may fail
+	// before a port shows it.
+	damaged bool
+	// stranger is set while a frame for a QP that was not ready may still be inside.
+	stranger bool
+	stray    *cosim.StrayAccess
+	// last is the adapter's own latest action.
+	last cosim.Event
+}
+
+// queue is what the monitor keeps about one life of a QP.
+type queue struct {
+	*probe.QP
+	node *node
+	send requester
+	recv responder
+
+	sourcePort uint16
+	// failure says why the QP has left working order, if it has.
+	failure  string
+	isActive bool
+}
+
+// New returns a monitor that has seen nothing yet.
+func New() *Monitor {
+	m := &Monitor{bins: Bins{}}
+	m.probe.Listen(m.see)
+	return m
+}
+
+// Probe returns the monitor's probe, for more listeners.
+func (m *Monitor) Probe() *probe.Probe { return &m.probe }
+
+// Observe is a cosim.Config.Observer.
+func (m *Monitor) Observe(e *cosim.Event) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.now = e.Time
+	m.probe.Observe(e)
+}
+
+// Err returns the first *Violation, or nil. Later ones mostly follow from it.
+func (m *Monitor) Err() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.violation == nil {
+		return nil
+	}
+	return m.violation
+}
+
+func (m *Monitor) fail(rule, format string, args ...any) {
+	if m.violation == nil {
+		m.violation = &Violation{rule, m.now, fmt.Sprintf(format, args...)}
+	}
+}
+
+func (n *node) fail(rule, format string, args ...any) {
+	n.monitor.fail(rule, "%v %s", n.Adapter, fmt.Sprintf(format, args...))
+}
+
+func (q *queue) fail(rule, format string, args ...any) {
+	q.node.monitor.fail(rule, "%v %s", q.QP, fmt.Sprintf(format, args...))
+}
+
+func (m *Monitor) see(s *probe.Sighting) {
+	if s.Kind == cosim.Attached {
+		m.nodes[s.Port] = &node{Adapter: s.Adapter, monitor: m, queues: map[*probe.QP]*queue{}}
+	}
+	n := m.nodes[s.Port]
+	q := n.queue(s.QP)
+	switch s.Kind {
+	case cosim.RegisterWrite:
+		n.command(s, q)
+	case cosim.RegisterRead:
+		if s.Address == layout.RegStatus && !layout.DeviceStatusFromWord(s.Value).Busy {
+			n.regions.commandEnded()
+		}
+	case cosim.ReadDone, cosim.WriteLanded:
+		n.accessed(s)
+	case cosim.WriteIssued:
+		n.reported(s, q)
+	case cosim.FrameSent:
+		n.sent(s, q)
+	case cosim.FrameDelivered:
+		n.delivered(s, q)
+	case cosim.Settled:
+		n.settle()
+	case cosim.Detached:
+		m.nodes[s.Port] = nil
+	}
+	if s.Kind == cosim.ReadIssued || s.Kind == cosim.WriteIssued || s.Kind == cosim.FrameSent {
+		n.last = cosim.Event{Kind: s.Kind, Time: s.Time}
+	}
+}
+
+func (n *node) queue(qp *probe.QP) *queue {
+	if qp == nil {
+		return nil
+	}
+	q := n.queues[qp]
+	if q == nil {
+		q = &queue{QP: qp, node: n}
+		n.queues[qp] = q
+	}
+	if !q.isActive {
+		q.isActive, n.active = true, append(n.active, q)
+	}
+	return q
+}
+
+func (n *node) command(s *probe.Sighting, q *queue) {
+	if s.Command == nil {
+		return
+	}
+	switch s.Command.Opcode {
+	case layout.CommandWriteMR:
+		region, _ := n.Region(s.Command.Number)
+		n.regions.add(s.Command.Number, region)
+	case layout.CommandDropMR:
+		n.regions.drop(s.Command.Number)
+	case layout.CommandResetQP:
+		for qp := range n.queues {
+			if qp.Gone && !n.queues[qp].isActive {
+				delete(n.queues, qp)
+			}
+		}
+	case layout.CommandStartRecv:
+		q.recv.start(q)
+	case layout.CommandStartSend:
+		q.send.start(q)
+	case layout.CommandResumeQP:
+		q.send.drained = false
+	case layout.CommandFailQP:
+		q.failed("software moved it to ERR")
+	}
+}
+
+func (n *node) settle() {
+	for _, q := range n.active {
+		q.isActive = false
+		q.send.settle()
+		q.recv.settle()
+	}
+	n.active, n.stranger = n.active[:0], false
+}
+
+func (q *queue) failed(format string, args ...any) {
+	if q.failure == "" {
+		q.failure = fmt.Sprintf(format, args...)
+	}
+}
+
+// healthy reports whether the QP must still do all that it has begun.
+func (q *queue) healthy() bool { return q.failure == "" && !q.Gone && !q.node.damaged }
+
+// hidden reports whether the QP's frames cannot be followed at the ports.
+func (q *queue) hidden() bool { return q.Loops() || q.Blurred }

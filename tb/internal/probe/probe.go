@@ -1,0 +1,146 @@
+// Package probe gives meaning to what crosses the adapters' ports. From register
+// writes, DMA bursts and frames it learns the queues that software has set up
+// and the requests in them. It knows the layouts and nothing of the RTL, so it
+// works on any adapter that keeps to them.
+package probe
+
+import (
+	"slices"
+
+	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/layout"
+)
+
+// The AXI IDs of the adapter's bursts.
+const (
+	ReadSendWQE = 0
+	ReadPayload = 1
+	ReadScatter = 2 // receive WQEs, and the send WQEs of READs and atomics
+	ReadAtomic  = 3
+
+	WritePayload = 0
+	WriteReport  = 1 // CQEs, events and status blocks
+)
+
+// A Sighting is an event at an adapter's port, with what it concerns. It is
+// valid only during the call that gets it; what it points to lasts.
+type Sighting struct {
+	*cosim.Event
+	Adapter *Adapter
+	// QP is set for a QP's command, send doorbell, WQE fetch, frame, CQE or
+	// status block, if the QP is known.
+	QP *QP
+	// Requests are those that a doorbell announces, a read fetches or a CQE
+	// finishes, oldest first; or the one to which a frame belongs.
+	Requests []*Request
+	// Receives are those that a doorbell announces, a read fetches or a CQE completes.
+	Receives []*Receive
+
+	Command *layout.CommandWord
+	// CQE is set, with CQ, for each event of the write that carries it.
+	CQE *layout.CQE
+	CQ  *CQ
+	// Frame is nil, and FrameErr says why, if a frame does not decode.
+	Frame    *roce.Frame
+	FrameErr error
+}
+
+// Probe follows every adapter of one simulation.
+type Probe struct {
+	adapters  [cosim.MaxNodes]*Adapter
+	listeners []func(*Sighting)
+
+	// Reused for each event.
+	sighting Sighting
+	frame    roce.Frame
+	cqe      layout.CQE
+	command  layout.CommandWord
+}
+
+// Listen adds a function that gets every sighting. Call it before the first event.
+func (p *Probe) Listen(listener func(*Sighting)) { p.listeners = append(p.listeners, listener) }
+
+// Adapters returns those that have an owner.
+func (p *Probe) Adapters() []*Adapter {
+	return slices.DeleteFunc(slices.Clone(p.adapters[:]), func(a *Adapter) bool { return a == nil })
+}
+
+// Peer returns the QP to which a path leads, if it is on a simulated adapter.
+func (p *Probe) Peer(path layout.Path) *QP {
+	if a := p.AdapterAt(path.IP); a != nil {
+		return a.QP(path.QPN)
+	}
+	return nil
+}
+
+// AdapterAt returns the adapter that has an IP address, or nil.
+func (p *Probe) AdapterAt(ip [4]byte) *Adapter {
+	for _, a := range p.adapters {
+		if a != nil && a.IP == ip {
+			return a
+		}
+	}
+	return nil
+}
+
+// Observe is a cosim.Config.Observer.
+func (p *Probe) Observe(e *cosim.Event) {
+	if e.Port >= cosim.MaxNodes {
+		p.outside(e)
+		return
+	}
+	if e.Kind == cosim.Attached {
+		p.adapters[e.Port] = newAdapter(e.Port)
+	}
+	a := p.adapters[e.Port]
+	if a == nil {
+		return
+	}
+	s := &p.sighting
+	*s = Sighting{Event: e, Adapter: a, Requests: s.Requests[:0], Receives: s.Receives[:0]}
+
+	switch e.Kind {
+	case cosim.RegisterWrite:
+		p.registerWrite(s)
+	case cosim.ReadDone:
+		a.fetched(s)
+	case cosim.WriteIssued, cosim.WriteLanded:
+		p.reported(s)
+	case cosim.FrameSent, cosim.FrameDelivered:
+		p.crossed(s)
+	}
+	for _, listener := range p.listeners {
+		listener(s)
+	}
+	switch e.Kind {
+	case cosim.Settled:
+		a.settle()
+	case cosim.Detached:
+		p.adapters[e.Port] = nil
+	}
+}
+
+// reported decodes a write to a completion ring or a status block.
+func (p *Probe) reported(s *Sighting) {
+	a := s.Adapter
+	if s.ID != WriteReport {
+		return
+	}
+	cq := a.cqAt(s.Address)
+	if cq == nil || len(s.Data) != layout.CQEBytes {
+		s.QP = a.statusBlocks[s.Address&^(layout.StatusBlockBytes-1)]
+		return
+	}
+	p.cqe = layout.GetCQE(s.Data)
+	s.CQE, s.CQ = &p.cqe, cq
+	if s.Kind == cosim.WriteLanded {
+		done := a.completing[s.Serial]
+		s.QP, s.Requests, s.Receives = done.qp, append(s.Requests, done.requests...), append(s.Receives, done.receives...)
+		delete(a.completing, s.Serial)
+		return
+	}
+	cq.Entries++
+	a.complete(s)
+	a.completing[s.Serial] = completion{s.QP, append([]*Request(nil), s.Requests...), append([]*Receive(nil), s.Receives...)}
+}

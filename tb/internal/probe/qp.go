@@ -1,0 +1,256 @@
+package probe
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/layout"
+)
+
+// Seq is a PSN that does not wrap. Its low 24 bits are the PSN.
+type Seq int64
+
+// PSN returns the number on the wire.
+func (s Seq) PSN() roce.PSN { return roce.PSN(s).Add(0) }
+
+// Near returns the Seq closest to s that has a PSN.
+func (s Seq) Near(psn roce.PSN) Seq { return s + Seq(psn.Sub(s.PSN())) }
+
+// QP is one life of a queue pair, from one reset to the next.
+type QP struct {
+	Adapter *Adapter
+	Number  uint16
+	// Context is the one last stored. Its state is what software asked for.
+	Context layout.QPContext
+	// Gone is set once the QP has been reset or destroyed.
+	Gone bool
+	// Blurred is set once the QP's frames cannot be told from another's, because
+	// both are connected to the same peer.
+	Blurred bool
+	// Foreign is set once a port that is no adapter has sent it a frame.
+	Foreign bool
+	// Heard is set once a request packet has arrived.
+	Heard bool
+	// Next is the first PSN that the QP has never sent.
+	Next Seq
+
+	previous *QP // the life before, until the adapter has settled
+	tail     uint16
+	queue    []*Request // announced and not finished
+	// started holds, in order, the requests whose packets are known: on RC all
+	// that could be sent again, on UC and UD those not wholly sent.
+	started []*Request
+	unknown []*Request // the rest
+	end     Seq        // after the last PSN of started
+}
+
+// RecvQueue is a QP's own receive queue or a shared one.
+type RecvQueue struct {
+	Adapter *Adapter
+	Number  uint16
+	Context layout.RQContext
+	// Announced counts the receives that doorbells have announced.
+	Announced int
+
+	posted map[uint16]*Receive
+}
+
+// Receive is one receive WQE.
+type Receive struct {
+	Queue *RecvQueue
+	Index uint16
+	// Rung is when its doorbell arrived.
+	Rung time.Duration
+	// Known is set once it has been fetched. Spans then holds its buffers.
+	Known bool
+	Spans []Span
+}
+
+func (q *QP) String() string { return fmt.Sprintf("%v: QP %#x", q.Adapter, q.Number) }
+
+// MTU returns the path MTU in bytes.
+func (q *QP) MTU() int { return 128 << q.Context.MTU }
+
+// Reliable reports whether the QP is RC.
+func (q *QP) Reliable() bool { return q.Context.Service == layout.ServiceRC }
+
+// Loops reports whether the QP is connected to one on its own adapter.
+func (q *QP) Loops() bool {
+	return q.Context.Service != layout.ServiceUD && q.Context.Path.IP == q.Adapter.IP
+}
+
+// Unfinished returns the requests that no CQE has finished, oldest first.
+func (q *QP) Unfinished() []*Request { return q.queue }
+
+// RecvQueue returns the queue from which the QP takes receives, or nil.
+func (q *QP) RecvQueue() *RecvQueue { return q.Adapter.rqs[q.Context.RQ] }
+
+// Waiting counts the receives that have been announced and not completed.
+func (q *RecvQueue) Waiting() int { return len(q.posted) }
+
+func (q *QP) ring() workRing {
+	return newWorkRing(q.Context.SQBase, q.Context.SQLogDepth, q.Context.SQLogLines)
+}
+
+func (q *RecvQueue) ring() workRing {
+	return newWorkRing(q.Context.Base, q.Context.LogDepth, q.Context.LogLines)
+}
+
+// store follows a command that takes a QP context.
+func (a *Adapter) store(number uint16, command layout.Command, context layout.QPContext) *QP {
+	qp := a.qps[number]
+	if qp == nil || command == layout.CommandResetQP {
+		fresh := &QP{Adapter: a, Number: number}
+		if qp != nil {
+			qp.Gone, fresh.previous = true, qp
+			a.gone = append(a.gone, qp)
+			if a.statusBlocks[qp.Context.StatusAddress] == qp {
+				delete(a.statusBlocks, qp.Context.StatusAddress)
+			}
+		}
+		qp, a.qps[number] = fresh, fresh
+		a.claimPages(newWorkRing(context.SQBase, context.SQLogDepth, context.SQLogLines).Span, qp)
+	}
+	a.forgetSender(qp)
+	qp.Context = context
+	if context.State != layout.StateReset {
+		a.statusBlocks[context.StatusAddress] = qp
+		a.addSender(qp)
+	}
+	if command == layout.CommandStartSend {
+		qp.Next, qp.end = Seq(context.SQPSN), Seq(context.SQPSN)
+	}
+	return qp
+}
+
+func (a *Adapter) ringSend(s *Sighting, bell layout.SendDoorbell) {
+	qp := a.qps[bell.QPN]
+	if s.QP = qp; qp == nil {
+		return
+	}
+	for ; qp.tail != bell.Tail; qp.tail++ {
+		s.Requests = append(s.Requests, &Request{QP: qp, Index: qp.tail, Posted: s.Start, Rung: s.Time})
+	}
+	qp.queue, qp.unknown = append(qp.queue, s.Requests...), append(qp.unknown, s.Requests...)
+	// Software has reused the slots of inject requests that finished without a CQE.
+	for len(qp.queue) > 1<<qp.Context.SQLogDepth {
+		qp.queue[0].Finished, qp.queue = true, qp.queue[1:]
+	}
+	if bell.Pushed && len(s.Requests) > 0 {
+		last := s.Requests[len(s.Requests)-1]
+		last.Pushed = true
+		qp.decode(last, a.push[:])
+	}
+}
+
+func (a *Adapter) ringRecv(s *Sighting, bell layout.RecvDoorbell) {
+	rq := a.rqs[bell.RQ]
+	for ; rq != nil && uint16(rq.Announced) != bell.Tail; rq.Announced++ {
+		r := &Receive{Queue: rq, Index: uint16(rq.Announced), Rung: s.Time}
+		rq.posted[r.Index] = r
+		s.Receives = append(s.Receives, r)
+	}
+}
+
+func (r *Receive) decode(wqe []byte) {
+	if !r.Known {
+		r.Known, r.Spans = true, r.Queue.Adapter.spans(wqe[layout.RecvWQEBytes:], layout.GetWQEControl(wqe).SGECount)
+	}
+}
+
+// request returns the unfinished request with an index, or nil.
+func (q *QP) request(index uint16) *Request {
+	if len(q.queue) == 0 || int(index-q.queue[0].Index) >= len(q.queue) {
+		return nil
+	}
+	return q.queue[index-q.queue[0].Index]
+}
+
+func (q *QP) decode(r *Request, wqe []byte) {
+	if !r.Known && len(wqe) >= layout.SendWQEBytes {
+		r.decode(wqe)
+	}
+	q.Adapter.Loopback = q.Adapter.Loopback || r.Loops()
+	q.number()
+}
+
+// number gives PSNs to the requests whose predecessors all have theirs.
+func (q *QP) number() {
+	for ; len(q.unknown) > 0 && (q.unknown[0].Known || q.unknown[0].Finished); q.unknown = q.unknown[1:] {
+		if r := q.unknown[0]; r.Known && !r.Loops() {
+			r.First, q.end = q.end, q.end+Seq(r.PSNs())
+			q.started = append(q.started, r)
+		}
+	}
+	// A resend can leave after its request has finished, but not this long after.
+	const history = 4 * layout.SendWindow
+	for len(q.started) > history && q.started[history].Finished && q.started[history].First < q.Next {
+		q.started = q.started[1:]
+	}
+}
+
+// finish appends the requests that a send CQE finishes: its own comes last.
+func (q *QP) finish(done []*Request, cqe *layout.CQE) []*Request {
+	last := q.request(cqe.WQEIndex)
+	if last == nil {
+		return done
+	}
+	last.Status = cqe.Status
+	if cqe.SlotHeld {
+		last.Early = true
+		return append(done, last)
+	}
+	count := int(last.Index-q.queue[0].Index) + 1
+	for _, r := range q.queue[:count] {
+		r.Finished = true
+	}
+	done, q.queue = append(done, q.queue[:count]...), q.queue[count:]
+	q.number()
+	return done
+}
+
+// RequestAt returns the RC request that a PSN belongs to, or nil.
+func (q *QP) RequestAt(seq Seq) *Request {
+	i := sort.Search(len(q.started), func(i int) bool { return q.started[i].End() > seq })
+	if i == len(q.started) || q.started[i].First > seq {
+		return nil
+	}
+	return q.started[i]
+}
+
+// destination is what an RC or UC frame says about the QP that sent it.
+type destination struct {
+	ip      [4]byte
+	qpn     uint32
+	service layout.Service
+}
+
+func (q *QP) destination() destination {
+	return destination{q.Context.Path.IP, q.Context.Path.QPN, q.Context.Service}
+}
+
+func (a *Adapter) addSender(qp *QP) {
+	if qp.Context.Service == layout.ServiceUD || qp.Context.Path.IP == [4]byte{} {
+		return
+	}
+	to := qp.destination()
+	for _, other := range a.senders[to] {
+		if !other.Gone {
+			qp.Blurred, other.Blurred = true, true
+		}
+	}
+	a.senders[to] = append(a.senders[to], qp)
+}
+
+func (a *Adapter) forgetSender(qp *QP) {
+	to := qp.destination()
+	a.senders[to] = slices.DeleteFunc(a.senders[to], func(other *QP) bool { return other == qp })
+	if len(a.senders[to]) == 0 {
+		delete(a.senders, to)
+	}
+}
+
+func (r *Receive) String() string { return fmt.Sprintf("receive %d", r.Index) }
