@@ -70,7 +70,8 @@ Exit status: 0 passed, 1 a check failed, 2 bad input or set-up.`,
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-	// One command a line.
+		infoCommand(),
+		runCommand(),
 	)
 	return root
 }

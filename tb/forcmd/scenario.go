@@ -1,12 +1,23 @@
 package forcmd
 
-import "github.com/hcasim/hcasim/tb/internal/scenario"
+import (
+	"github.com/hcasim/hcasim/tb/internal/rig"
+	"github.com/hcasim/hcasim/tb/internal/scenario"
+)
 
-// Scenario is for hcasim run.
-type Scenario = scenario.Scenario
+// For hcasim run and hcasim info.
+type (
+	Scenario        = scenario.Scenario
+	ScenarioOptions = scenario.Options
+	ScenarioResult  = scenario.Result
+	Way             = scenario.Way
+	RigConfig       = rig.Config
+)
 
-// For hcasim run.
+// For hcasim run and hcasim info.
 var (
 	LoadScenario  = scenario.Load
 	ParseScenario = scenario.Parse
+	RunScenario   = scenario.Run
+	StartRig      = rig.Start
 )

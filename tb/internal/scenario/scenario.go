@@ -89,7 +89,7 @@ type SRQ struct {
 	Line  int
 	Name  string `key:"name"`
 	Node  string `key:"node"`
-	Depth int    `key:"depth" range:"1 32768"` // 0 means the depth in Scenario.QP
+	Depth int    `key:"depth" range:"1 16384"` // 0 means the depth in Scenario.QP
 	SGEs  int    `key:"sges" range:"1 32"`     // likewise
 }
 
@@ -121,7 +121,7 @@ const (
 type Attrs struct {
 	Type            Service `key:"type" in:"rc uc ud"`
 	MTU             int     `key:"mtu" in:"256 512 1024 2048 4096"`
-	Depth           int     `key:"depth" range:"1 32768"`
+	Depth           int     `key:"depth" range:"1 16384"`
 	SGEs            int     `key:"sges" range:"1 32"`
 	MaxInline       int     `key:"max_inline" range:"0 1024"`
 	PSN             uint32  `key:"psn" range:"0 16777215"` // of the first packet that it sends
@@ -206,6 +206,8 @@ type Step struct {
 	Post   Op            `key:"post" in:"recv send send_imm write write_imm write_send read fetch_add cmp_swap"`
 	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
 	Wait   time.Duration `key:"wait"`
+	// Settle polls every CQ until the adapters are idle. What it finds needs no expect step.
+	Settle bool `key:"settle"`
 	// Fault aims a link fault at frames that Node is going to send.
 	Fault string `key:"fault" in:"drop duplicate reorder corrupt"`
 	// DMA aims a fault at bursts that Node's adapter is going to start.
@@ -257,7 +259,7 @@ type Step struct {
 	// Value is what an atomic fetched, or a counter's exact value.
 	Value   *uint64 `key:"value" with:"expect counter"`
 	AtLeast uint64  `key:"at_least" with:"counter"`
-	Limit   int     `key:"limit" range:"1 32768" with:"arm"`
+	Limit   int     `key:"limit" range:"1 16384" with:"arm"`
 
 	// On is the kind of burst that a DMA fault is for.
 	On    string        `key:"on" in:"send_wqe recv_wqe payload_read atomic_read payload_write cqe_write" with:"dma"`
@@ -278,6 +280,16 @@ func (s *Step) Kind() string {
 		return ""
 	}
 	return kinds[0]
+}
+
+// timed reports whether the step only lets time pass, and so has no subject.
+func (s *Step) timed() bool { return s.Wait > 0 || s.Settle }
+
+func (s *Step) firstID() uint64 {
+	if s.ID == nil {
+		return 0
+	}
+	return *s.ID
 }
 
 // Times returns Count with its default.
@@ -301,6 +313,14 @@ func (s *Step) Bytes() int {
 		total += length
 	}
 	return total
+}
+
+// remoteBytes returns how much remote memory the request names.
+func (s *Step) remoteBytes() int {
+	if s.Post.Atomic() {
+		return atomicBytes
+	}
+	return s.Bytes()
 }
 
 // AllNodes returns Nodes with its default.

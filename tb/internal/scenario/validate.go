@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -19,10 +20,24 @@ const (
 // Validate checks that the scenario's parts fit together. Its error is an
 // *InputError.
 func (s *Scenario) Validate() error {
+	_, _, err := s.resolve()
+	return err
+}
+
+// resolve validates the scenario and plans its run.
+func (s *Scenario) resolve() (*names, *plan, error) {
 	n, err := s.names()
-	if err != nil {
-		return err
+	if err == nil {
+		err = s.checkSteps(n)
 	}
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := s.newPlan(n)
+	return n, p, err
+}
+
+func (s *Scenario) checkSteps(n *names) error {
 	requests, memory := 0, 0
 	for i := range s.Steps {
 		step := &s.Steps[i]
@@ -46,7 +61,7 @@ func (s *Scenario) Validate() error {
 
 // footprint is about the most memory that one request of a post step takes.
 func (s *Step) footprint() int {
-	const page, slack = 4096, 128
+	const page, slack = pageBytes, 2 * guardBytes
 	total := s.Bytes() + len(s.Size)*slack
 	if s.Align != nil {
 		total += len(s.Size) * page
@@ -217,8 +232,12 @@ func (n *names) checkStep(s *Step) error {
 			return fmt.Errorf("%s does not go with %s, only with %s", f.key, kinds[0], strings.Join(f.list("with"), ", "))
 		}
 	}
-	if s.Wait > 0 {
+	if s.timed() {
 		return nil
+	}
+	if _, known := counters[s.Counter]; s.Counter != "" && !known && !s.countsRemote() {
+		return fmt.Errorf("unknown counter %s; use one of remote_writes, remote_reads, %s",
+			quote(s.Counter), strings.Join(slices.Sorted(maps.Keys(counters)), ", "))
 	}
 	who, err := n.subject(s)
 	if err != nil {

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/scenarios"
+	"github.com/hcasim/hcasim/tb/forcmd"
+)
+
+// mostWays is how many requests of a scenario are printed as text.
+const mostWays = 100
+
+type runFlags struct {
+	config         cosim.Config
+	pcap, timeline *outputFile
+	json           *bool
+}
+
+func runCommand() *cobra.Command {
+	var flags runFlags
+	cmd := &cobra.Command{
+		Use:   "run [FILE...]",
+		Short: "Run scenario files, or the built-in one",
+		Long: `Runs each scenario on fresh adapters, checks every completion and byte, and prints
+each request's way from doorbell to CQE in simulated time. Flags override the file.`,
+		Example: "  hcasim run\n  hcasim run --param DATA_WIDTH=64 --pcap link.pcap scenarios/late-receive.yaml",
+		RunE:    flags.run,
+	}
+	addModelFlags(cmd, &flags.config)
+	addSeedFlag(cmd, &flags.config)
+	addHostFlags(cmd, &flags.config)
+	addLinkFlags(cmd, &flags.config)
+	addWaveFlags(cmd, &flags.config)
+	flags.pcap, flags.timeline, flags.json = addPcapFlag(cmd), addTimelineFlag(cmd), addJSONFlag(cmd)
+	return cmd
+}
+
+func (f *runFlags) run(cmd *cobra.Command, files []string) (err error) {
+	if len(files) > 1 && f.pcap.path+f.timeline.path+f.config.Wave.Path != "" {
+		return errors.New("--pcap, --wave and --timeline take one scenario at a time")
+	}
+	list, err := loadScenarios(files)
+	if err != nil {
+		return err
+	}
+	options := forcmd.ScenarioOptions{Config: f.config, Ways: true}
+	defer f.pcap.closeInto(&err)
+	if options.Config.Pcap, err = f.pcap.create(); err != nil {
+		return err
+	}
+	defer f.timeline.closeInto(&err)
+	if options.Timeline, err = f.timeline.create(); err != nil {
+		return err
+	}
+
+	out := cmd.OutOrStdout()
+	var results []*forcmd.ScenarioResult
+	var outcome error
+	for _, s := range list {
+		f.override(cmd, s)
+		result, err := forcmd.RunScenario(cmd.Context(), s, options)
+		if err != nil {
+			outcome = err // the results so far still count
+			break
+		}
+		if !result.Passed {
+			outcome = errCheckFailed
+		}
+		if results = append(results, result); !*f.json {
+			printResult(out, result, len(results) > 1)
+		}
+	}
+	if *f.json && results != nil {
+		if err := printJSON(out, results); err != nil {
+			return err
+		}
+	}
+	return outcome
+}
+
+// loadScenarios reports every bad file, not only the first.
+func loadScenarios(files []string) ([]*forcmd.Scenario, error) {
+	if len(files) == 0 {
+		s, err := forcmd.ParseScenario("tour.yaml", scenarios.Tour)
+		return []*forcmd.Scenario{s}, err
+	}
+	list, errs := make([]*forcmd.Scenario, len(files)), make([]error, len(files))
+	for i, file := range files {
+		list[i], errs[i] = forcmd.LoadScenario(file)
+	}
+	return list, errors.Join(errs...)
+}
+
+// override puts the flags that were given on top of a scenario.
+func (f *runFlags) override(cmd *cobra.Command, s *forcmd.Scenario) {
+	given, faults := cmd.Flags().Changed, f.config.Link.Faults
+	if given("seed") {
+		s.Seed = f.config.Seed
+	}
+	if given("host") {
+		s.Host.Preset = cmd.Flag("host").Value.String()
+	}
+	for flag, chance := range map[string]struct {
+		to   *float64
+		from float64
+	}{
+		"stalls":    {&s.Host.Stalls, f.config.Host.Stall},
+		"drop":      {&s.Link.Drop, faults.Drop},
+		"duplicate": {&s.Link.Duplicate, faults.Duplicate},
+		"reorder":   {&s.Link.Reorder, faults.Reorder},
+		"corrupt":   {&s.Link.Corrupt, faults.Corrupt},
+	} {
+		if given(flag) {
+			*chance.to = chance.from
+		}
+	}
+	if s.Params != nil {
+		maps.Copy(s.Params, f.config.Params)
+	}
+}
+
+func printResult(w io.Writer, result *forcmd.ScenarioResult, gap bool) {
+	if gap {
+		fmt.Fprintln(w)
+	}
+	fmt.Fprintln(w, strings.TrimSuffix(result.File+": "+result.Name, ": "))
+	for _, way := range result.Ways[:min(len(result.Ways), mostWays)] {
+		printWay(w, way)
+	}
+	if more := len(result.Ways) - mostWays; more > 0 {
+		fmt.Fprintf(w, "\n%d more requests are in the output of --json and --timeline.\n", more)
+	}
+	if result.Passed {
+		fmt.Fprintf(w, "\nPASS: %d completions in %v of simulated time\n", len(result.Completions), result.Time)
+	} else {
+		fmt.Fprintf(w, "\nFAIL at %v: %v\n", result.Failure.Time, result.Failure)
+	}
+}
+
+// printWay gives times in nanoseconds from the host's write to the doorbell.
+func printWay(w io.Writer, way forcmd.Way) {
+	if len(way.Stages) == 0 {
+		return
+	}
+	posted := way.Stages[0].Start
+	fmt.Fprintf(w, "\n%v, posted at %v\n", way, posted)
+	digits, nodeWidth := 0, 0
+	for _, s := range way.Stages {
+		digits, nodeWidth = max(digits, len(fmt.Sprint(int64(s.End-posted)))), max(nodeWidth, len(s.Node))
+	}
+	since := func(t time.Duration) int64 { return (t - posted).Nanoseconds() }
+	for _, s := range way.Stages {
+		detail := s.Detail
+		if s.Count > 1 {
+			detail = fmt.Sprintf("%d, the last: %s", s.Count, detail)
+		}
+		fmt.Fprintf(w, "  %*d to %*d ns  %-*s  %-12s  %s\n", digits, since(s.Start), digits, since(s.End), nodeWidth, s.Node, s.Name, detail)
+	}
+}

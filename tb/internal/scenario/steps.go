@@ -1,0 +1,236 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/internal/layout"
+	"github.com/hcasim/hcasim/tb/internal/probe"
+)
+
+var (
+	frameFaults = map[string]cosim.Fault{"drop": cosim.Drop, "duplicate": cosim.Duplicate, "reorder": cosim.Delay, "corrupt": cosim.Corrupt}
+	bursts      = map[string]cosim.DMAFault{
+		"send_wqe":      {Direction: cosim.Reads, IDs: []int{probe.ReadSendWQE}},
+		"recv_wqe":      {Direction: cosim.Reads, IDs: []int{probe.ReadScatter}},
+		"payload_read":  {Direction: cosim.Reads, IDs: []int{probe.ReadPayload}},
+		"atomic_read":   {Direction: cosim.Reads, IDs: []int{probe.ReadAtomic}},
+		"payload_write": {Direction: cosim.Writes, IDs: []int{probe.WritePayload}},
+		"cqe_write":     {Direction: cosim.Writes, IDs: []int{probe.WriteReport}},
+	}
+	states   = map[string]driver.State{"sqd": driver.SQD, "rts": driver.RTS, "err": driver.Err}
+	counters = countersByName()
+)
+
+func countersByName() map[string]driver.Counter {
+	byName := map[string]driver.Counter{}
+	for _, c := range layout.CounterValues {
+		byName[c.String()] = driver.Counter(c)
+	}
+	return byName
+}
+
+// do carries out the step under way.
+func (r *run) do(ctx context.Context, step *Step) error {
+	who := r.subjects[r.step]
+	h, p := r.hostByName[who.node], r.pairByName[who.qp]
+	if p != nil && p.destroyed && step.Deregister == "" {
+		return fmt.Errorf("QP %s has been destroyed", p.Name)
+	}
+	switch {
+	case step.Post != "":
+		return r.post(ctx, step, who, r.about[r.step])
+	case step.Expect != "":
+		return r.expect(ctx, step, p)
+	case step.Wait > 0:
+		return r.rig.Client.Sleep(ctx, step.Wait)
+	case step.Settle:
+		return r.settle(ctx)
+	case step.Fault != "":
+		return r.rig.Server.AddFrameFault(cosim.FrameFault{From: h.port, Skip: step.Skip, Count: step.Count, Fault: frameFaults[step.Fault]})
+	case step.DMA != "":
+		fault := bursts[step.On]
+		fault.Node, fault.Skip, fault.Count, fault.Error, fault.Delay = h.port, step.Skip, step.Count, step.DMA == "error", step.Delay
+		h.losesWrites = h.losesWrites || fault.Error && (step.On == "payload_write" || step.On == "recv_wqe")
+		return r.rig.Server.AddDMAFault(fault)
+	case step.Arm == "limit":
+		return r.srqByName[who.srq].SetLimit(step.Limit)
+	case step.Arm != "":
+		return r.queueOf(step, who).cq.Arm(step.Arm == "solicited")
+	case step.Event != "":
+		return r.event(ctx, step, who)
+	case step.Modify != "":
+		return r.modify(ctx, step.Modify, p)
+	case step.State != "":
+		return r.state(ctx, step.State, p)
+	case step.Counter != "":
+		return r.counter(ctx, step, h, p)
+	default:
+		return deregister(step, r.about[r.step][0])
+	}
+}
+
+func (r *run) settle(ctx context.Context) error {
+	if err := r.quiet(ctx); err != nil {
+		return fmt.Errorf("the adapters never settle: %w", err)
+	}
+	for _, p := range r.pairs {
+		p.send.polled, p.recv.polled = nil, nil
+	}
+	return nil
+}
+
+// queueOf returns the CQ that a step is about.
+func (r *run) queueOf(step *Step, who subject) *queue {
+	switch {
+	case who.cq != "":
+		return r.cqByName[who.cq]
+	case step.CQ == "send":
+		return r.pairByName[who.qp].send.queue
+	default:
+		return r.pairByName[who.qp].recv.queue
+	}
+}
+
+func (r *run) event(ctx context.Context, step *Step, who subject) error {
+	var want driver.Event
+	switch {
+	case step.aboutCQ():
+		want.CQ = r.queueOf(step, who).cq
+	case who.srq != "":
+		want.SRQ = r.srqByName[who.srq]
+	default:
+		want.QP = r.pairByName[who.qp].qp
+	}
+	h := r.hostByName[who.node]
+	done := func() (bool, error) {
+		return h.takeEvent(func(e driver.Event) bool {
+			return e.Kind.String() == step.Event && e.QP == want.QP && e.CQ == want.CQ && e.SRQ == want.SRQ
+		})
+	}
+	if step.Event == "completion" {
+		done = want.CQ.TakeEvent
+	}
+	if err := r.await(ctx, nil, done); err != nil {
+		return fmt.Errorf("%s expects the event %s, and has %v: %w", cmp.Or(who.cq, who.srq, who.qp), step.Event, h.events, err)
+	}
+	return nil
+}
+
+// takeEvent removes the oldest event that matches, and reports whether there was one.
+func (h *host) takeEvent(matches func(driver.Event) bool) (bool, error) {
+	for {
+		if at := slices.IndexFunc(h.events, matches); at >= 0 {
+			h.events = slices.Delete(h.events, at, at+1)
+			return true, nil
+		}
+		event, ok, err := h.device.TakeEvent()
+		if !ok {
+			return false, err
+		}
+		h.events = append(h.events, event)
+	}
+}
+
+func (r *run) modify(ctx context.Context, change string, p *pair) error {
+	switch change {
+	case "reset":
+		return p.reset()
+	case "destroy":
+		p.destroyed = true
+		p.forget()
+		return p.qp.Close()
+	case "reconnect":
+		return r.reconnect(ctx, p)
+	default:
+		return p.qp.SetState(states[change])
+	}
+}
+
+func (p *pair) reset() error {
+	p.forget()
+	return p.qp.SetState(driver.Reset)
+}
+
+// forget ends the QP's life. As in verbs, completions not yet taken go with it.
+func (p *pair) forget() {
+	p.life, p.send.polled, p.recv.polled = &life{pair: p}, nil, nil
+	p.inbox.reset()
+}
+
+func (r *run) reconnect(ctx context.Context, p *pair) error {
+	// The new connection has the same PSNs, so the old one's frames must leave the link first.
+	const drainTime = 100 * time.Microsecond
+	ends := []*pair{p}
+	if peer := r.pairByName[p.Peer]; peer != nil && peer != p {
+		ends = append(ends, peer)
+	}
+	for _, end := range ends {
+		if err := end.reset(); err != nil {
+			return err
+		}
+	}
+	if err := r.rig.Client.Sleep(ctx, drainTime); err != nil {
+		return err
+	}
+	for _, end := range ends {
+		if err := r.connect(end); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) state(ctx context.Context, want string, p *pair) error {
+	var actual string
+	reached, err := r.watch(ctx, func() (bool, error) {
+		attr, err := p.qp.Query()
+		actual = strings.ToLower(attr.State.String())
+		return actual == want, err
+	})
+	if reached || err != nil {
+		return err
+	}
+	return failf(FailedStep, "%s never reaches the state\n  expected: %s\n  actual:   %s", p.Name, want, actual)
+}
+
+func (r *run) counter(ctx context.Context, step *Step, h *host, p *pair) error {
+	read := func() (uint64, error) { return h.device.Counter(counters[step.Counter]) }
+	switch step.Counter {
+	case "remote_writes":
+		read = func() (uint64, error) { return p.qp.Count(driver.RemoteWrites) }
+	case "remote_reads":
+		read = func() (uint64, error) { return p.qp.Count(driver.RemoteReads) }
+	}
+	least, expected := step.AtLeast, fmt.Sprintf("at least %d", step.AtLeast)
+	if step.Value != nil {
+		least, expected = *step.Value, fmt.Sprint(*step.Value)
+	}
+	var actual uint64
+	reached, err := r.watch(ctx, func() (_ bool, err error) {
+		actual, err = read()
+		return actual >= least, err
+	})
+	if err != nil || reached && given(step.Value, &actual) {
+		return err
+	}
+	return failf(FailedStep, "%s has another count of %s\n  expected: %s\n  actual:   %d", h.name, step.Counter, expected, actual)
+}
+
+func deregister(step *Step, request *Request) error {
+	region := request.last.own
+	if step.Deregister == "remote" {
+		region = request.remote.own
+	}
+	if region == nil {
+		return errors.New("that request's key names no region")
+	}
+	return region.Close()
+}
