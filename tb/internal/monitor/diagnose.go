@@ -145,8 +145,8 @@ func (q *queue) progress() string {
 
 func (q *queue) whyNoResend() string {
 	text := ""
-	if q.send.lost > 0 {
-		text = fmt.Sprintf("; the link lost %d of its frames", q.send.lost)
+	if q.lost > 0 {
+		text = fmt.Sprintf("; the link has hit %d of its frames", q.lost)
 	}
 	if q.Context.Timeout == 0 {
 		text += "; its timeout is 0, so it never resends"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
+	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
@@ -12,6 +13,9 @@ import (
 // sent judges a frame that leaves the adapter.
 func (n *node) sent(s *probe.Sighting, q *queue) {
 	f := s.Frame
+	if q != nil && s.Fault&^cosim.Duplicate != 0 {
+		q.lost++
+	}
 	switch {
 	case f == nil:
 		n.fail(ruleFrame, "sent a bad frame of %d bytes: %v", len(s.Data), s.FrameErr)

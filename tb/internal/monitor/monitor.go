@@ -52,6 +52,8 @@ type Monitor struct {
 	now       time.Duration
 	violation *Violation
 	bins      Bins
+
+	retriesSpent bool
 }
 
 // node is what the monitor keeps about one adapter.
@@ -82,6 +84,8 @@ type queue struct {
 	recv responder
 
 	sourcePort uint16
+	// lost counts its frames that the link has dropped, spoiled or held back.
+	lost int
 	// failure says why the QP has left working order, if it has.
 	failure  string
 	isActive bool
@@ -113,6 +117,14 @@ func (m *Monitor) Err() error {
 		return nil
 	}
 	return m.violation
+}
+
+// RetriesSpent reports whether a request has failed with RETRY_EXC_ERR, with no
+// rule broken and no cause but the link: its peer was working.
+func (m *Monitor) RetriesSpent() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.retriesSpent && m.violation == nil
 }
 
 func (m *Monitor) fail(rule, format string, args ...any) {

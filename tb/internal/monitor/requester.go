@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
@@ -42,7 +41,7 @@ type requester struct {
 
 	// For diagnosis.
 	latest        *probe.Request
-	rnrNAKs, lost int
+	rnrNAKs int
 }
 
 // fetch is a READ, an atomic, or the READ behind a delivery completion.
@@ -78,9 +77,6 @@ func (q *requester) sent(s *probe.Sighting, r *probe.Request) {
 	q.latest = r
 	q.checkPacket(s, r, int(seq-r.First))
 	q.node.monitor.bins.hitFrame(r, s.Fault)
-	if s.Fault&(cosim.Drop|cosim.Corrupt|cosim.Overflow) != 0 {
-		q.lost++
-	}
 
 	switch {
 	case seq < q.cursor && q.Reliable():
@@ -234,7 +230,7 @@ func (q *requester) advance(covered probe.Seq) {
 		if r := q.RequestAt(q.acked); r == nil || r.NeedsResponse(q.acked) {
 			return
 		}
-		q.rnrNAKs, q.lost = 0, 0
+		q.rnrNAKs = 0
 	}
 }
 
@@ -262,7 +258,7 @@ func (q *requester) fetched(f *roce.Frame, seq probe.Seq) {
 		fetch.unsure = true
 	}
 	if seq == q.acked {
-		q.acked, q.rnrNAKs, q.lost = seq+1, 0, 0
+		q.acked, q.rnrNAKs = seq+1, 0
 	}
 }
 

@@ -170,10 +170,21 @@ func (q *requester) checkError(r *probe.Request, status layout.Status) {
 	switch nak, remote := nakFor[status]; {
 	case status == layout.StatusRetryExcErr && !spent:
 		q.fail(ruleRetries, "failed %v with %v after %d resends; retry_cnt is %d", r, status, min(most.resends, most.goBacks+1), retries)
+	case status == layout.StatusRetryExcErr:
+		q.noteRetriesSpent()
 	case status == layout.StatusRNRRetryExcErr && (rnrRetries == 7 || most.rnrNAKs <= rnrRetries):
 		q.fail(ruleRetries, "failed %v with %v after %d RNR NAKs; rnr_retry is %d", r, status, most.rnrNAKs, rnrRetries)
 	case remote && !slices.Contains(q.errorNAKs, nak):
 		q.fail(ruleCQE, "failed %v with %v, but no %v has arrived", r, status, nak)
+	}
+}
+
+// noteRetriesSpent blames the link if that has lost a frame of either side for each try.
+func (q *requester) noteRetriesSpent() {
+	m := q.node.monitor
+	if peer := m.probe.Peer(q.Context.Path); peer != nil {
+		other := m.nodes[peer.Adapter.Port].queues[peer]
+		m.retriesSpent = m.retriesSpent || other.healthy() && q.lost+other.lost > int(q.Context.RetryCnt)
 	}
 }
 
