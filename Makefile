@@ -32,6 +32,19 @@ test: test-tools ## Run the tests
 test-long: test-tools ## Run the tests, with the long ones
 	go test -timeout 60m -tags long ./...
 
+.PHONY: regress coverage mutate
+
+regress: build ## Run the random regression, with the flags in ARGS
+	$(HCASIM) regress $(ARGS)
+
+coverage: test-tools ## Measure RTL line coverage and the functional bins
+	rm -rf build/coverage
+	HCASIM_COVERAGE=$(CURDIR)/build/coverage go test -count=1 -timeout 60m ./...
+	go run ./tb/internal/coverage -dir build/coverage
+
+mutate: build ## Plant faults in the RTL, and count those that the regression catches
+	go run ./tb/internal/mutate -hcasim $(HCASIM) -dir build/mutate $(ARGS)
+
 lint: lint-go lint-rtl lint-workflows ## Lint the Go code, the RTL and the workflows
 
 lint-go:

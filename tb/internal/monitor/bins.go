@@ -40,18 +40,20 @@ const (
 
 var linkFaults = []cosim.Fault{cosim.Drop, cosim.Duplicate, cosim.Delay, cosim.Corrupt}
 
+// Faults lists the values of Bin.Fault.
+var Faults = []string{
+	faultNone, cosim.Drop.String(), cosim.Duplicate.String(), cosim.Delay.String(), cosim.Corrupt.String(),
+	faultRNR, faultError, faultFlush,
+}
+
 // Reachable lists every bin that the transport rules allow.
 func Reachable() []Bin {
-	faults := []string{faultNone, faultRNR, faultError, faultFlush}
-	for _, fault := range linkFaults {
-		faults = append(faults, fault.String())
-	}
 	var all []Bin
 	for _, service := range []layout.Service{layout.ServiceRC, layout.ServiceUC, layout.ServiceUD} {
 		for opcode := layout.WorkWrite; opcode <= layout.WorkFetchAdd; opcode++ {
 			for _, size := range []string{sizeEmpty, sizeInline, sizeOne, sizeMany} {
-				for _, fault := range faults {
-					if b := (Bin{service, opcode, size, fault}); b.reachable() {
+				for _, fault := range Faults {
+					if b := (Bin{service, opcode, size, fault}); b.Reachable() {
 						all = append(all, b)
 					}
 				}
@@ -61,7 +63,8 @@ func Reachable() []Bin {
 	return all
 }
 
-func (b Bin) reachable() bool {
+// Reachable reports whether the transport rules allow the bin.
+func (b Bin) Reachable() bool {
 	send := b.Opcode == layout.WorkSend || b.Opcode == layout.WorkSendImm
 	switch {
 	case b.Fault == faultRNR && (b.Service != layout.ServiceRC || !send && b.Opcode != layout.WorkWriteImm):

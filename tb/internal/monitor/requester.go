@@ -40,7 +40,7 @@ type requester struct {
 	unsent []*probe.Request
 
 	// For diagnosis.
-	latest        *probe.Request
+	latest  *probe.Request
 	rnrNAKs int
 }
 

@@ -84,7 +84,7 @@ func (q *responder) start(owner *queue) {
 // followed reports whether the monitor knows every message that the QP may have accepted.
 func (q *responder) followed() bool {
 	return q.queue != nil && !q.confused && !q.Foreign && !q.hidden() &&
-		!(q.Context.Service == layout.ServiceUD && q.node.Loopback)
+		(q.Context.Service != layout.ServiceUD || !q.node.Loopback)
 }
 
 // arrived follows a request packet.
