@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 )
 
@@ -128,6 +129,7 @@ func (c Config) withDefaults() Config {
 	c.Link.Gbps = cmp.Or(c.Link.Gbps, 100)
 	c.Link.Delay = cmp.Or(c.Link.Delay, 500*time.Nanosecond)
 	c.Patience = cmp.Or(c.Patience, 500_000)
+	c.Coverage = cmp.Or(c.Coverage, os.Getenv("HCASIM_COVERAGE"))
 	if c.Log == nil {
 		c.Log = io.Discard
 	}
@@ -147,9 +149,10 @@ func (c Config) validate() error {
 		within("the waveform's start", c.Wave.From, 0, cmp.Or(c.Wave.To, maxTime)),
 		within("the waveform's end", c.Wave.To, 0, maxTime),
 		c.Link.Faults.validate(),
+		c.Params.validate(),
 	}
-	for node := range c.NodeParams {
-		errs = append(errs, within("a node with its own parameters", node, 0, c.Nodes-1))
+	for node, params := range c.NodeParams {
+		errs = append(errs, within("a node with its own parameters", node, 0, c.Nodes-1), params.validate())
 	}
 	return errors.Join(errs...)
 }

@@ -72,7 +72,10 @@ type FrameFault struct {
 	Delay time.Duration
 }
 
-func (f FrameFault) validate() error {
+func (f FrameFault) validate(nodes int) error {
+	if f.From < 0 || f.From >= nodes && f.From < MaxNodes {
+		return fmt.Errorf("a frame fault is aimed at port %d; the adapters are ports 0 to %d", f.From, nodes-1)
+	}
 	if f.Fault == 0 || f.Fault >= Overflow {
 		return fmt.Errorf("a frame fault is %v; it must be drop, duplicate, delay or corrupt", f.Fault)
 	}
@@ -130,4 +133,21 @@ func validateAim(skip, count int, delay time.Duration) error {
 		within("a fault's count", count, Always, 1<<30),
 		within("a fault's delay", delay, 0, time.Hour),
 	)
+}
+
+// strike counts one chosen frame or burst against an aimed fault, and reports whether to hit it.
+func strike(skip, count *int) bool {
+	const usedUp = Always - 1
+	switch {
+	case *skip > 0:
+		*skip--
+		return false
+	case *count == usedUp:
+		return false
+	case *count > 1:
+		*count--
+	case *count != Always:
+		*count = usedUp
+	}
+	return true
 }

@@ -1,0 +1,187 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/hcasim/hcasim/cosim/internal/wire"
+)
+
+const (
+	// serverTimeout is longer than the server waits for another client's DMA.
+	serverTimeout = 2 * time.Minute
+	// cancelTimeout is how long a caller that has given up waits for the server to agree.
+	cancelTimeout = 2 * time.Second
+)
+
+var errSilent = fmt.Errorf("the server has not answered for %v", serverTimeout)
+
+// call is a request that awaits its answer. They are reused, so that a poll allocates nothing.
+type call struct {
+	id       uint64
+	answered chan struct{}
+	timer    *time.Timer
+	value    uint64
+	err      error
+}
+
+// flush sends the request that has been put together. The caller holds sendMu.
+func (c *Client) flush() error {
+	r := &c.request
+	framed, err := c.encoder.Encode(r)
+	*r = wire.Request{WriteNodes: r.WriteNodes[:0], WriteOffsets: r.WriteOffsets[:0], WriteValues: r.WriteValues[:0]}
+	if err == nil {
+		err = c.conn.SetWriteDeadline(time.Now().Add(serverTimeout))
+	}
+	if err == nil {
+		_, err = c.conn.Write(framed)
+	}
+	return err
+}
+
+// tell sends an action that has no answer.
+func (c *Client) tell(request *wire.Request) error {
+	c.sendMu.Lock()
+	defer c.sendMu.Unlock()
+	c.request.Action = request.Action
+	return c.flush()
+}
+
+// sendFailed gives the reader a moment to hear the server's last words, which explain more.
+func (c *Client) sendFailed(err error) error {
+	select {
+	case <-c.lost.Done():
+	case <-time.After(cancelTimeout):
+		c.lose(disconnected(err))
+	}
+	return context.Cause(c.lost)
+}
+
+// begin sends the action of request, or else run, behind the posted writes.
+func (c *Client) begin(request *wire.Request, limits runLimits) (*call, error) {
+	if err := context.Cause(c.lost); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	var k *call
+	if last := len(c.spare) - 1; last >= 0 {
+		k, c.spare = c.spare[last], c.spare[:last]
+	} else {
+		k = &call{answered: make(chan struct{}, 1), timer: time.NewTimer(serverTimeout)}
+	}
+	c.lastID++
+	k.id, c.calls[c.lastID] = c.lastID, k
+	c.mu.Unlock()
+
+	c.sendMu.Lock()
+	c.underWay.Add(1)
+	c.request.Id = k.id
+	if request != nil {
+		c.request.Action = request.Action
+	} else {
+		c.run = wire.Run{DurationNs: uint64(limits.duration), UntilWake: limits.untilWake, SeenWakes: limits.seenWakes, BeganNs: uint64(limits.began)}
+		c.request.Run = &c.run
+	}
+	err := c.flush()
+	c.sendMu.Unlock()
+	if err != nil {
+		return nil, c.sendFailed(err)
+	}
+	return k, nil
+}
+
+// await reports whether the call has ended within the timeout, if there is one, and before stop closed.
+func (c *Client) await(k *call, stop <-chan struct{}, timeout time.Duration) bool {
+	if k.timer.Stop(); timeout != 0 {
+		k.timer.Reset(timeout)
+		defer k.timer.Stop()
+	}
+	select {
+	case <-k.answered:
+		return true
+	case <-c.lost.Done():
+	case <-stop:
+	case <-k.timer.C:
+	}
+	return false
+}
+
+// end returns the result of a call that was answered.
+func (c *Client) end(k *call) (uint64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.spare = append(c.spare, k)
+	return k.value, k.err
+}
+
+// ask sends an action and returns its answer.
+func (c *Client) ask(request *wire.Request) (uint64, error) {
+	c.stirs.Add(1)
+	k, err := c.begin(request, runLimits{})
+	if err != nil {
+		return 0, err
+	}
+	if !c.await(k, nil, serverTimeout) {
+		c.lose(disconnected(errSilent))
+		return 0, context.Cause(c.lost)
+	}
+	return c.end(k)
+}
+
+// read takes the server's messages until the connection ends. It serves DMA
+// itself, so that memory changes while the program does anything at all.
+func (c *Client) read(decoder *wire.Decoder) {
+	defer close(c.readerDone)
+	var response wire.Response
+	for {
+		err := decoder.Response(&response)
+		if err == nil {
+			err = c.take(&response)
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
+			err = errors.New("the server has gone")
+		}
+		if err != nil {
+			c.lose(disconnected(err))
+			_ = c.conn.Close()
+			return
+		}
+	}
+}
+
+func (c *Client) take(response *wire.Response) error {
+	if response.Id == 0 && response.Error != nil {
+		return errorOf(response.Error)
+	}
+	switch news := response.News.(type) {
+	case *wire.Response_Dma:
+		// The wakes that this message counts are not yet visible, so it leaves the state alone.
+		return c.serveDMA(news.Dma)
+	case *wire.Response_Frame:
+		c.mu.Lock()
+		if port := c.ports[news.Frame.Port]; port != nil {
+			port.frames = append(port.frames, news.Frame.Data)
+		}
+		c.mu.Unlock()
+		return nil
+	}
+	c.now.Store(response.NowNs)
+	c.interrupts.Store(response.Interrupts)
+	if c.wakes.Swap(response.Wakes) != response.Wakes {
+		c.emptyYields.Store(0)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if k := c.calls[response.Id]; k != nil {
+		delete(c.calls, k.id)
+		c.underWay.Add(-1)
+		k.value, k.err = response.Value, errorOf(response.Error)
+		k.answered <- struct{}{}
+	}
+	return nil
+}

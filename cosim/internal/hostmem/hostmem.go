@@ -1,0 +1,113 @@
+// Package hostmem has what both ends of the socket need to serve DMA: a table
+// of mappings, and a store whose order a polling program can rely on.
+package hostmem
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+	"sync/atomic"
+	"unsafe"
+)
+
+const (
+	// PageBytes is the size of a page of bus addresses. No burst crosses one.
+	PageBytes = 4096
+	// MaxMappings limits one table.
+	MaxMappings = 1 << 20
+)
+
+// Mapping is a range of bus addresses that an adapter can reach.
+type Mapping struct {
+	Address, Length uint64
+	// Memory is nil where only the other end has the bytes.
+	Memory  []byte
+	Watched bool
+}
+
+// End returns the address after the last.
+func (m Mapping) End() uint64 { return m.Address + m.Length }
+
+func (m Mapping) lastPage() uint64 { return (m.End() - 1) / PageBytes }
+
+// Table holds mappings, no two of which share a page. So a burst meets at most one.
+type Table struct{ sorted []Mapping }
+
+// search returns the index of the first mapping that ends in the page of address, or later.
+func (t *Table) search(address uint64) int {
+	return sort.Search(len(t.sorted), func(i int) bool { return t.sorted[i].lastPage() >= address/PageBytes })
+}
+
+// Add refuses a mapping that is empty, wraps or shares a page with another.
+func (t *Table) Add(m Mapping) error {
+	if m.Length == 0 {
+		return errors.New("cannot map 0 bytes")
+	}
+	if m.Length > math.MaxUint64-m.Address {
+		return fmt.Errorf("%d bytes at %#x pass the end of the address space", m.Length, m.Address)
+	}
+	if len(t.sorted) == MaxMappings {
+		return fmt.Errorf("an adapter can have at most %d mappings", MaxMappings)
+	}
+	i := t.search(m.Address)
+	if i < len(t.sorted) && t.sorted[i].Address/PageBytes <= m.lastPage() {
+		return fmt.Errorf("%d bytes at %#x share a page with the mapping at %#x", m.Length, m.Address, t.sorted[i].Address)
+	}
+	t.sorted = slices.Insert(t.sorted, i, m)
+	return nil
+}
+
+// Remove takes out the mapping that starts at address.
+func (t *Table) Remove(address uint64) (Mapping, error) {
+	i := t.search(address)
+	if i == len(t.sorted) || t.sorted[i].Address != address {
+		return Mapping{}, fmt.Errorf("no mapping starts at %#x", address)
+	}
+	m := t.sorted[i]
+	t.sorted = slices.Delete(t.sorted, i, i+1)
+	return m, nil
+}
+
+// InPage returns the mapping that has bytes in the page of address.
+func (t *Table) InPage(address uint64) (Mapping, bool) {
+	i := t.search(address)
+	if i == len(t.sorted) || t.sorted[i].Address/PageBytes > address/PageBytes {
+		return Mapping{}, false
+	}
+	return t.sorted[i], true
+}
+
+// Clear empties the table and returns what it held.
+func (t *Table) Clear() []Mapping {
+	all := t.sorted
+	t.sorted = nil
+	return all
+}
+
+// Store copies data so that whoever sees its last byte sees all of it, and all
+// earlier stores. An aligned word at the end, such as a counter, is not torn.
+func Store(memory, data []byte) {
+	size := len(data)
+	if size == 0 {
+		return
+	}
+	end := uintptr(unsafe.Pointer(&memory[size-1])) + 1
+	switch {
+	case size >= 8 && end%8 == 0:
+		copy(memory, data[:size-8])
+		atomic.StoreUint64((*uint64)(unsafe.Pointer(&memory[size-8])), binary.NativeEndian.Uint64(data[size-8:]))
+	case size >= 4 && end%4 == 0:
+		copy(memory, data[:size-4])
+		atomic.StoreUint32((*uint32)(unsafe.Pointer(&memory[size-4])), binary.NativeEndian.Uint32(data[size-4:]))
+	default:
+		copy(memory, data[:size-1])
+		fence.Add(1)
+		memory[size-1] = data[size-1]
+	}
+}
+
+// fence stands in for the atomic store of one byte, which Go lacks.
+var fence atomic.Uint32

@@ -1,0 +1,58 @@
+package model
+
+import (
+	"context"
+	"embed"
+	"io"
+	"io/fs"
+	"path"
+
+	"github.com/hcasim/hcasim/internal/verilate"
+)
+
+//go:embed abi.h cxx
+var harness embed.FS
+
+// Top is the module that a model holds.
+const Top = "hca_top"
+
+// Variant chooses among the builds of one RTL.
+type Variant struct {
+	Params                map[string]int
+	Wave, Coverage, Quick bool
+}
+
+// Library is a built model.
+type Library struct {
+	path    string
+	sources verilate.Sources
+}
+
+// Same reports whether both are one build.
+func (l Library) Same(other Library) bool { return l.path == other.path }
+
+// Build finds the library in the cache, or builds it and says so in log.
+func Build(ctx context.Context, sources verilate.Sources, variant Variant, log io.Writer) (Library, error) {
+	spec := verilate.Spec{
+		Sources: sources, Top: Top, Params: variant.Params, Extra: map[string][]byte{},
+		Flags:  []string{"-CFLAGS", "-include hooks.h"},
+		Shared: true, Quick: variant.Quick, Log: log,
+	}
+	if variant.Wave {
+		spec.Flags = append(spec.Flags, "--trace-fst", "--trace-structs", "--no-trace-params")
+	}
+	if variant.Coverage {
+		spec.Flags = append(spec.Flags, "--coverage-line")
+	}
+	err := fs.WalkDir(harness, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			spec.Extra[path.Base(name)], err = harness.ReadFile(name)
+		}
+		return err
+	})
+	if err != nil {
+		return Library{}, err
+	}
+	file, err := verilate.Build(ctx, spec)
+	return Library{file, sources}, err
+}

@@ -1,0 +1,160 @@
+// What the models of all ports share: the clock, seeded pauses, the handshake rule and the way back to Go.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <deque>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "Vtop.h"
+#include "abi.h"
+
+namespace hcasim {
+
+using Bytes = std::vector<uint8_t>;
+
+constexpr uint64_t never = UINT64_MAX;
+constexpr size_t beat_bytes = sizeof(std::declval<Vtop>().m_axi_rdata);
+using Beat = std::array<uint8_t, beat_bytes>;
+
+// Fills the lanes that carry nothing, so that RTL which uses them is found out.
+constexpr uint8_t junk = 0xa5;
+
+constexpr uint64_t low_bits(size_t count) { return count >= 64 ? ~0ULL : (1ULL << count) - 1; }
+
+// Verilator keeps a signal of any width as little-endian words.
+template <typename Signal>
+uint8_t* lanes(Signal& signal) {
+  static_assert(sizeof(Signal) == beat_bytes, "the data ports of hca_top must have one width");
+  return reinterpret_cast<uint8_t*>(&signal);
+}
+
+template <typename Signal>
+Beat beat_of(Signal& signal) {
+  Beat beat;
+  std::memcpy(beat.data(), lanes(signal), beat_bytes);
+  return beat;
+}
+
+struct Failure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+inline void require(bool holds, const char* port, const char* otherwise) {
+  if (!holds) throw Failure(std::string(port) + ": " + otherwise);
+}
+
+struct Clock {
+  uint64_t mhz;
+
+  uint64_t ps(uint64_t cycle) const { return cycle / mhz * 1000000 + cycle % mhz * 1000000 / mhz; }
+  uint64_t ns(uint64_t cycle) const { return cycle * 1000 / mhz; }
+  uint64_t cycle_at(uint64_t ns) const { return ns > never / 2000 ? never : (ns * mhz + 999) / 1000; }
+};
+
+enum Channel { lite_aw, lite_w, lite_b, lite_ar, lite_r, dma_aw, dma_w, dma_b, dma_ar, dma_r, link_in, link_out };
+
+// Chance as a function of the cycle, so that skipping idle cycles changes nothing.
+class Pauses {
+ public:
+  Pauses(uint64_t seed, double chance) : seed_(mix(seed)), threshold_(static_cast<uint64_t>(chance * 0x1p32)) {}
+
+  bool enabled() const { return threshold_ != 0; }
+  uint64_t draw(Channel channel, uint64_t cycle, uint64_t salt) const {
+    return mix(seed_ + (cycle << 6 | salt << 4 | channel));
+  }
+  // A quarter of the time a channel pauses in runs of 32 cycles, which fill FIFOs that single pauses never would.
+  bool operator()(Channel channel, uint64_t cycle) const {
+    if (!enabled()) return false;
+    const bool in_runs = draw(channel, cycle >> 7, 1) % 4 == 0;
+    return (in_runs ? draw(channel, cycle >> 5, 2) : draw(channel, cycle, 0)) >> 32 < threshold_;
+  }
+
+  // The output function of SplitMix64.
+  static uint64_t mix(uint64_t x) {
+    x *= 0x9e3779b97f4a7c15;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+  }
+
+ private:
+  uint64_t seed_, threshold_;
+};
+
+// The rule of every channel that the adapter drives: an offer stands, unchanged, until it is taken.
+template <typename Payload>
+class Offer {
+ public:
+  explicit Offer(const char* port) : port_(port) {}
+
+  // Returns whether the offer is taken in this cycle.
+  template <typename Read>
+  bool taken(uint64_t cycle, bool valid, bool ready, Read read) {
+    if (waiting_) {
+      require(valid, port_, "valid fell before ready");
+      require(read() == held_, port_, "the payload changed while it waited for ready");
+    } else if (valid) {
+      since_ = cycle;
+      if (!ready) held_ = read();
+    }
+    waiting_ = valid && !ready;
+    return valid && ready;
+  }
+
+  uint64_t since() const { return since_; }
+
+ private:
+  const char* port_;
+  bool waiting_ = false;
+  uint64_t since_ = 0;
+  Payload held_{};
+};
+
+// A record from Go, with its data.
+struct Item {
+  hcasim_record record;
+  Bytes data;
+};
+
+struct Outbox {
+  std::vector<hcasim_record> records;
+  Bytes data;
+};
+
+// One adapter as its ports see it.
+struct Pins {
+  Vtop& top;
+  Outbox& outbox;
+  Clock clock;
+  Pauses pauses;
+  uint8_t node;
+  uint64_t cycle = 0;
+  uint64_t bursts = 0;
+  bool moved = false;     // some handshake happened in this cycle
+  bool reported = false;  // something has been emitted since the adapter last settled
+
+  bool paused(Channel channel) const { return pauses(channel, cycle); }
+
+  void emit(hcasim_record record, const uint8_t* data = nullptr, size_t size = 0) {
+    record.cycle = cycle;
+    record.node = node;
+    record.data_offset = static_cast<uint32_t>(outbox.data.size());
+    record.data_bytes = static_cast<uint32_t>(size);
+    outbox.records.push_back(record);
+    outbox.data.insert(outbox.data.end(), data, data + size);
+    reported = true;
+  }
+  void emit(const Item& item) { emit(item.record, item.data.data(), item.data.size()); }
+};
+
+inline hcasim_record record_of(hcasim_kind kind) {
+  hcasim_record record{};
+  record.kind = kind;
+  return record;
+}
+
+}  // namespace hcasim
