@@ -36,6 +36,10 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 	if err := inRange("the CQ's size", size, 1, maxCQSize); err != nil {
 		return nil, err
 	}
+	return d.createCQ(size)
+}
+
+func (d *Device) createCQ(size int) (*CQ, error) {
 	number, err := d.cqs.vacancy()
 	if err != nil {
 		return nil, err

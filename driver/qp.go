@@ -61,7 +61,7 @@ func (c *QPConfig) validate(d *Device) error {
 		inRange("the receive depth", c.RecvDepth, 1, maxDepth),
 		inRange("the send SGE count", c.SendSGEs, 0, layout.MaxSGEs),
 		inRange("the receive SGE count", c.RecvSGEs, 0, layout.MaxSGEs),
-		inRange("the inline size of an "+c.Type.String()+" QP", c.MaxInline, 0, maxInline),
+		inRange("MaxInline", c.MaxInline, 0, maxInline),
 		validMTU("the datagram MTU", c.DatagramMTU),
 	)
 }
@@ -202,12 +202,9 @@ func (qp *QP) halt() error {
 	}
 	err := qp.device.collectEvents()
 	if qp.config.SRQ != nil && was != Init {
-		// Only a flush tells which of the SRQ's slots the QP holds.
 		qp.muted.Store(true)
 		defer qp.muted.Store(false)
-		failed := qp.attr
-		failed.State = Err
-		err = cmp.Or(err, qp.store(layout.CommandFailQP, failed))
+		err = cmp.Or(err, qp.returnSharedReceive())
 	}
 	return cmp.Or(
 		err,
@@ -215,6 +212,24 @@ func (qp *QP) halt() error {
 		qp.config.SendCQ.forget(qp),
 		qp.config.RecvCQ.forget(qp),
 		qp.device.collectEvents(),
+	)
+}
+
+// returnSharedReceive frees the slot of an SRQ's receive that the QP may hold,
+// which only a flush can tell. The flush goes to a CQ of its own if one is to be
+// had, so that it cannot overrun or wake a CQ that other QPs use.
+func (qp *QP) returnSharedReceive() error {
+	failed := qp.context(qp.attr)
+	failed.State = layout.StateErr
+	sink, err := qp.device.createCQ(qp.config.SendDepth + qp.recv.depth)
+	if err != nil {
+		return qp.command(layout.CommandFailQP, failed)
+	}
+	failed.SendCQ, failed.RecvCQ = sink.ring.number, sink.ring.number
+	return cmp.Or(
+		qp.command(layout.CommandFailQP, failed),
+		sink.forget(qp),
+		sink.close(),
 	)
 }
 
@@ -228,11 +243,23 @@ func (qp *QP) restartQueues() error {
 	return qp.recv.restart(qp.pd)
 }
 
-// store runs a command that takes the QP's whole context.
+// store runs a command that gives the QP new attributes.
 func (qp *QP) store(command layout.Command, attr Attr) error {
+	err := qp.command(command, qp.context(attr))
+	if err == nil {
+		qp.attr = attr
+	}
+	return err
+}
+
+func (qp *QP) command(command layout.Command, context layout.QPContext) error {
+	return qp.device.command(layout.CommandWord{Opcode: command, Number: qp.number}, encode(layout.QPContextBytes, context.Put))
+}
+
+func (qp *QP) context(attr Attr) layout.QPContext {
 	c, ring := &qp.config, &qp.send.ring
 	mtu := cmp.Or(attr.PathMTU, c.DatagramMTU)
-	stored := layout.QPContext{
+	return layout.QPContext{
 		SQBase: ring.memory.address, SQLogDepth: ring.logDepth, SQLogLines: ring.logLines,
 		StatusAddress: qp.statusBlock().address,
 		PD:            qp.pd.number, SendCQ: c.SendCQ.ring.number, RecvCQ: c.RecvCQ.ring.number, RQ: qp.recv.number,
@@ -248,11 +275,6 @@ func (qp *QP) store(command layout.Command, attr Attr) error {
 		RQPSN: attr.RQPSN, MinRNRTimer: uint8(attr.MinRNRTimer),
 		MaxRdAtomic: uint8(attr.MaxRdAtomic), MaxDestRdAtomic: uint8(attr.MaxDestRdAtomic),
 	}
-	err := qp.device.command(layout.CommandWord{Opcode: command, Number: qp.number}, encode(layout.QPContextBytes, stored.Put))
-	if err == nil {
-		qp.attr = attr
-	}
-	return err
 }
 
 func (qp *QP) statusBlock() dmaMemory {
