@@ -14,23 +14,23 @@ import (
 type EventKind uint8
 
 const (
-	// EventQPFatal: the QP entered ERR after a bus error, or because one of its CQs failed.
+	// EventQPFatal means that the QP entered ERR after a bus error, or because one of its CQs failed.
 	EventQPFatal = EventKind(layout.EventQPFatal)
-	// EventQPReqErr: the QP entered ERR on an opcode that is unknown or out of order.
+	// EventQPReqErr means that the QP entered ERR on an opcode that is unknown or out of order.
 	EventQPReqErr = EventKind(layout.EventQPReqErr)
-	// EventQPAccessErr: the QP entered ERR on a peer's bad key, right, length or alignment.
+	// EventQPAccessErr means that the QP entered ERR on a peer's bad key, right, length or alignment.
 	EventQPAccessErr = EventKind(layout.EventQPAccessErr)
-	// EventInjectFailed: the QP entered ERR because a request failed after its Inject completion.
+	// EventInjectFailed means that the QP entered ERR because a request failed after its Inject completion.
 	EventInjectFailed = EventKind(layout.EventInjectFailed)
-	// EventCommEst: the first packet reached a QP in RTR.
+	// EventCommEst means that the first packet reached a QP in RTR.
 	EventCommEst = EventKind(layout.EventCommEst)
-	// EventSQDrained: a QP that entered SQD with Attr.NotifyDrained has finished every started message.
+	// EventSQDrained means that a QP that entered SQD with Attr.NotifyDrained has finished every started message.
 	EventSQDrained = EventKind(layout.EventSQDrained)
-	// EventSRQLimit: an SRQ holds fewer receives than its limit.
+	// EventSRQLimit means that an SRQ holds fewer receives than its limit.
 	EventSRQLimit = EventKind(layout.EventSRQLimit)
-	// EventLastWQE: a QP in ERR will take no more receives from its SRQ.
+	// EventLastWQE means that a QP in ERR will take no more receives from its SRQ.
 	EventLastWQE = EventKind(layout.EventLastWQE)
-	// EventCQError: a CQ has overrun or met a bus error.
+	// EventCQError means that a CQ has overrun or met a bus error.
 	EventCQError = EventKind(layout.EventCQError)
 )
 

@@ -206,13 +206,11 @@ func (qp *QP) halt() error {
 		defer qp.muted.Store(false)
 		err = cmp.Or(err, qp.returnSharedReceive())
 	}
-	return cmp.Or(
-		err,
-		qp.store(layout.CommandResetQP, Attr{}),
-		qp.config.SendCQ.forget(qp),
-		qp.config.RecvCQ.forget(qp),
-		qp.device.collectEvents(),
-	)
+	if resetErr := qp.store(layout.CommandResetQP, Attr{}); resetErr != nil {
+		// The rings may be in use still, or gone with the bus.
+		return resetErr
+	}
+	return cmp.Or(err, qp.config.SendCQ.forget(qp), qp.config.RecvCQ.forget(qp), qp.device.collectEvents())
 }
 
 // returnSharedReceive frees the slot of an SRQ's receive that the QP may hold,
