@@ -102,6 +102,8 @@ func TestBadInputNamesLineAndCause(t *testing.T) {
 		step("{wait: 5}"):                                          `wait: "5" is not a duration`,
 		step("{node: a, dma: delay, on: cqe_write}"):               "the key delay go together",
 		step("{node: a, counter: remote_writes, value: 1}"):        "needs count_writes",
+		step("{node: a, counter: tx_frames, value: 1}"):            `test.yaml:3: unknown counter "tx_frames"; use one of`,
+		step("{node: a, deregister: local, id: 1}"):                "test.yaml:3: no earlier request with id 1",
 		step("{node: a, post: write, size: 1000000000, count: 3}"): "more than 4 GiB",
 
 		step("&p {node: a, post: send, count: 600000}\n  - *p"):                 "test.yaml:4: more than 1000000 requests",

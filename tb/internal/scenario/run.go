@@ -167,6 +167,7 @@ func (r *run) prepare(config cosim.Config) (_ cosim.Config, err error) {
 }
 
 func (r *run) play(ctx context.Context) error {
+	r.rig.Client.SetStallGrace(0) // no other goroutine can post
 	if err := r.build(ctx); err != nil {
 		return err
 	}

@@ -27,11 +27,7 @@ func list(values ...int) string { return strings.ReplaceAll(fmt.Sprint(values), 
 func atEachWidth(t *testing.T, test func(t *testing.T, head string, beat int)) {
 	for _, width := range []int{64, 256, 512} {
 		t.Run(fmt.Sprint(width), func(t *testing.T) {
-			head := "host: {stalls: 0.2}\n"
-			if width != 512 { // the default needs no build of its own
-				head += fmt.Sprintf("params: {DATA_WIDTH: %d}\n", width)
-			}
-			test(t, head, width/8)
+			test(t, fmt.Sprintf("host: {stalls: 0.2}\nparams: {DATA_WIDTH: %d}\n", width), width/8)
 		})
 	}
 }
