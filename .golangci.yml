@@ -28,6 +28,11 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: var-naming
+          arguments: [[QPS], []] # QPs are queue pairs, not queries per second
     testifylint:
       # A table test should report every wrong error, not stop at the first.
       disable: [require-error]

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -113,17 +114,17 @@ func TestRunAsJSON(t *testing.T) {
 }
 
 func TestRunRepeatsItself(t *testing.T) {
-	pcap := func(file string, flags ...string) string {
+	pcap := func(file string, flags ...string) [sha256.Size]byte {
 		path := filepath.Join(t.TempDir(), "link.pcap")
 		succeed(t, append([]string{"run", file, "--pcap", path, "--stalls", "0.3"}, flags...)...)
-		return contents(t, path)
+		return sha256.Sum256([]byte(contents(t, path)))
 	}
 	file := example("late-receive")
 	first := pcap(file)
-	assert.True(t, first == pcap(file, "--seed", "1"), "one seed must give one pcap")
-	assert.True(t, first == pcap(edited(t, "late-receive", "steps:", "host: {memory: messages}\nsteps:")), "both kinds of memory must give one pcap")
+	assert.Equal(t, first, pcap(file, "--seed", "1"), "one seed must give one pcap")
+	assert.Equal(t, first, pcap(edited(t, "late-receive", "steps:", "host: {memory: messages}\nsteps:")), "both kinds of memory must give one pcap")
 	for _, flag := range []string{"--seed=2", "--drop=0", "--duplicate=0.1", "--reorder=0.1", "--corrupt=0.1", "--host=pcix", "--stalls=0"} {
-		assert.False(t, first == pcap(file, flag), "%s must override the file", flag)
+		assert.NotEqual(t, first, pcap(file, flag), "%s must override the file", flag)
 	}
 }
 

@@ -5,13 +5,17 @@ import (
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
 
-// For hcasim run and hcasim info.
 type (
-	Scenario        = scenario.Scenario
+	// Scenario is a scenario file.
+	Scenario = scenario.Scenario
+	// ScenarioOptions is what RunScenario needs beyond it.
 	ScenarioOptions = scenario.Options
-	ScenarioResult  = scenario.Result
-	Way             = scenario.Way
-	RigConfig       = rig.Config
+	// ScenarioResult is the outcome.
+	ScenarioResult = scenario.Result
+	// Way is one request's part of that.
+	Way = scenario.Way
+	// RigConfig is what StartRig takes.
+	RigConfig = rig.Config
 )
 
 // For hcasim run and hcasim info.

@@ -135,7 +135,8 @@ func examples(t testing.TB) []string {
 func TestMarshalWritesOnlyWhatDiffers(t *testing.T) {
 	text, err := parse(t, clean).Marshal()
 	require.NoError(t, err)
-	assert.Equal(t, "link: {drop: 0.25}\nqp: {type: uc, mtu: 256}\n"+clean[strings.Index(clean, "steps"):], string(text))
+	_, steps, _ := strings.Cut(clean, "steps:")
+	assert.Equal(t, "link: {drop: 0.25}\nqp: {type: uc, mtu: 256}\nsteps:"+steps, string(text))
 }
 
 // Whatever is read must be written so that it reads the same again.

@@ -30,9 +30,10 @@ func TestAllQPsCarryTrafficAtOnce(t *testing.T) {
 	// The fence keeps each QP busy for a round trip, so many must be busy together.
 	busy, most := map[uint32]bool{}, 0
 	for _, f := range s.play(t).from(nodeA) {
-		if f.Opcode == roce.SendFirst {
+		switch f.Opcode {
+		case roce.SendFirst:
 			busy[f.DestQP] = true
-		} else if f.Opcode == roce.WriteOnly {
+		case roce.WriteOnly:
 			delete(busy, f.DestQP)
 		}
 		most = max(most, len(busy))
