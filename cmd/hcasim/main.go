@@ -70,9 +70,11 @@ Exit status: 0 passed, 1 a check failed, 2 bad input or set-up.`,
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		benchCommand(),
 		infoCommand(),
 		regressCommand(),
 		runCommand(),
+		serveCommand(),
 	)
 	return root
 }

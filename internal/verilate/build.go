@@ -145,14 +145,11 @@ func (s Spec) build(ctx context.Context, result string) error {
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	files := s.files()
+	if err := WriteFiles(dir, files); err != nil {
+		return err
+	}
 	arguments := s.verilatorFlags()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o700); err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(dir, name), files[name], 0o600); err != nil {
-			return err
-		}
 		if isHeader(name) {
 			arguments = append(arguments, "-I"+path.Dir(name))
 		} else if path.Ext(name) == ".cpp" {

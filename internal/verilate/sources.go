@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -81,6 +82,20 @@ func read(tree fs.FS, dir string) (Sources, error) {
 		err = errors.New("it holds no .sv file")
 	}
 	return sources, err
+}
+
+// WriteFiles writes each file below dir.
+func WriteFiles(dir string, files map[string][]byte) error {
+	for name, text := range files {
+		file := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, text, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func isUnit(name string) bool   { return path.Ext(name) == ".sv" || path.Ext(name) == ".v" }

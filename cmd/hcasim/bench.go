@@ -1,0 +1,106 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/cheggaaa/pb/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/hcasim/hcasim/tb/forcmd"
+)
+
+// plotted is the benchmark that --plots draws.
+const plotted = "sizes"
+
+type benchFlags struct {
+	options forcmd.BenchOptions
+	json    *bool
+	plots   string
+	check   bool
+}
+
+func benchCommand() *cobra.Command {
+	var flags benchFlags
+	var list strings.Builder
+	for _, section := range forcmd.BenchSections() {
+		fmt.Fprintf(&list, "\n  %-11s %s%s", section.Name, section.Title, map[bool]string{true: " (only when named)"}[section.OnRequest])
+	}
+	cmd := &cobra.Command{
+		Use:     "bench [BENCHMARK...]",
+		Short:   "Measure the adapter and the simulator",
+		Long:    "Runs the named benchmarks, or all, and prints each figure beside its target and its limit.\n" + list.String(),
+		Example: "  hcasim bench adapter\n  hcasim bench --plots . sizes",
+		RunE:    flags.run,
+	}
+	addModelFlags(cmd, &flags.options.Config)
+	addSeedFlag(cmd, &flags.options.Config)
+	flags.json = addJSONFlag(cmd)
+	cmd.Flags().StringVar(&flags.plots, "plots", "", "draw latency.svg and bandwidth.svg in `DIR`")
+	cmd.Flags().BoolVar(&flags.check, "check", false, "exit with status 1 if a target is missed")
+	return cmd
+}
+
+func (f *benchFlags) run(cmd *cobra.Command, sections []string) error {
+	if f.plots != "" {
+		if err := os.MkdirAll(f.plots, 0o777); err != nil {
+			return fmt.Errorf("--plots: %w", err)
+		}
+		if len(sections) > 0 && !slices.Contains(sections, plotted) {
+			sections = append(sections, plotted)
+		}
+	}
+	progress := benchProgress{stderr: cmd.ErrOrStderr()}
+	var outputErr, verdict error
+	f.options.Sections, f.options.Progress = sections, progress.show
+	f.options.Report = func(result forcmd.BenchResult) {
+		progress.hide()
+		if !*f.json {
+			outputErr = cmp.Or(outputErr, result.Print(cmd.OutOrStdout()))
+		}
+		if f.plots != "" && result.Section == plotted {
+			outputErr = cmp.Or(outputErr, forcmd.WritePlots(f.plots, result))
+		}
+		for _, figure := range result.Figures {
+			if f.check && figure.Missed {
+				verdict = errCheckFailed
+			}
+		}
+	}
+	results, err := forcmd.RunBench(cmd.Context(), f.options)
+	progress.hide()
+	if *f.json && results != nil {
+		outputErr = cmp.Or(outputErr, printJSON(cmd.OutOrStdout(), results))
+	}
+	return cmp.Or(err, outputErr, verdict)
+}
+
+// benchProgress is a bar on a terminal, and elsewhere a line for each new step.
+type benchProgress struct {
+	stderr io.Writer
+	bar    *pb.ProgressBar
+	step   string
+}
+
+func (p *benchProgress) show(step string, done, total int) {
+	if isTerminal(p.stderr) {
+		if p.bar == nil {
+			p.bar = pb.Simple.New(total).SetWriter(p.stderr).Set(pb.CleanOnFinish, true).Start()
+		}
+		p.bar.Set("suffix", step).SetCurrent(int64(done))
+	} else if step != p.step {
+		fmt.Fprintf(p.stderr, "[%d/%d] %s\n", done+1, total, step)
+	}
+	p.step = step
+}
+
+func (p *benchProgress) hide() {
+	if p.bar != nil {
+		p.bar.Finish()
+		p.bar = nil
+	}
+}

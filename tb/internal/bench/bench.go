@@ -1,0 +1,98 @@
+// Package bench measures the adapter in simulated time and the simulator in
+// real time, and sets each figure beside its target.
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hcasim/hcasim/cosim"
+)
+
+// A Section is one group of measurements.
+type Section struct {
+	Name, Title string
+	// OnRequest marks one that needs more than the simulator does.
+	OnRequest bool
+	steps     int
+	measure   func(*run) error
+}
+
+// Sections lists all, in the order in which they run.
+func Sections() []Section {
+	return []Section{
+		{Name: "adapter", Title: "The adapter, in simulated time", steps: 7, measure: measureAdapter},
+		{Name: "inline", Title: "Inline against DMA gather", steps: 2, measure: measureInline},
+		{Name: "immediate", Title: "Write with immediate against write-then-send", steps: len(tableSizes), measure: measureImmediate},
+		{Name: "sizes", Title: "Latency and bandwidth by message size", steps: len(curveSizes), measure: measureSizes},
+		{Name: "simulator", Title: "The simulator, in real time", steps: 5 * rounds, measure: measureSimulator},
+		{Name: "turnaround", Title: "From an RTL edit to the first result", steps: 2, measure: measureTurnaround},
+		{Name: "cocotb", Title: "The simulator against cocotb", OnRequest: true, steps: 2, measure: measureCocotb},
+	}
+}
+
+// Options says what to measure.
+type Options struct {
+	// Config gives the RTL, its parameters, the seed and the log.
+	Config cosim.Config
+	// Sections names those to run; none means all that are not OnRequest.
+	Sections []string
+	// Progress, if set, is called as each step begins.
+	Progress func(step string, done, total int)
+	// Report, if set, is called with each section's result.
+	Report func(Result)
+}
+
+// run is the state of one section.
+type run struct {
+	ctx    context.Context
+	config cosim.Config
+	step   func(format string, arguments ...any)
+	Result
+}
+
+// Run measures the sections. With an error, it returns those that were finished.
+func Run(ctx context.Context, options Options) ([]Result, error) {
+	sections, err := choose(options.Sections)
+	if err != nil {
+		return nil, err
+	}
+	done, total := 0, 0
+	for _, section := range sections {
+		total += section.steps
+	}
+	var results []Result
+	for _, section := range sections {
+		r := &run{ctx: ctx, config: options.Config, Result: Result{Section: section.Name, Title: section.Title}}
+		r.step = func(format string, arguments ...any) {
+			if options.Progress != nil {
+				options.Progress(section.Name+": "+fmt.Sprintf(format, arguments...), done, total)
+			}
+			done++
+		}
+		if err := section.measure(r); err != nil {
+			return results, fmt.Errorf("%s: %w", section.Name, err)
+		}
+		if results = append(results, r.Result); options.Report != nil {
+			options.Report(r.Result)
+		}
+	}
+	return results, nil
+}
+
+func choose(names []string) ([]Section, error) {
+	var known []string
+	for _, section := range Sections() {
+		known = append(known, section.Name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no benchmark %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(Sections(), func(s Section) bool {
+		return !slices.Contains(names, s.Name) && (len(names) > 0 || s.OnRequest)
+	}), nil
+}
