@@ -8,41 +8,42 @@ import (
 // EventKind says what an Event reports, and which of its fields are set.
 type EventKind uint8
 
+// The kinds of event.
 const (
-	// Attached: the adapter was reset for a new owner.
+	// Attached is when the adapter was reset for a new owner.
 	Attached EventKind = iota
-	// Detached: its owner has gone. Bursts under way never end, and mappings are void.
+	// Detached is when its owner has gone. Bursts under way never end, and mappings are void.
 	Detached
-	// Mapped: Length bytes at Address became reachable. Sets Watched.
+	// Mapped is when Length bytes at Address became reachable. Sets Watched.
 	Mapped
-	// Unmapped: the mapping at Address has gone.
+	// Unmapped is when the mapping at Address has gone.
 	Unmapped
-	// RegisterWrite: the adapter took Value at offset Address. The host posted it at Start.
+	// RegisterWrite is when the adapter took Value at offset Address. The host posted it at Start.
 	RegisterWrite
-	// RegisterRead: the adapter gave Value for offset Address. The host asked at Start.
+	// RegisterRead is when the adapter gave Value for offset Address. The host asked at Start.
 	RegisterRead
-	// ReadIssued: the bus took a read of Length bytes, from Address to the end
+	// ReadIssued is when the bus took a read of Length bytes, from Address to the end
 	// of the last beat. Sets ID and Serial.
 	ReadIssued
-	// ReadDone: the adapter took the last beat of that read, issued at Start. Adds Data and Failed.
+	// ReadDone is when the adapter took the last beat of that read, issued at Start. Adds Data and Failed.
 	ReadDone
-	// WriteIssued: the bus has the whole of a write, first offered at Start.
+	// WriteIssued is when the bus has the whole of a write, first offered at Start.
 	// Data runs from Address, its first strobed byte, to its last. Sets ID,
 	// Serial, Length and Strobes.
 	WriteIssued
-	// WriteLanded: that write became visible, unless it Failed. Adds Watched.
+	// WriteLanded is when that write became visible, unless it Failed. Adds Watched.
 	WriteLanded
-	// WriteAnswered: the adapter took that write's response. Has no Data.
+	// WriteAnswered is when the adapter took that write's response. Has no Data.
 	WriteAnswered
-	// FrameSent: the last beat of the frame in Data left Port. Its first bit is
+	// FrameSent is when the last beat of the frame in Data left Port. Its first bit is
 	// on the wire at Start. Sets Serial, and Fault for what then befell it.
 	FrameSent
-	// FrameDelivered: Port took the last beat of the frame in Data, as the
+	// FrameDelivered is when Port took the last beat of the frame in Data, as the
 	// faults left it, and the first at Start. Serial is that of its FrameSent.
 	FrameDelivered
-	// Interrupt: irq_o changed to Value.
+	// Interrupt is when irq_o changed to Value.
 	Interrupt
-	// Settled: after other events, idle_o is high and no burst, register access
+	// Settled is when, after other events, idle_o is high and no burst, register access
 	// or frame is part-way through a port. The adapter has acted on all it was given.
 	Settled
 )

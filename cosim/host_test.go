@@ -279,8 +279,9 @@ func TestStallsReorderAcrossIDsOnly(t *testing.T) {
 func TestRandomInitFollowsTheSeed(t *testing.T) {
 	junk := func(config cosim.Config) uint64 { return newStage(t, config).b.get(regUnreset) }
 	assert.Zero(t, junk(cosim.Config{Seed: 1}))
-	assert.Equal(t, junk(cosim.Config{Seed: 1, RandomInit: true}), junk(cosim.Config{Seed: 1, RandomInit: true}))
-	assert.NotEqual(t, junk(cosim.Config{Seed: 1, RandomInit: true}), junk(cosim.Config{Seed: 2, RandomInit: true}))
+	first := junk(cosim.Config{Seed: 1, RandomInit: true})
+	assert.Equal(t, first, junk(cosim.Config{Seed: 1, RandomInit: true}))
+	assert.NotEqual(t, first, junk(cosim.Config{Seed: 2, RandomInit: true}))
 }
 
 func TestBrokenBusRulesReachTheCaller(t *testing.T) {

@@ -70,7 +70,7 @@ func newSimulation(ctx context.Context, config Config) (*simulation, error) {
 			port: s.newPort(index), group: g, beatBytes: uint64(g.model.BeatBytes()), next: model.Never,
 			lateness: rand.New(rand.NewPCG(config.Seed, uint64(index)<<32|1)),
 		}
-		n.port.node = n
+		n.node = n
 		s.nodes = append(s.nodes, n)
 	}
 	return s, nil

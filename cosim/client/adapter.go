@@ -217,8 +217,5 @@ func (a *Adapter) Close() error {
 	for _, mapping := range a.mappings.Clear() {
 		c.arena.release(mapping.Memory)
 	}
-	if c.lost.Err() != nil {
-		return nil
-	}
-	return err
+	return unlessLost(err)
 }

@@ -63,7 +63,8 @@ func FuzzClient(f *testing.F) {
 					return
 				}
 				if request.GetAttach() != nil || request.GetMap() != nil {
-					_, _ = far.Write(encode(t, &wire.Response{Id: request.Id}))
+					answer, _ := new(wire.Encoder).Encode(&wire.Response{Id: request.Id})
+					_, _ = far.Write(answer)
 				}
 			}
 			_, _ = far.Write(stream)

@@ -80,3 +80,11 @@ func disconnected(why error) error {
 	}
 	return fmt.Errorf("%w: %w", ErrDisconnected, why)
 }
+
+// unlessLost is for a Close: what went with the connection is closed.
+func unlessLost(err error) error {
+	if errors.Is(err, ErrDisconnected) || errors.Is(err, ErrRTL) {
+		return nil
+	}
+	return err
+}

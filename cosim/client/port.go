@@ -79,8 +79,5 @@ func (p *Port) Close() error {
 		return nil
 	}
 	_, err := c.ask(&wire.Request{Action: &wire.Request_ClosePort{ClosePort: &wire.ClosePort{Port: p.number}}})
-	if c.lost.Err() != nil {
-		return nil
-	}
-	return err
+	return unlessLost(err)
 }

@@ -136,20 +136,20 @@ func (l Library) Open(options Options) (*Model, error) {
 	opening.Lock()
 	defer opening.Unlock()
 
-	var why *C.char
-	m := &Model{library: l, options: options, entries: C.load(path, &why)}
+	why := new(*C.char)
+	m := &Model{library: l, options: options, entries: C.load(path, why)}
 	if m.entries == nil {
-		return nil, fmt.Errorf("cannot load the model (delete the file to have it rebuilt): %s", C.GoString(why))
+		return nil, fmt.Errorf("cannot load the model (delete the file to have it rebuilt): %s", C.GoString(*why))
 	}
 	flag := map[bool]C.uint8_t{true: 1}
-	var handle unsafe.Pointer
-	result := C.open_model(m.entries, &handle, &C.hcasim_options{
+	handle, mirror := new(unsafe.Pointer), &C.hcasim_options{
 		seed: C.uint64_t(options.Seed), clock_mhz: C.uint64_t(options.ClockMHz),
 		wave_from: C.uint64_t(options.WaveFrom), wave_to: C.uint64_t(options.WaveTo),
 		stall: C.double(options.Stall), gbps: C.double(options.Gbps), nodes: C.uint32_t(options.Nodes),
 		random_init: flag[options.RandomInit], no_skip: flag[options.NoSkip],
-	}, wave)
-	m.handle = handle
+	}
+	result := C.open_model(m.entries, handle, mirror, wave)
+	m.handle = *handle
 	m.status = unsafe.Slice((*Status)(unsafe.Pointer(result.nodes)), 16)
 	if err := m.report(result); err != nil {
 		return nil, errors.Join(err, m.Close())

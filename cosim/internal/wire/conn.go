@@ -19,8 +19,10 @@ const (
 	Version = 1
 	// MaxMessageBytes limits a message, without its length prefix.
 	MaxMessageBytes = 16 << 20
-	// MinFrameBytes and MaxFrameBytes limit an Ethernet frame.
-	MinFrameBytes, MaxFrameBytes = 14, 16384
+	// MinFrameBytes is an Ethernet header.
+	MinFrameBytes = 14
+	// MaxFrameBytes is more than any jumbo frame.
+	MaxFrameBytes = 16384
 	// RegisterBytes is the size of an adapter's register window.
 	RegisterBytes = 4096
 

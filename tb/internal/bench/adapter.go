@@ -11,7 +11,7 @@ import (
 const (
 	cycle     = 4 * time.Nanosecond
 	hostRead  = 500 * time.Nanosecond
-	oneWay    = (hostRead/2 + cycle - 1) / cycle * cycle
+	oneWay    = 252 * time.Nanosecond // half of that, in whole cycles
 	linkDelay = 500 * time.Nanosecond
 	linkGbps  = 100.0
 	// packetOverhead is the Ethernet, IP, UDP and base transport headers, the ICRC, and what the link adds.
