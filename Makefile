@@ -45,7 +45,30 @@ coverage: test-tools ## Measure RTL line coverage and the functional bins
 mutate: build ## Plant faults in the RTL, and count those that the regression catches
 	go run ./tb/internal/mutate -hcasim $(HCASIM) -dir build/mutate $(ARGS)
 
-lint: lint-go lint-rtl lint-workflows ## Lint the Go code, the RTL and the workflows
+.PHONY: bench bench-cocotb lint-cxx lint-python
+COCOTB   := $(CURDIR)/build/tools/cocotb
+BASELINE := tb/internal/bench/baseline
+
+bench: build ## Measure the adapter and the simulator, with the arguments in ARGS
+	$(HCASIM) bench $(ARGS)
+
+bench-cocotb: build lint-python ## Compare the simulator with cocotb, both on conda-forge's Verilator
+	PATH=$(COCOTB)/bin:$$PATH $(HCASIM) bench cocotb
+
+# Not part of lint, which must work without conda-forge.
+lint-python:
+	@$(INSTALL) cocotb
+	cd $(BASELINE) && $(COCOTB)/bin/ruff check && $(COCOTB)/bin/ruff format --check && $(COCOTB)/bin/mypy
+
+lint-cxx:
+	@$(INSTALL) simulator
+	@mkdir -p build
+	verilator --cc --prefix Vtop --top-module hca_top --trace-fst -Wno-fatal --Mdir build/lint-cxx $(RTL)
+	g++ -std=gnu++17 -fsyntax-only -Wall -Wextra -Wshadow -Werror -DVM_TRACE=1 -DVM_COVERAGE=1 -isystem build/lint-cxx \
+		$(foreach dir,include include/vltstd,-isystem "$$(verilator --getenv VERILATOR_ROOT)/$(dir)") \
+		-Icosim/internal/model -include cxx/hooks.h cosim/internal/model/cxx/library.cpp $(BASELINE)/bare.cpp
+
+lint: lint-go lint-rtl lint-cxx lint-workflows ## Lint the Go code, the RTL, the C++ and the workflows
 
 lint-go:
 	@$(INSTALL) compiler golangci-lint

@@ -84,6 +84,10 @@ need() {
 			debian verilator
 		fi
 		;;
+	cocotb)
+		need compiler
+		conda_forge cocotb 'cocotb>=2,<3' 'verilator>=5.036' ruff mypy
+		;;
 	tshark)
 		have tshark || debian tshark
 		;;
