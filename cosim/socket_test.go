@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/cosim/client"
@@ -175,6 +176,44 @@ func TestClientThatFailsItsDMA(t *testing.T) {
 		require.NoError(t, conn.Close())
 		unharmed(t)
 	}
+}
+
+// A program that polls sees a CQE in shared memory at once, so the data must be in place by then.
+func TestSharedWriteWaitsForEarlierDMAMessages(t *testing.T) {
+	path, _ := bystander(t)
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, conn.Close()) }()
+	_, err = conn.Write(encode(t, hello(wire.Version)))
+	require.NoError(t, err)
+	control := make([]byte, unix.CmsgSpace(4))
+	_, _, _, _, err = conn.ReadMsgUnix(make([]byte, 256), control)
+	require.NoError(t, err)
+	shared := os.NewFile(uintptr(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])), "shared memory")
+	defer func() { assert.NoError(t, shared.Close()) }()
+	_, err = shared.WriteAt([]byte{0xff}, 0)
+	require.NoError(t, err)
+
+	_, err = conn.Write(encode(t, attachNext, mapping(&wire.Map{Node: 1, Length: 8}),
+		mapping(&wire.Map{Node: 1, Address: 4096, Length: 8, SharedOffset: new(uint64(0)), Watched: true}), &wire.Request{
+			Id: 3, Run: &wire.Run{UntilWake: true}, WriteNodes: []uint32{1, 1, 1, 1},
+			WriteOffsets: []uint32{regShape, regWrite, regAddress, regWrite}, WriteValues: []uint64{0xff00, 0, 4096, 0},
+		}))
+	require.NoError(t, err)
+	decoder, response := wire.NewDecoder(conn), new(wire.Response)
+	firstByteAt := func(reached func() bool) byte {
+		for !reached() {
+			require.NoError(t, decoder.Response(response))
+		}
+		var first [1]byte
+		_, err := shared.ReadAt(first[:], 0)
+		require.NoError(t, err)
+		return first[0]
+	}
+	assert.EqualValues(t, 0xff, firstByteAt(func() bool { return response.GetDma() != nil }))
+	_, err = conn.Write(encode(t, &wire.Request{Action: &wire.Request_DmaResult{DmaResult: &wire.DmaResult{}}}))
+	require.NoError(t, err)
+	assert.Zero(t, firstByteAt(func() bool { return response.Id == 3 }))
 }
 
 func TestNewOwnerFindsAResetAdapter(t *testing.T) {
