@@ -1,3 +1,4 @@
 package hca
 
 //go:generate go run ./internal/layoutgen
+//go:generate go run ./internal/icrcgen

@@ -1,0 +1,42 @@
+// The QPs that have work, oldest first. A QP stands in it at most once, so adding never has to wait.
+module hca_work_set
+  import hca_pkg::*;
+#(
+    parameter int NUM_QPS = 4
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input logic    wipe_i,
+    input number_t wipe_qpn_i,
+
+    input logic    add_i,
+    input number_t add_qpn_i,
+
+    output number_t qpn_o,
+    output logic    valid_o,
+    input  logic    ready_i
+);
+  localparam int BITS = $clog2(NUM_QPS);
+  typedef logic [BITS-1:0] slot_t;
+
+  // A QP is a member while its two bits differ. Each side toggles its own, so each RAM has one writer.
+  logic added_q[NUM_QPS], taken_q[NUM_QPS];
+  slot_t added, taken, oldest;
+  logic push, unused_ready, unused;
+
+  assign added  = wipe_i ? wipe_qpn_i[BITS-1:0] : add_qpn_i[BITS-1:0];
+  assign taken  = wipe_i ? wipe_qpn_i[BITS-1:0] : oldest;
+  assign push   = add_i && !wipe_i && added_q[added] == taken_q[added];
+  assign qpn_o  = number_t'({1'b1, oldest});
+  assign unused = ^{wipe_qpn_i, add_qpn_i};
+
+  hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS)) u_order (
+      .clk_i, .rst_i, .data_i(added), .valid_i(push), .ready_o(unused_ready), .data_o(oldest), .valid_o, .ready_i
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (wipe_i || push) added_q[added] <= !wipe_i && !added_q[added];
+    if (wipe_i || (valid_o && ready_i)) taken_q[taken] <= !wipe_i && !taken_q[taken];
+  end
+endmodule

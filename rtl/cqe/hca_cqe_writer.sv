@@ -1,0 +1,96 @@
+// The immediate-data CQE writer pipeline: outcomes in; CQEs, counts and events out, never before the data.
+module hca_cqe_writer
+  import hca_layout_pkg::*, hca_pkg::*;
+#(
+    parameter int DATA_WIDTH = 512,
+    parameter int NUM_QPS = 4,
+    parameter int NUM_CQS = 4
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input  control_t    control_i,
+    input  logic [1:0]  control_valid_i,
+    output logic [1:0]  control_ready_o,
+    output logic        barrier_done_o,
+    output fault_t      fault_o,
+    output allowance_t  allowance_o,
+    input  logic [63:0] time_i,
+
+    input  cq_doorbell_t doorbell_i,
+    input  logic         doorbell_valid_i,
+    output logic         doorbell_ready_o,
+
+    // Payload writes, as they are issued and as the bus answers them
+    input  logic issued_i,
+    output logic may_issue_o,
+    input  logic data_answer_valid_i,
+    output logic all_answered_o,
+
+    input  outcome_t outcome_i,
+    input  logic     outcome_valid_i,
+    output logic     outcome_ready_o,
+
+    output reply_t  reply_o,
+    output number_t reply_qpn_o,
+    output logic    reply_valid_o,
+    input  logic    reply_ready_i,
+    output logic    late_done_o,
+
+    output write_t                  write_o,
+    output logic [DATA_WIDTH-1:0]   data_o,
+    output logic [DATA_WIDTH/8-1:0] strobe_o,
+    output logic                    valid_o,
+    input  logic                    ready_i,
+    input  logic                    answer_valid_i,
+    input  logic                    answer_error_i,  // Of either kind of answer
+
+    output logic events_lost_o,
+    output logic irq_o,
+    output logic active_o
+);
+  outcome_t outcome;
+  post_t post, entry;
+  tag_t done;
+  number_t fatal_qpn;
+  logic [4:0] active;
+  logic write_failed, outcome_valid, outcome_ready, fatal_valid, fatal_ready, post_valid, post_ready;
+  logic entry_valid, entry_room, done_failed, done_valid, cq_failed, cq_failed_ready, broken, sweep;
+
+  assign active_o       = active != '0;
+  assign barrier_done_o = done_valid && done.kind == POST_BARRIER;
+  assign cq_failed      = done_valid && done_failed && done.kind == POST_CQE;
+
+  hca_write_fence #(.item_t(outcome_t)) u_fence (
+      .answer_valid_i(data_answer_valid_i), .item_i(outcome_i), .item_valid_i(outcome_valid_i), .item_ready_o(outcome_ready_o),
+      .item_o(outcome), .failed_o(write_failed), .item_valid_o(outcome_valid), .item_ready_i(outcome_ready),
+      .active_o(active[0]), .*
+  );
+
+  hca_reporter #(.NUM_QPS(NUM_QPS)) u_reporter (
+      .control_valid_i(control_valid_i[0]), .control_ready_o(control_ready_o[0]),
+      .outcome_i(outcome), .write_failed_i(write_failed), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
+      .fatal_qpn_i(fatal_qpn), .fatal_valid_i(fatal_valid), .fatal_ready_o(fatal_ready),
+      .post_o(post), .post_valid_o(post_valid), .post_ready_i(post_ready), .active_o(active[1]), .*
+  );
+
+  hca_cq_rings #(.NUM_CQS(NUM_CQS)) u_rings (
+      .control_valid_i(control_valid_i[1]), .control_ready_o(control_ready_o[1]),
+      .post_i(post), .post_valid_i(post_valid), .post_ready_o(post_ready),
+      .entry_o(entry), .entry_valid_o(entry_valid), .entry_room_i(entry_room),
+      .event_written_i(done_valid && !done_failed && done == {POST_CQE, number_t'(EVENT_QUEUE)}),
+      .failed_cq_i(done.number), .failed_valid_i(cq_failed), .failed_ready_o(cq_failed_ready),
+      .broken_o(broken), .refused_o(sweep), .active_o(active[2]), .*
+  );
+
+  hca_entry_writer #(.DATA_WIDTH(DATA_WIDTH)) u_entry_writer (
+      .entry_i(entry), .entry_valid_i(entry_valid), .entry_room_o(entry_room), .done_o(done), .done_failed_o(done_failed),
+      .done_valid_o(done_valid), .done_ready_i(!cq_failed || cq_failed_ready), .active_o(active[3]), .*
+  );
+
+  hca_cq_sweeper #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS)) u_sweeper (
+      .cq_i(allowance_o.cq), .cq_broken_i(broken), .cq_valid_i(allowance_o.valid), .sweep_i(sweep),
+      .refused_qpn_i(done.number), .refused_valid_i(done_valid && done_failed && done.kind == POST_WORD),
+      .fatal_qpn_o(fatal_qpn), .fatal_valid_o(fatal_valid), .fatal_ready_i(fatal_ready), .active_o(active[4]), .*
+  );
+endmodule

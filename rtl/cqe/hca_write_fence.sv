@@ -1,0 +1,71 @@
+// Holds each item until the bus has answered every write that was issued before it. This is the one place that keeps
+// a CQE, a count or a READ response behind the data.
+module hca_write_fence #(
+    parameter type item_t = logic,
+    parameter int DEPTH = 64  // Items that can wait, and writes that can be unaccounted for
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    // A write and an item never come in one cycle.
+    input  logic issued_i,
+    output logic may_issue_o,
+    input  logic answer_valid_i,
+    input  logic answer_error_i,
+    output logic all_answered_o,
+
+    input  item_t item_i,
+    input  logic  item_valid_i,
+    output logic  item_ready_o,
+
+    output item_t item_o,
+    output logic  failed_o,  // A write since the item before got an error
+    output logic  item_valid_o,
+    input  logic  item_ready_i,
+
+    output logic active_o
+);
+  typedef logic [$clog2(DEPTH):0] tally_t;
+
+  typedef struct packed {
+    tally_t mark;  // Writes issued before it
+    item_t  item;
+  } waiting_t;
+
+  waiting_t oldest;
+  tally_t issued_q, answered_q, counted_q;
+  logic waiting, error, has_answer, counts, unused_room;
+
+  assign may_issue_o    = tally_t'(issued_q - counted_q) < tally_t'(DEPTH);
+  assign all_answered_o = issued_q == answered_q;
+  assign item_o         = oldest.item;
+  assign item_valid_o   = waiting && oldest.mark == counted_q;
+  assign counts         = has_answer && !item_valid_o;
+  assign active_o       = counts;
+
+  hca_fifo #(.data_t(waiting_t), .DEPTH(DEPTH)) u_items (
+      .clk_i, .rst_i, .data_i({issued_q, item_i}), .valid_i(item_valid_i), .ready_o(item_ready_o),
+      .data_o(oldest), .valid_o(waiting), .ready_i(item_valid_o && item_ready_i)
+  );
+
+  hca_fifo #(.DEPTH(DEPTH), .SLACK(1)) u_answers (
+      .clk_i, .rst_i, .data_i(answer_error_i), .valid_i(answer_valid_i), .ready_o(unused_room),
+      .data_o(error), .valid_o(has_answer), .ready_i(counts)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (issued_i) issued_q <= issued_q + 1'b1;
+    if (answer_valid_i) answered_q <= answered_q + 1'b1;
+    if (counts) begin
+      counted_q <= counted_q + 1'b1;
+      failed_o  <= failed_o || error;
+    end
+    if (item_valid_o && item_ready_i) failed_o <= 1'b0;
+    if (rst_i) begin
+      issued_q   <= '0;
+      answered_q <= '0;
+      counted_q  <= '0;
+      failed_o   <= 1'b0;
+    end
+  end
+endmodule

@@ -1,0 +1,94 @@
+// The WQE fetch pipeline: doorbells in, batches of buffered WQEs out, with many reads in flight.
+module hca_wqe_fetch
+  import hca_layout_pkg::*, hca_pkg::*;
+#(
+    parameter int DATA_WIDTH = 512,
+    parameter int NUM_QPS = 4
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input  control_t control_i,
+    input  logic     control_valid_i,
+    output logic     control_ready_o,
+    input  logic     barrier_valid_i,
+    output logic     barrier_ready_o,
+
+    input  send_doorbell_t          doorbell_i,
+    input  logic                    doorbell_valid_i,
+    output logic                    doorbell_ready_o,
+    input  logic [8*LINE_BYTES-1:0] push_i,
+    output logic                    push_held_o,  // A doorbell still needs push_i
+
+    input  progress_t progress_i,
+    input  logic      progress_valid_i,  // A pulse
+    output logic      progress_room_o,
+
+    input  park_t park_i,
+    input  logic  park_valid_i,
+    output logic  park_ready_o,
+
+    output number_t flush_qpn_o,
+    output logic    flush_valid_o,
+    input  logic    flush_ready_i,
+
+    output extent_t               fetch_o,
+    output logic                  fetch_valid_o,
+    input  logic                  fetch_ready_i,
+    input  logic [DATA_WIDTH-1:0] beat_i,
+    input  logic                  beat_error_i,
+    input  logic                  beat_valid_i,
+
+    // A batch is offered once all its lines are there. They stay until freed.
+    output batch_t    batch_o,
+    output logic      batch_valid_o,
+    input  logic      batch_ready_i,
+    input  logic      read_i     [2],
+    input  line_t     read_line_i[2],
+    output wqe_line_t line_o     [2],
+    input  line_t     freed_i,
+
+    output logic active_o
+);
+  send_doorbell_t doorbell;
+  progress_t progress;
+  batch_t batch;
+  line_t filled;
+  logic doorbell_valid, doorbell_ready, progress_valid, progress_ready, batch_valid, batch_room, batch_waits, push;
+  logic push_queued_q, push_used_q;
+
+  assign push_held_o = push_queued_q || push_used_q;
+  assign batch_valid_o = batch_waits &&
+      lines_arrived(filled, batch_o.line, batch_o.line + (line_t'(batch_o.count) << batch_o.log_lines));
+
+  // The scheduler copies the register two cycles after it takes the doorbell, or never.
+  always_ff @(posedge clk_i) begin
+    push_used_q <= doorbell_ready && doorbell.pushed;
+    if (doorbell_ready && doorbell.pushed) push_queued_q <= 1'b0;
+    if (doorbell_valid_i && doorbell_ready_o && doorbell_i.pushed) push_queued_q <= 1'b1;
+    if (rst_i) push_queued_q <= 1'b0;
+  end
+
+  hca_fifo #(.data_t(send_doorbell_t), .DEPTH(16)) u_doorbells (
+      .clk_i, .rst_i, .data_i(doorbell_i), .valid_i(doorbell_valid_i), .ready_o(doorbell_ready_o),
+      .data_o(doorbell), .valid_o(doorbell_valid), .ready_i(doorbell_ready)
+  );
+
+  hca_fifo #(.data_t(progress_t), .DEPTH(8), .SLACK(2)) u_progress (
+      .clk_i, .rst_i, .data_i(progress_i), .valid_i(progress_valid_i), .ready_o(progress_room_o),
+      .data_o(progress), .valid_o(progress_valid), .ready_i(progress_ready)
+  );
+
+  hca_scheduler #(.NUM_QPS(NUM_QPS)) u_scheduler (
+      .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(doorbell_ready),
+      .progress_i(progress), .progress_valid_i(progress_valid), .progress_ready_o(progress_ready),
+      .filled_i(filled), .push_o(push), .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room), .*
+  );
+
+  hca_fifo #(.data_t(batch_t), .DEPTH(32)) u_batches (
+      .clk_i, .rst_i, .data_i(batch), .valid_i(batch_valid), .ready_o(batch_room),
+      .data_o(batch_o), .valid_o(batch_waits), .ready_i(batch_ready_i)
+  );
+
+  hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH), .READERS(2)) u_buffer (.push_valid_i(push), .filled_o(filled), .*);
+endmodule

@@ -1,0 +1,381 @@
+// The arrows of the block diagram: one struct for each stream between stages.
+package hca_pkg;
+  import hca_layout_pkg::*;
+  import hca_roce_pkg::*;
+
+  localparam int unsigned BUFFER_LINES = 128;  // In each of the two WQE buffers
+  localparam int unsigned RECEIVE_BUFFER_BYTES = 128 * 1024;
+  localparam int unsigned FLUSH_TURN = 16;  // WQEs that a failed QP flushes before others get a turn
+
+  typedef logic [15:0] number_t;  // A QP, receive queue, CQ or region. Tables use the low bits
+  typedef logic [15:0] index_t;  // A WQE's position in its queue
+  typedef logic [19:0] cq_index_t;
+  typedef logic [30:0] length_t;  // Bytes of a message
+  typedef logic [12:0] span_t;  // Bytes of a packet or burst
+  typedef logic [2:0] epoch_t;  // Rises each time a requester goes back
+  typedef logic [4:0] reads_t;  // Counts READs and atomics, and wraps
+  typedef logic [$clog2(BUFFER_LINES):0] line_t;  // A position in a WQE buffer, with a lap bit
+  typedef logic [$clog2(RECEIVE_BUFFER_BYTES):0] spot_t;  // A byte of the receive buffer, with a lap bit
+  typedef logic [53:0] ticks_t;  // Time in units of 1024 ns
+  typedef logic [31:0] counts_t;  // A pulse for each counter_e
+  typedef logic [7:0] events_t;  // A bit for each event_e that concerns a QP or SRQ
+
+  // ---- Commands
+
+  // The command under way. Tables copy their fields from the mailbox on a store pulse. Stages with state of their
+  // own are then asked, by a valid/ready pair each, to carry out `opcode` between two of their operations.
+  typedef struct packed {
+    logic        wipe;  // After reset: clear entry `number`
+    logic        store_qp, store_rq, store_cq, store_mr;
+    command_e    opcode;
+    number_t     number;
+    index_t      argument;
+    qp_context_t mailbox;
+  } control_t;
+
+  // A QP has entered ERR, or has been reset.
+  typedef struct packed {
+    logic    valid;
+    logic    failed;
+    number_t qpn;
+  } fault_t;
+
+  // ---- Host memory
+
+  typedef struct packed {
+    logic [51:0] page;
+    logic [3:0]  log_depth;
+    logic [2:0]  log_lines;
+  } ring_t;
+
+  // One DMA burst.
+  typedef struct packed {
+    logic [63:0] address;
+    span_t       length;
+  } extent_t;
+
+  // One beat of a DMA write, without its data.
+  typedef struct packed {
+    logic        first, last;
+    logic [7:0]  beats;  // In the burst, less one
+    logic [63:0] address;
+  } write_t;
+
+  typedef struct packed {
+    logic                    error;  // The bus failed to deliver it
+    logic [8*LINE_BYTES-1:0] data;
+  } wqe_line_t;
+
+  typedef enum logic [2:0] {
+    RIGHT_LOCAL_READ, RIGHT_LOCAL_WRITE, RIGHT_REMOTE_WRITE, RIGHT_REMOTE_READ, RIGHT_REMOTE_ATOMIC
+  } right_e;
+
+  typedef struct packed {
+    right_e  right;
+    number_t pd;
+    sge_t    sge;
+  } lookup_t;
+
+  typedef struct packed {
+    logic        allowed;
+    logic [63:0] address;  // On the bus
+  } grant_t;
+
+  typedef enum logic [1:0] {
+    WALK_LIST,  // Through the SGEs of a buffered WQE
+    WALK_REGION,  // At `address`, under `key`
+    WALK_BUS,  // At `address`, which is checked already
+    WALK_PROBE  // Nowhere: only the WQE's header is wanted
+  } walk_e;
+
+  // Where one packet's payload lies.
+  typedef struct packed {
+    walk_e       mode;
+    right_e      right;
+    logic        receive;  // The WQE must be a receive
+    logic        exact;  // The payload must end where the WQE does
+    logic [2:0]  log_lines;
+    line_t       line;
+    index_t      index;
+    number_t     pd;
+    span_t       length;
+    length_t     offset;
+    logic [31:0] key;
+    logic [63:0] address;
+  } walk_t;
+
+  // A walk that fails ends with an empty burst that has the status.
+  typedef struct packed {
+    status_e status;
+    logic    last;
+    extent_t extent;
+  } burst_t;
+
+  // ---- Transmit
+
+  // A run of one QP's WQEs in the WQE buffer.
+  typedef struct packed {
+    logic       barrier;
+    logic [2:0] log_lines;
+    logic [4:0] count;
+    line_t      line;
+    index_t     index;
+    number_t    qpn;
+  } batch_t;
+
+  // What the completer knows of a send queue.
+  typedef struct packed {
+    logic    halted;  // Nothing may be sent
+    logic    failed;  // WQEs are to be flushed
+    epoch_t  epoch;
+    reads_t  reads_done;
+    psn_t    head_psn, unacked_psn, sent_psn;
+    index_t  head;
+    number_t qpn;
+  } progress_t;
+
+  typedef enum logic [1:0] {WAIT_NONE, WAIT_HEAD, WAIT_ACK} wait_e;
+
+  // The segmenter hands a QP back, to be fetched again from `index` once the head or the oldest unacknowledged PSN
+  // has moved on from `mark`.
+  typedef struct packed {
+    wait_e      waits;
+    logic [7:0] mark;
+    epoch_t     epoch;
+    index_t     index;
+    number_t    qpn;
+  } park_t;
+
+  // What finishes a WQE. An empty READ and a delivery completion both end with an empty response.
+  typedef enum logic [1:0] {AWAIT_ACK, AWAIT_DATA, AWAIT_ATOMIC, AWAIT_EMPTY} await_e;
+
+  // All that the adapter keeps of a WQE once it is sent.
+  typedef struct packed {
+    await_e awaits;
+    logic   signaled;
+    logic   inject;  // May complete before it is acknowledged
+    psn_t   last_psn;
+  } record_t;
+
+  typedef enum logic [1:0] {NOTICE_NONE, NOTICE_REQUEST, NOTICE_RESPONSE, NOTICE_BARRIER} notice_e;
+
+  // Tells the completer that a packet has left, or why it could not.
+  typedef struct packed {
+    notice_e kind;
+    status_e status;
+    epoch_t  epoch;
+    logic    asks;  // The peer must answer it
+    record_t record;
+    length_t read_length;  // Of the READ that this response finishes for the first time; else zero
+    psn_t    psn;  // A request's last PSN; a response's own
+    index_t  index;
+    number_t qpn;
+  } notice_t;
+
+  typedef struct packed {
+    logic       silent;  // Only its notice matters
+    opcode_t    opcode;
+    logic       solicited;
+    logic       ack_request;
+    span_t      length;
+    psn_t       psn;
+    notice_t    notice;
+    extension_t extension;
+  } packet_t;
+
+  // A packet and the source of its payload. One that is silent and has no notice only frees lines.
+  typedef struct packed {
+    logic    is_inline;
+    line_t   free_to;  // Requests only: lines before this one are done with
+    walk_t   walk;
+    packet_t packet;
+  } order_t;
+
+  // Which bytes of a beat are payload.
+  typedef struct packed {
+    status_e    status;
+    logic       last;
+    logic [6:0] count;
+    logic [5:0] start;
+  } chunk_t;
+
+  // What the frame buffer must know of a frame.
+  typedef struct packed {
+    logic    silent;
+    logic    loopback;
+    notice_t notice;
+  } label_t;
+
+  // ---- Receive
+
+  // A frame that has passed every check that needs no QP.
+  typedef struct packed {
+    logic        known;  // The QP number is one of this adapter's
+    logic        kept;  // It holds space in the receive buffer
+    logic        solicited;
+    logic        ack_request;
+    traits_t     traits;
+    opcode_t     opcode;
+    span_t       length;
+    spot_t       payload, free_to;
+    psn_t        psn;
+    number_t     qpn;
+    logic [31:0] source_ip;
+    extension_t  extension;
+  } frame_t;
+
+  typedef enum logic [2:0] {
+    REPLY_NONE,
+    REPLY_ACK,  // Or a NAK, by its syndrome
+    REPLY_ACK_AGAIN,  // For a duplicate
+    REPLY_ABORT,  // A NAK that does not wait for READ responses
+    REPLY_READ, REPLY_ATOMIC, REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN
+  } reply_e;
+
+  typedef struct packed {
+    reply_e      kind;
+    logic [7:0]  syndrome;
+    psn_t        psn;
+    logic [23:0] msn;
+    length_t     length;
+    logic [31:0] key;
+    logic [63:0] operand;  // A READ's address, or what an atomic found
+  } reply_t;
+
+  // What follows once a job's data is in memory.
+  typedef struct packed {
+    logic        barrier;
+    logic        requester;  // Concerns the send queue
+    logic        completes;  // A WQE or an incoming message ends here
+    logic        signaled;  // Success makes a CQE
+    logic        has_wqe, has_immediate, has_grh, solicited, slot_held;
+    logic        releases;  // An inject request that completed early has finished
+    logic        credit;  // Holds a place in the receive CQ
+    logic        fails;  // The QP enters ERR
+    logic        broke;  // Data could not be moved; `status` says why
+    logic        late;  // The reply has not been sent ahead
+    events_t     events;
+    entry_e      kind;
+    status_e     status;
+    logic [23:0] source_qpn;
+    length_t     length;
+    number_t     queue;  // The receive queue
+    index_t      index;
+    number_t     qpn;
+    logic [31:0] immediate;
+    reply_t      reply;
+  } outcome_t;
+
+  typedef enum logic [2:0] {PLACE_NONE, PLACE_BUS, PLACE_LIST, PLACE_PROBE, PLACE_FETCH_ADD, PLACE_CMP_SWAP} place_e;
+
+  // The work that one packet or one completion causes. Jobs keep their order from here to the CQE.
+  typedef struct packed {
+    place_e      place;
+    logic        exact;
+    logic        literal;  // The data is `value`, not in the receive buffer
+    logic        frees;
+    spot_t       source, free_to;
+    span_t       length;
+    length_t     offset;
+    outcome_t    outcome;
+    logic [63:0] address, value, compare;
+  } job_t;
+
+  // Where a job's WQE stands in the WQE buffer.
+  typedef struct packed {
+    logic [2:0] log_lines;
+    line_t      line, end_line;
+    number_t    pd;
+  } list_t;
+
+  // One burst from the receive buffer to memory. An empty one only frees the buffer up to `source`.
+  typedef struct packed {
+    logic        literal;
+    spot_t       source;
+    extent_t     extent;
+    logic [63:0] value;
+  } move_t;
+
+  typedef enum logic [1:0] {POST_CQE, POST_WORD, POST_REFUND, POST_BARRIER} post_e;
+
+  // A report on its way to memory.
+  typedef struct packed {
+    post_e       kind;
+    logic        solicited;
+    reads_t      refund;  // Places in the CQ that are no longer held
+    number_t     number;  // The CQ; for a word, the QP
+    logic [63:0] address;
+    cqe_t        cqe;  // A word is its low 64 bits
+  } post_t;
+
+  // Whose a write of the CQE writer is. A barrier writes nothing.
+  typedef struct packed {
+    post_e   kind;
+    number_t number;
+  } tag_t;
+
+  // How many entries that no receive bounds a CQ may have been promised, counting from its creation.
+  typedef struct packed {
+    logic      valid;
+    number_t   cq;
+    cq_index_t total;
+  } allowance_t;
+
+  // ---- Arithmetic
+
+  function automatic ring_t ring_of(logic [51:0] page, logic [3:0] log_depth, logic [2:0] log_lines);
+    return '{page: page, log_depth: log_depth, log_lines: log_lines > 3'd4 ? 3'd4 : log_lines};
+  endfunction
+
+  function automatic logic [63:0] wqe_address(ring_t ring, index_t index);
+    index_t slot = index & ~(16'hffff << ring.log_depth);
+    return {ring.page, 12'd0} + 64'({20'(slot) << ring.log_lines, 6'd0});
+  endfunction
+
+  function automatic logic index_before(index_t a, index_t b);
+    return 1'((a - b) >> 15);
+  endfunction
+
+  // Whether a WQE buffer that is filled up to `filled` has every line before `wanted`.
+  function automatic logic lines_arrived(line_t filled, line_t first, line_t wanted);
+    return line_t'(filled - first) >= line_t'(wanted - first);
+  endfunction
+
+  // Where a WQE's SGEs or inline data start, in units of one SGE.
+  function automatic logic [1:0] list_start(work_e opcode);
+    if (opcode == WORK_RECV) return 2'($bits(recv_wqe_t) / $bits(sge_t));
+    if (opcode inside {WORK_CMP_SWAP, WORK_FETCH_ADD}) return 2'($bits(atomic_wqe_t) / $bits(sge_t));
+    return 2'($bits(send_wqe_t) / $bits(sge_t));
+  endfunction
+
+  function automatic logic list_fits(work_e opcode, logic [5:0] sge_count, logic [2:0] log_lines);
+    return sge_count <= 6'(MAX_SGES) && 7'(sge_count) + 7'(list_start(opcode)) <= 7'd4 << log_lines;
+  endfunction
+
+  function automatic span_t mtu_bytes(logic [2:0] mtu);
+    return span_t'(128) << mtu;
+  endfunction
+
+  // A message's packets, less one.
+  function automatic psn_t last_packet(length_t length, logic [2:0] mtu);
+    return length == '0 ? '0 : psn_t'((length - 1'b1) >> 7 >> mtu);
+  endfunction
+
+  function automatic length_t packet_offset(psn_t ordinal, logic [2:0] mtu);
+    return {ordinal, 7'd0} << mtu;
+  endfunction
+
+  // Beats of 2^log_bytes bytes that a burst touches.
+  function automatic logic [9:0] beats_of(logic [5:0] address, span_t length, int log_bytes);
+    span_t mask = span_t'((1 << log_bytes) - 1);
+    return 10'(((span_t'(address) & mask) + length + mask) >> log_bytes);
+  endfunction
+
+  function automatic counts_t count(counter_e counter);
+    return counts_t'(1) << counter;
+  endfunction
+
+  function automatic events_t raise(event_e cause);
+    return events_t'(1) << cause;
+  endfunction
+endpackage

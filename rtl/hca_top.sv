@@ -1,0 +1,346 @@
+// An RDMA host channel adapter for RoCEv2. This file only wires the stages together; docs/architecture.md has the
+// picture and docs/programming.md the ports.
+module hca_top
+  import hca_layout_pkg::*, hca_pkg::*;
+#(
+    parameter int DATA_WIDTH = 512,
+    parameter int NUM_QPS = 1024,
+    parameter int NUM_CQS = 2048,
+    parameter int NUM_MRS = 4096,
+    parameter int IMMEDIATE = 1
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input  logic [63:0] time_i,
+    output logic        idle_o,
+    output logic [63:0] deadline_o,
+    output logic        irq_o,
+
+    input  logic [11:0] s_axil_awaddr,
+    input  logic        s_axil_awvalid,
+    output logic        s_axil_awready,
+    input  logic [63:0] s_axil_wdata,
+    input  logic [7:0]  s_axil_wstrb,
+    input  logic        s_axil_wvalid,
+    output logic        s_axil_wready,
+    output logic [1:0]  s_axil_bresp,
+    output logic        s_axil_bvalid,
+    input  logic        s_axil_bready,
+    input  logic [11:0] s_axil_araddr,
+    input  logic        s_axil_arvalid,
+    output logic        s_axil_arready,
+    output logic [63:0] s_axil_rdata,
+    output logic [1:0]  s_axil_rresp,
+    output logic        s_axil_rvalid,
+    input  logic        s_axil_rready,
+
+    output logic [1:0]              m_axi_awid,
+    output logic [63:0]             m_axi_awaddr,
+    output logic [7:0]              m_axi_awlen,
+    output logic [2:0]              m_axi_awsize,
+    output logic [1:0]              m_axi_awburst,
+    output logic                    m_axi_awvalid,
+    input  logic                    m_axi_awready,
+    output logic [DATA_WIDTH-1:0]   m_axi_wdata,
+    output logic [DATA_WIDTH/8-1:0] m_axi_wstrb,
+    output logic                    m_axi_wlast,
+    output logic                    m_axi_wvalid,
+    input  logic                    m_axi_wready,
+    input  logic [1:0]              m_axi_bid,
+    input  logic [1:0]              m_axi_bresp,
+    input  logic                    m_axi_bvalid,
+    output logic                    m_axi_bready,
+    output logic [1:0]              m_axi_arid,
+    output logic [63:0]             m_axi_araddr,
+    output logic [7:0]              m_axi_arlen,
+    output logic [2:0]              m_axi_arsize,
+    output logic [1:0]              m_axi_arburst,
+    output logic                    m_axi_arvalid,
+    input  logic                    m_axi_arready,
+    input  logic [1:0]              m_axi_rid,
+    input  logic [DATA_WIDTH-1:0]   m_axi_rdata,
+    input  logic [1:0]              m_axi_rresp,
+    input  logic                    m_axi_rlast,
+    input  logic                    m_axi_rvalid,
+    output logic                    m_axi_rready,
+
+    input logic [DATA_WIDTH-1:0]   s_axis_tdata,
+    input logic [DATA_WIDTH/8-1:0] s_axis_tkeep,
+    input logic                    s_axis_tlast,
+    input logic                    s_axis_tvalid,
+
+    output logic [DATA_WIDTH-1:0]   m_axis_tdata,
+    output logic [DATA_WIDTH/8-1:0] m_axis_tkeep,
+    output logic                    m_axis_tlast,
+    output logic                    m_axis_tvalid,
+    input  logic                    m_axis_tready
+);
+  localparam bit HAS_IMMEDIATE = IMMEDIATE != 0;
+  localparam int MOST = NUM_CQS > NUM_MRS ? NUM_CQS : NUM_MRS;
+
+  // Stages that carry out commands, and after them the others that report activity
+  localparam int FETCH = 0, SEGMENTER = 1, TRANSMIT = 2, COMPLETER = 3, RESPONDER = 4, REPLIER = 5, SCATTER = 6, CQE = 7;
+  localparam int CONTROLLED = CQE + 2;
+  localparam int GATHER = 8, RECEIVE = 9, LISTS = 10, MOVER = 11, REGISTERS = 12, COMMANDS = 13, READS = 14, WRITES = 15;
+  // AXI IDs
+  localparam int READ_WQE = 0, READ_PAYLOAD = 1, READ_LIST = 2, READ_ATOMIC = 3, WRITE_DATA = 0, WRITE_ENTRY = 1;
+  // Clients of the region table
+  localparam int KEY_GATHER = 0, KEY_RESPONDER = 1, KEY_SCATTER = 2;
+
+  // ---- Host side
+
+  control_t control;
+  fault_t fault;
+  ticks_t earliest;
+  send_report_t send_report;
+  recv_report_t recv_report;
+  qp_report_t report;
+  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, replier_counts;
+  span_t sent_bytes, received_bytes;
+  lookup_t lookups[3];
+  grant_t grants[3];
+  extent_t fetches[4];
+  write_t writes[2];
+  logic [DATA_WIDTH-1:0] write_data[2];
+  logic [DATA_WIDTH/8-1:0] write_strobes[2];
+  logic [8*LINE_BYTES-1:0] push;
+  logic [63:0] word, counters[$bits(counts_t)];
+  logic [47:0] mac;
+  logic [31:0] ip;
+  logic [WRITES:0] active;
+  logic [CONTROLLED-1:0] control_valid, control_ready;
+  logic [3:0] fetches_valid, fetches_ready, beats_valid;
+  logic [2:0] mailbox_word, lookups_valid, lookups_ready;
+  logic [1:0] writes_valid, writes_ready, answers_valid;
+  logic busy, events_lost, push_held, mailbox_valid, command_valid, barrier_valid, barrier_ready, barrier_done;
+  logic send_bell, send_bell_ready, recv_bell, recv_bell_ready, cq_bell, cq_bell_ready, beat_error, read_failed, answer_error;
+
+  hca_registers #(
+      .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE)
+  ) u_registers (
+      .wiping_i(control.wipe), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counters_i(counters),
+      .mac_o(mac), .ip_o(ip), .push_o(push), .push_held_i(push_held), .word_o(word),
+      .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .command_valid_o(command_valid),
+      .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
+      .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
+      .cq_doorbell_valid_o(cq_bell), .cq_doorbell_ready_i(cq_bell_ready), .active_o(active[REGISTERS]), .*
+  );
+
+  hca_commands #(.ENTRIES(MOST > 2 * NUM_QPS ? MOST : 2 * NUM_QPS), .STAGES(CONTROLLED)) u_commands (
+      .clk_i, .rst_i, .word_i(word), .mailbox_word_i(mailbox_word), .mailbox_valid_i(mailbox_valid),
+      .command_valid_i(command_valid), .busy_o(busy),
+      .control_o(control), .control_valid_o(control_valid), .control_ready_i(control_ready),
+      .barrier_valid_o(barrier_valid), .barrier_ready_i(barrier_ready), .barrier_done_i(barrier_done),
+      .send_report_i(send_report), .send_report_valid_i(control_ready[COMPLETER]),
+      .recv_report_i(recv_report), .recv_report_valid_i(control_ready[RESPONDER]), .report_o(report),
+      .active_o(active[COMMANDS])
+  );
+
+  hca_regions #(.NUM_MRS(NUM_MRS), .CLIENTS(3)) u_regions (
+      .clk_i, .rst_i, .control_i(control),
+      .lookups_i(lookups), .lookups_valid_i(lookups_valid), .lookups_ready_o(lookups_ready), .grants_o(grants)
+  );
+
+  hca_counters u_counters (
+      .clk_i, .rst_i, .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts | replier_counts),
+      .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
+      .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .counters_o(counters)
+  );
+
+  hca_dma_read #(.DATA_WIDTH(DATA_WIDTH)) u_dma_read (
+      .fetches_i(fetches), .fetches_valid_i(fetches_valid), .fetches_ready_o(fetches_ready),
+      .beats_valid_o(beats_valid), .beat_error_o(beat_error), .burst_failed_o(read_failed), .active_o(active[READS]), .*
+  );
+
+  hca_dma_write #(.DATA_WIDTH(DATA_WIDTH)) u_dma_write (
+      .writes_i(writes), .data_i(write_data), .strobes_i(write_strobes), .valid_i(writes_valid), .ready_o(writes_ready),
+      .answers_valid_o(answers_valid), .answer_error_o(answer_error), .active_o(active[WRITES]), .*
+  );
+
+  hca_idle u_idle (
+      .active_i(active != '0 || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid), .earliest_i(earliest), .*
+  );
+
+  // ---- Doorbell to wire
+
+  batch_t batch;
+  park_t park;
+  progress_t progress;
+  order_t request, response;
+  packet_t packet;
+  chunk_t chunk;
+  notice_t notice;
+  number_t flush_qpn;
+  line_t wqe_read_lines[2], wqes_freed;
+  wqe_line_t wqe_lines[2];
+  logic wqe_reads[2];
+  logic [DATA_WIDTH-1:0] chunk_data;
+  logic batch_valid, batch_ready, park_valid, park_ready, progress_valid, progress_wakes, progress_room;
+  logic flush_valid, flush_ready, request_valid, request_ready, response_valid, response_ready;
+  logic packet_valid, packet_ready, chunk_valid, chunk_ready, loop_valid, loop_ready, notice_valid, notice_ready;
+
+  hca_wqe_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_wqe_fetch (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[FETCH]), .control_ready_o(control_ready[FETCH]),
+      .barrier_valid_i(barrier_valid), .barrier_ready_o(barrier_ready),
+      .doorbell_i(word), .doorbell_valid_i(send_bell), .doorbell_ready_o(send_bell_ready), .push_i(push), .push_held_o(push_held),
+      .progress_i(progress), .progress_valid_i(progress_wakes), .progress_room_o(progress_room),
+      .park_i(park), .park_valid_i(park_valid), .park_ready_o(park_ready),
+      .flush_qpn_o(flush_qpn), .flush_valid_o(flush_valid), .flush_ready_i(flush_ready),
+      .fetch_o(fetches[READ_WQE]), .fetch_valid_o(fetches_valid[READ_WQE]), .fetch_ready_i(fetches_ready[READ_WQE]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_WQE]),
+      .batch_o(batch), .batch_valid_o(batch_valid), .batch_ready_i(batch_ready),
+      .read_i(wqe_reads), .read_line_i(wqe_read_lines), .line_o(wqe_lines), .freed_i(wqes_freed), .active_o(active[FETCH])
+  );
+
+  hca_segmenter #(.NUM_QPS(NUM_QPS), .IMMEDIATE(HAS_IMMEDIATE)) u_segmenter (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[SEGMENTER]), .control_ready_o(control_ready[SEGMENTER]),
+      .progress_i(progress), .progress_valid_i(progress_valid),
+      .batch_i(batch), .batch_valid_i(batch_valid), .batch_ready_o(batch_ready),
+      .read_o(wqe_reads[0]), .read_line_o(wqe_read_lines[0]), .line_i(wqe_lines[0]),
+      .park_o(park), .park_valid_o(park_valid), .park_ready_i(park_ready),
+      .order_o(request), .order_valid_o(request_valid), .order_ready_i(request_ready), .active_o(active[SEGMENTER])
+  );
+
+  hca_gather #(.DATA_WIDTH(DATA_WIDTH)) u_gather (
+      .clk_i, .rst_i, .request_i(request), .request_valid_i(request_valid), .request_ready_o(request_ready),
+      .response_i(response), .response_valid_i(response_valid), .response_ready_o(response_ready),
+      .read_o(wqe_reads[1]), .read_line_o(wqe_read_lines[1]), .line_i(wqe_lines[1]), .freed_o(wqes_freed),
+      .lookup_o(lookups[KEY_GATHER]), .lookup_valid_o(lookups_valid[KEY_GATHER]),
+      .lookup_ready_i(lookups_ready[KEY_GATHER]), .grant_i(grants[KEY_GATHER]),
+      .fetch_o(fetches[READ_PAYLOAD]), .fetch_valid_o(fetches_valid[READ_PAYLOAD]), .fetch_ready_i(fetches_ready[READ_PAYLOAD]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_PAYLOAD]),
+      .packet_o(packet), .packet_valid_o(packet_valid), .packet_ready_i(packet_ready),
+      .chunk_o(chunk), .chunk_data_o(chunk_data), .chunk_valid_o(chunk_valid), .chunk_ready_i(chunk_ready),
+      .active_o(active[GATHER])
+  );
+
+  hca_transmit #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_transmit (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
+      .mac_i(mac), .ip_i(ip), .progress_i(progress), .progress_valid_i(progress_valid),
+      .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
+      .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
+      .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast),
+      .wire_valid_o(m_axis_tvalid), .wire_ready_i(m_axis_tready), .loop_valid_o(loop_valid), .loop_ready_i(loop_ready),
+      .notice_o(notice), .notice_valid_o(notice_valid), .notice_ready_i(notice_ready),
+      .counts_o(transmit_counts), .sent_bytes_o(sent_bytes), .active_o(active[TRANSMIT])
+  );
+
+  // ---- Wire to transport
+
+  frame_t frame;
+  job_t jobs[2], job;
+  outcome_t outcome;
+  reply_t late_reply;
+  allowance_t allowance;
+  number_t answered_qpn, late_qpn;
+  reads_t answered;
+  length_t probed;
+  spot_t payload_spot, payload_freed;
+  logic [DATA_WIDTH-1:0] payload;
+  logic [1:0] offered, finished, jobs_valid, jobs_ready;
+  logic frame_valid, frame_ready, payload_read, job_valid, job_ready, answered_valid, probed_valid;
+  logic late_valid, late_ready, late_done, early_valid, early_ready;
+
+  hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_receive (
+      .clk_i, .rst_i, .mac_i(mac), .ip_i(ip),
+      .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
+      .loop_data_i(m_axis_tdata), .loop_keep_i(m_axis_tkeep), .loop_last_i(m_axis_tlast),
+      .loop_valid_i(loop_valid), .loop_ready_o(loop_ready),
+      .frame_o(frame), .frame_valid_o(frame_valid), .frame_ready_i(frame_ready),
+      .read_i(payload_read), .read_spot_i(payload_spot), .read_data_o(payload), .freed_i(payload_freed),
+      .counts_o(receive_counts), .received_bytes_o(received_bytes), .active_o(active[RECEIVE])
+  );
+
+  hca_dispatch u_dispatch (
+      .clk_i, .rst_i, .frame_i(frame), .frame_valid_i(frame_valid), .frame_ready_o(frame_ready),
+      .offered_o(offered), .finished_i(finished), .jobs_i(jobs), .jobs_valid_i(jobs_valid), .jobs_ready_o(jobs_ready),
+      .job_o(job), .job_valid_o(job_valid), .job_ready_i(job_ready)
+  );
+
+  hca_responder #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .IMMEDIATE(HAS_IMMEDIATE)) u_responder (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[RESPONDER]), .control_ready_o(control_ready[RESPONDER]),
+      .report_o(recv_report), .fault_i(fault), .allowance_i(allowance),
+      .answered_qpn_i(answered_qpn), .answered_i(answered), .answered_valid_i(answered_valid),
+      .doorbell_i(word), .doorbell_valid_i(recv_bell), .doorbell_ready_o(recv_bell_ready),
+      .frame_i(frame), .frame_valid_i(offered[0]), .frame_ready_o(finished[0]),
+      .lookup_o(lookups[KEY_RESPONDER]), .lookup_valid_o(lookups_valid[KEY_RESPONDER]),
+      .lookup_ready_i(lookups_ready[KEY_RESPONDER]), .grant_i(grants[KEY_RESPONDER]),
+      .job_o(jobs[0]), .job_valid_o(jobs_valid[0]), .job_ready_i(jobs_ready[0]), .probed_i(probed), .probed_valid_i(probed_valid),
+      .counts_o(responder_counts), .active_o(active[RESPONDER])
+  );
+
+  hca_completer #(.NUM_QPS(NUM_QPS)) u_completer (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[COMPLETER]), .control_ready_o(control_ready[COMPLETER]),
+      .report_o(send_report), .fault_i(fault), .now_i(time_i[63:10]), .earliest_o(earliest),
+      .doorbell_i(word), .doorbell_valid_i(send_bell),
+      .flush_qpn_i(flush_qpn), .flush_valid_i(flush_valid), .flush_ready_o(flush_ready),
+      .notice_i(notice), .notice_valid_i(notice_valid), .notice_ready_o(notice_ready),
+      .frame_i(frame), .frame_valid_i(offered[1]), .frame_ready_o(finished[1]),
+      .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
+      .job_o(jobs[1]), .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]),
+      .counts_o(completer_counts), .active_o(active[COMPLETER])
+  );
+
+  hca_replier #(.NUM_QPS(NUM_QPS)) u_replier (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[REPLIER]), .control_ready_o(control_ready[REPLIER]),
+      .late_i(late_reply), .late_qpn_i(late_qpn), .late_valid_i(late_valid), .late_ready_o(late_ready),
+      .early_i(outcome.reply), .early_qpn_i(outcome.qpn), .early_valid_i(early_valid), .early_ready_o(early_ready),
+      .answered_qpn_o(answered_qpn), .answered_o(answered), .answered_valid_o(answered_valid),
+      .order_o(response), .order_valid_o(response_valid), .order_ready_i(response_ready),
+      .counts_o(replier_counts), .active_o(active[REPLIER])
+  );
+
+  // ---- Transport to memory
+
+  job_t listed_job;
+  list_t list;
+  move_t move;
+  line_t list_read_lines[1];
+  wqe_line_t list_lines[1];
+  logic list_reads[1];
+  logic listed_valid, listed_ready, move_valid, move_ready, may_issue, all_answered, outcome_valid, outcome_ready;
+
+  hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_list_fetch (
+      .clk_i, .rst_i, .control_i(control), .job_i(job), .job_valid_i(job_valid), .job_ready_o(job_ready),
+      .fetch_o(fetches[READ_LIST]), .fetch_valid_o(fetches_valid[READ_LIST]), .fetch_ready_i(fetches_ready[READ_LIST]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_LIST]),
+      .job_o(listed_job), .list_o(list), .job_valid_o(listed_valid), .job_ready_i(listed_ready),
+      .read_i(list_reads), .read_line_i(list_read_lines), .line_o(list_lines), .active_o(active[LISTS])
+  );
+
+  hca_scatter #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_scatter (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[SCATTER]), .control_ready_o(control_ready[SCATTER]),
+      .job_i(listed_job), .list_i(list), .job_valid_i(listed_valid), .job_ready_o(listed_ready),
+      .read_o(list_reads[0]), .read_line_o(list_read_lines[0]), .line_i(list_lines[0]),
+      .lookup_o(lookups[KEY_SCATTER]), .lookup_valid_o(lookups_valid[KEY_SCATTER]),
+      .lookup_ready_i(lookups_ready[KEY_SCATTER]), .grant_i(grants[KEY_SCATTER]),
+      .fetch_o(fetches[READ_ATOMIC]), .fetch_valid_o(fetches_valid[READ_ATOMIC]), .fetch_ready_i(fetches_ready[READ_ATOMIC]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ATOMIC]),
+      .move_o(move), .move_valid_o(move_valid), .move_ready_i(move_ready && may_issue), .writes_done_i(all_answered),
+      .probed_o(probed), .probed_valid_o(probed_valid),
+      .reply_valid_o(early_valid), .reply_ready_i(early_ready), .late_done_i(late_done),
+      .outcome_o(outcome), .outcome_valid_o(outcome_valid), .outcome_ready_i(outcome_ready), .active_o(active[SCATTER])
+  );
+
+  hca_mover #(.DATA_WIDTH(DATA_WIDTH)) u_mover (
+      .clk_i, .rst_i, .move_i(move), .move_valid_i(move_valid), .move_ready_o(move_ready),
+      .read_o(payload_read), .read_spot_o(payload_spot), .read_data_i(payload), .freed_o(payload_freed),
+      .write_o(writes[WRITE_DATA]), .data_o(write_data[WRITE_DATA]), .strobe_o(write_strobes[WRITE_DATA]),
+      .valid_o(writes_valid[WRITE_DATA]), .ready_i(writes_ready[WRITE_DATA]), .active_o(active[MOVER])
+  );
+
+  hca_cqe_writer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS)) u_cqe_writer (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[CQE+:2]), .control_ready_o(control_ready[CQE+:2]),
+      .barrier_done_o(barrier_done), .fault_o(fault), .allowance_o(allowance), .time_i,
+      .doorbell_i(word), .doorbell_valid_i(cq_bell), .doorbell_ready_o(cq_bell_ready),
+      .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),
+      .data_answer_valid_i(answers_valid[WRITE_DATA]), .all_answered_o(all_answered),
+      .outcome_i(outcome), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
+      .reply_o(late_reply), .reply_qpn_o(late_qpn), .reply_valid_o(late_valid), .reply_ready_i(late_ready), .late_done_o(late_done),
+      .write_o(writes[WRITE_ENTRY]), .data_o(write_data[WRITE_ENTRY]), .strobe_o(write_strobes[WRITE_ENTRY]),
+      .valid_o(writes_valid[WRITE_ENTRY]), .ready_i(writes_ready[WRITE_ENTRY]),
+      .answer_valid_i(answers_valid[WRITE_ENTRY]), .answer_error_i(answer_error),
+      .events_lost_o(events_lost), .irq_o, .active_o(active[CQE])
+  );
+endmodule

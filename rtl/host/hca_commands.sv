@@ -1,0 +1,117 @@
+// Runs the driver's commands, one at a time and beside the traffic. Each takes those of these steps that it needs:
+//
+//   STORE    the tables copy the new context
+//   SYNC     every stage finishes the operation in which it may have read the old one
+//   BEFORE   a barrier runs through all pipelines, from the WQE fetch to the last CQE
+//   CONTROL  every stage carries out the command on its own state
+//   AFTER    a second barrier, behind whatever that has caused
+module hca_commands
+  import hca_layout_pkg::*, hca_pkg::*;
+#(
+    parameter int ENTRIES = 4,  // Of the longest table
+    parameter int STAGES = 1
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input  logic [63:0] word_i,
+    input  logic [2:0]  mailbox_word_i,
+    input  logic        mailbox_valid_i,
+    input  logic        command_valid_i,
+    output logic        busy_o,
+
+    output control_t          control_o,
+    output logic [STAGES-1:0] control_valid_o,
+    input  logic [STAGES-1:0] control_ready_i,
+
+    output logic barrier_valid_o,
+    input  logic barrier_ready_i,
+    input  logic barrier_done_i,
+
+    input  send_report_t send_report_i,
+    input  logic         send_report_valid_i,
+    input  recv_report_t recv_report_i,
+    input  logic         recv_report_valid_i,
+    output qp_report_t   report_o,
+
+    output logic active_o
+);
+  typedef logic [4:0] steps_t;
+  localparam steps_t STORE = 5'b00001, SYNC = 5'b00010, BEFORE = 5'b00100, CONTROL = 5'b01000, AFTER = 5'b10000;
+
+  command_word_t command;
+  command_e opcode_q;
+  steps_t todo_q, step;
+  logic in_barrier_q, waiting, unused;
+
+  assign command  = word_i;
+  assign step     = todo_q & -todo_q;
+  assign waiting  = in_barrier_q || control_valid_o != '0;
+  assign busy_o   = control_o.wipe || todo_q != '0 || waiting;
+  assign active_o = control_o.wipe || (todo_q != '0 && !waiting) || control_ready_i != '0;
+  assign unused   = ^command;
+
+  function automatic steps_t steps_of(command_e opcode);
+    unique case (opcode)
+      COMMAND_WRITE_MR: return STORE;
+      COMMAND_DROP_MR, COMMAND_DROP_CQ, COMMAND_SYNC: return STORE | SYNC | BEFORE;
+      COMMAND_WRITE_CQ, COMMAND_WRITE_RQ, COMMAND_ARM_SRQ, COMMAND_QUERY_QP: return STORE | CONTROL;
+      default: return STORE | SYNC | BEFORE | CONTROL | AFTER;
+    endcase
+  endfunction
+
+  task automatic store(logic qp, logic rq, logic cq, logic mr);
+    control_o.store_qp <= qp;
+    control_o.store_rq <= rq;
+    control_o.store_cq <= cq;
+    control_o.store_mr <= mr;
+  endtask
+
+  always_ff @(posedge clk_i) begin
+    control_valid_o <= control_valid_o & ~control_ready_i;
+    if (barrier_ready_i) barrier_valid_o <= 1'b0;
+    if (barrier_done_i) in_barrier_q <= 1'b0;
+    if (send_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.send <= send_report_i;
+    if (recv_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.recv <= recv_report_i;
+    if (!control_o.wipe) store(1'b0, 1'b0, 1'b0, 1'b0);
+
+    if (control_o.wipe) begin
+      control_o.number <= control_o.number + 1'b1;
+      if (control_o.number == number_t'(ENTRIES - 1)) control_o.wipe <= 1'b0;
+    end else if (!busy_o) begin
+      if (mailbox_valid_i) begin
+        for (int i = 0; i < 8; i++) if (mailbox_word_i == 3'(i)) control_o.mailbox[64*i+:64] <= word_i;
+      end
+      if (command_valid_i) begin
+        opcode_q           <= command.opcode;
+        todo_q             <= steps_of(command.opcode);
+        control_o.number   <= command.number;
+        control_o.argument <= command.argument;
+      end
+    end else if (!waiting) begin
+      todo_q           <= todo_q & ~step;
+      control_o.opcode <= step == SYNC ? COMMAND_SYNC : opcode_q;
+      if (step == STORE) begin
+        store(opcode_q inside {[COMMAND_RESET_QP : COMMAND_FAIL_QP]}, opcode_q == COMMAND_WRITE_RQ,
+              opcode_q inside {COMMAND_WRITE_CQ, COMMAND_DROP_CQ}, opcode_q inside {COMMAND_WRITE_MR, COMMAND_DROP_MR});
+      end
+      if (step inside {SYNC, CONTROL}) control_valid_o <= '1;
+      if (step inside {BEFORE, AFTER}) begin
+        barrier_valid_o <= 1'b1;
+        in_barrier_q    <= 1'b1;
+      end
+    end
+
+    // An empty mailbox is a QP in RESET, and the opcode makes no region or CQ valid.
+    if (rst_i) begin
+      control_o        <= '0;
+      control_o.wipe   <= 1'b1;
+      control_o.opcode <= COMMAND_SYNC;
+      store(1'b1, 1'b1, 1'b1, 1'b1);
+      todo_q          <= '0;
+      control_valid_o <= '0;
+      barrier_valid_o <= 1'b0;
+      in_barrier_q    <= 1'b0;
+    end
+  end
+endmodule

@@ -1,0 +1,65 @@
+// Shares the AXI read channels. A client's number is its AXI ID. Each asks only for what it has room for, so data
+// is never held up and no client can block another.
+module hca_dma_read
+  import hca_pkg::*;
+#(
+    parameter int DATA_WIDTH = 512
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input  extent_t    fetches_i[4],
+    input  logic [3:0] fetches_valid_i,
+    output logic [3:0] fetches_ready_o,
+    output logic [3:0] beats_valid_o,  // For m_axi_rdata
+    output logic       beat_error_o,
+    output logic       burst_failed_o,
+
+    output logic [1:0]  m_axi_arid,
+    output logic [63:0] m_axi_araddr,
+    output logic [7:0]  m_axi_arlen,
+    output logic [2:0]  m_axi_arsize,
+    output logic [1:0]  m_axi_arburst,
+    output logic        m_axi_arvalid,
+    input  logic        m_axi_arready,
+    input  logic [1:0]  m_axi_rid,
+    input  logic [1:0]  m_axi_rresp,
+    input  logic        m_axi_rlast,
+    input  logic        m_axi_rvalid,
+    output logic        m_axi_rready,
+
+    output logic active_o
+);
+  localparam int LOG_BYTES = $clog2(DATA_WIDTH / 8);
+  typedef logic [73:0] request_t;
+
+  extent_t fetch;
+  logic [1:0] choice;
+  logic [3:0] failed_q;
+  logic room, asks;
+
+  assign fetch           = fetches_i[choice];
+  assign asks            = fetches_valid_i != '0;
+  assign fetches_ready_o = 4'(room && asks) << choice;
+  assign beats_valid_o   = 4'(m_axi_rvalid) << m_axi_rid;
+  assign beat_error_o    = m_axi_rresp != '0;
+  assign active_o        = asks || m_axi_arvalid;
+
+  assign m_axi_arsize  = 3'(LOG_BYTES);
+  assign m_axi_arburst = 2'b01;  // INCR
+  assign m_axi_rready  = 1'b1;
+
+  hca_arbiter #(.COUNT(4)) u_arbiter (.clk_i, .rst_i, .requests_i(fetches_valid_i), .choice_o(choice), .take_i(asks && room));
+
+  hca_skid #(.data_t(request_t)) u_requests (
+      .clk_i, .rst_i, .data_i({choice, 8'(beats_of(fetch.address[5:0], fetch.length, LOG_BYTES) - 1'b1), fetch.address}),
+      .valid_i(asks), .ready_o(room),
+      .data_o({m_axi_arid, m_axi_arlen, m_axi_araddr}), .valid_o(m_axi_arvalid), .ready_i(m_axi_arready)
+  );
+
+  always_ff @(posedge clk_i) begin
+    burst_failed_o <= m_axi_rvalid && m_axi_rlast && (beat_error_o || failed_q[m_axi_rid]);
+    if (m_axi_rvalid) failed_q[m_axi_rid] <= !m_axi_rlast && (beat_error_o || failed_q[m_axi_rid]);
+    if (rst_i) failed_q <= '0;
+  end
+endmodule

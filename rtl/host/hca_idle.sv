@@ -1,0 +1,26 @@
+// Tells the outside when the adapter could as well not be clocked. Each stage says when it moves; nothing takes
+// longer than QUIET cycles to get from one stage to the next.
+module hca_idle
+  import hca_pkg::*;
+(
+    input logic clk_i,
+    input logic rst_i,
+
+    input logic   active_i,
+    input ticks_t earliest_i,
+
+    output logic        idle_o,
+    output logic [63:0] deadline_o
+);
+  localparam int QUIET = 5;
+
+  logic [2:0] quiet_q;
+
+  assign idle_o     = quiet_q == 3'(QUIET);
+  assign deadline_o = {earliest_i, {10{&earliest_i}}};
+
+  always_ff @(posedge clk_i) begin
+    if (rst_i || active_i) quiet_q <= '0;
+    else if (!idle_o) quiet_q <= quiet_q + 1'b1;
+  end
+endmodule

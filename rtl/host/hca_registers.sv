@@ -1,0 +1,146 @@
+// The AXI4-Lite register window. It takes a write every cycle, and holds one back only while its doorbell's queue is
+// full or the push register is still needed.
+module hca_registers
+  import hca_layout_pkg::*, hca_pkg::*;
+#(
+    parameter int DATA_WIDTH = 512,
+    parameter int NUM_QPS = 4,
+    parameter int NUM_CQS = 4,
+    parameter int NUM_MRS = 4,
+    parameter bit IMMEDIATE = 1
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input  logic [11:0] s_axil_awaddr,
+    input  logic        s_axil_awvalid,
+    output logic        s_axil_awready,
+    input  logic [63:0] s_axil_wdata,
+    input  logic [7:0]  s_axil_wstrb,
+    input  logic        s_axil_wvalid,
+    output logic        s_axil_wready,
+    output logic [1:0]  s_axil_bresp,
+    output logic        s_axil_bvalid,
+    input  logic        s_axil_bready,
+    input  logic [11:0] s_axil_araddr,
+    input  logic        s_axil_arvalid,
+    output logic        s_axil_arready,
+    output logic [63:0] s_axil_rdata,
+    output logic [1:0]  s_axil_rresp,
+    output logic        s_axil_rvalid,
+    input  logic        s_axil_rready,
+
+    input logic [63:0] time_i,
+    input logic        wiping_i,  // Writes are ignored
+    input logic        busy_i,
+    input logic        events_lost_i,
+    input qp_report_t  report_i,
+    input logic [63:0] counters_i[$bits(counts_t)],
+
+    output logic [47:0]             mac_o,
+    output logic [31:0]             ip_o,
+    output logic [8*LINE_BYTES-1:0] push_o,
+    input  logic                    push_held_i,
+
+    // One of the valids is a pulse that says whose the word is.
+    output logic [63:0] word_o,
+    output logic [2:0]  mailbox_word_o,
+    output logic        mailbox_valid_o,
+    output logic        command_valid_o,
+    output logic        send_doorbell_valid_o,
+    input  logic        send_doorbell_ready_i,
+    output logic        recv_doorbell_valid_o,
+    input  logic        recv_doorbell_ready_i,
+    output logic        cq_doorbell_valid_o,
+    input  logic        cq_doorbell_ready_i,
+
+    output logic active_o
+);
+  localparam logic [1:0] OKAY = 2'b00, SLVERR = 2'b10;
+  typedef logic [11:0] address_t;
+  typedef logic [64:0] word_t;
+
+  address_t address;
+  send_doorbell_t doorbell;
+  logic address_valid, word_valid, whole, good, is_push, waits, answers, writes, unused;
+
+  // ---- Writes
+
+  hca_skid #(.data_t(address_t)) u_addresses (
+      .clk_i, .rst_i, .data_i(s_axil_awaddr), .valid_i(s_axil_awvalid), .ready_o(s_axil_awready),
+      .data_o(address), .valid_o(address_valid), .ready_i(answers)
+  );
+
+  hca_skid #(.data_t(word_t)) u_words (
+      .clk_i, .rst_i, .data_i({&s_axil_wstrb, s_axil_wdata}), .valid_i(s_axil_wvalid), .ready_o(s_axil_wready),
+      .data_o({whole, word_o}), .valid_o(word_valid), .ready_i(answers)
+  );
+
+  // Room for two responses keeps bready out of the paths into the adapter.
+  logic answer_room;
+
+  hca_skid #(.data_t(logic [1:0])) u_answers (
+      .clk_i, .rst_i, .data_i(good ? OKAY : SLVERR), .valid_i(answers), .ready_o(answer_room),
+      .data_o(s_axil_bresp), .valid_o(s_axil_bvalid), .ready_i(s_axil_bready)
+  );
+
+  assign doorbell = word_o;
+  assign good     = whole && address[2:0] == '0;
+  assign is_push  = address[11:6] == REG_PUSH[11:6];
+  assign waits    = (is_push && push_held_i) ||
+                    (address == REG_SEND_DOORBELL && (!send_doorbell_ready_i || (doorbell.pushed && push_held_i))) ||
+                    (address == REG_RECV_DOORBELL && !recv_doorbell_ready_i) ||
+                    (address == REG_CQ_DOORBELL && !cq_doorbell_ready_i);
+  assign answers  = address_valid && word_valid && !waits && answer_room;
+  assign writes   = answers && good && !wiping_i;
+  assign active_o = answers;
+  assign unused   = ^{doorbell, s_axil_araddr};
+
+  assign mailbox_word_o        = address[5:3];
+  assign mailbox_valid_o       = writes && address[11:6] == REG_MAILBOX[11:6];
+  assign command_valid_o       = writes && address == REG_COMMAND;
+  assign send_doorbell_valid_o = writes && address == REG_SEND_DOORBELL;
+  assign recv_doorbell_valid_o = writes && address == REG_RECV_DOORBELL;
+  assign cq_doorbell_valid_o   = writes && address == REG_CQ_DOORBELL;
+
+  always_ff @(posedge clk_i) begin
+    if (writes) begin
+      if (address == REG_MAC) mac_o <= word_o[47:0];
+      if (address == REG_IP) ip_o <= word_o[31:0];
+      for (int i = 0; i < LINE_BYTES / 8; i++) if (is_push && address[5:3] == 3'(i)) push_o[64*i+:64] <= word_o;
+    end
+    if (rst_i) begin
+      mac_o <= '0;
+      ip_o  <= '0;
+    end
+  end
+
+  // ---- Reads
+
+  localparam identity_t IDENTITY = '{magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, reserved0: '0};
+  localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
+
+  assign s_axil_arready = !s_axil_rvalid;
+  assign s_axil_rresp   = OKAY;
+
+  always_ff @(posedge clk_i) begin
+    if (s_axil_rready) s_axil_rvalid <= 1'b0;
+    if (s_axil_arvalid && s_axil_arready) begin
+      automatic device_status_t status = '{busy: busy_i || command_valid_o, events_lost: events_lost_i, reserved0: '0};
+      s_axil_rvalid <= 1'b1;
+      unique case ({s_axil_araddr[11:3], 3'd0})
+        REG_IDENTITY: s_axil_rdata <= IDENTITY;
+        REG_SIZES: s_axil_rdata <= SIZES;
+        REG_STATUS: s_axil_rdata <= status;
+        REG_TIME: s_axil_rdata <= time_i;
+        REG_MAC: s_axil_rdata <= 64'(mac_o);
+        REG_IP: s_axil_rdata <= 64'(ip_o);
+        REG_QP_REPORT: s_axil_rdata <= report_i[0+:64];
+        REG_QP_REPORT + 12'd8: s_axil_rdata <= report_i[64+:64];
+        REG_QP_REPORT + 12'd16: s_axil_rdata <= report_i[128+:64];
+        default: s_axil_rdata <= s_axil_araddr[11:8] == REG_COUNTERS[11:8] ? counters_i[s_axil_araddr[7:3]] : '0;
+      endcase
+    end
+    if (rst_i) s_axil_rvalid <= 1'b0;
+  end
+endmodule

@@ -1,0 +1,82 @@
+// Puts Ethernet, IP and UDP headers and the BTH around a packet's extension headers.
+module hca_header_builder
+  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
+#(
+    parameter int NUM_QPS = 4
+) (
+    input logic clk_i,
+    input logic rst_i,
+
+    input control_t    control_i,
+    input logic [47:0] mac_i,
+    input logic [31:0] ip_i,
+
+    input  packet_t packet_i,
+    input  logic    packet_valid_i,
+    output logic    packet_ready_o,
+
+    output header_t     header_o,  // Without its IP checksum
+    output logic [19:0] ip_sum_o,
+    output logic [6:0]  header_bytes_o,
+    output logic        has_payload_o,
+    output label_t      label_o,
+    output logic        header_valid_o,
+    input  logic        header_ready_i,
+
+    output logic active_o
+);
+  path_t connected;
+  logic looked_up_q, looks_up, unused;
+  logic [6:0] header_bytes_q;
+  logic [15:0] ip_length_q;
+
+  assign looks_up       = packet_valid_i && !looked_up_q;
+  assign packet_ready_o = looked_up_q && (!header_valid_o || header_ready_i);
+  assign active_o       = looks_up || packet_ready_o;
+  assign unused         = ^control_i;
+
+  hca_ram #(.data_t(path_t), .DEPTH(NUM_QPS)) u_paths (
+      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number), .write_data_i(control_i.mailbox.path),
+      .read_i(looks_up), .read_address_i(packet_i.notice.qpn), .read_data_o(connected)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (header_ready_i) header_valid_o <= 1'b0;
+
+    if (looks_up) begin
+      header_bytes_q <= header_bytes(packet_i.opcode);
+      ip_length_q <= 16'(header_bytes(packet_i.opcode)) + (16'(packet_i.length) + 16'd3 & ~16'd3) -
+                     16'(ETHERNET_BYTES - ICRC_BYTES);
+      looked_up_q <= 1'b1;
+    end
+
+    if (packet_ready_o) begin
+      automatic path_t path = packet_i.opcode.transport == 3'(SERVICE_UD) ? packet_i.extension[$bits(path_t)-1:0] : connected;
+      automatic logic unused_path = ^path.reserved0;
+      automatic ip_t ip = '{
+          version_length: IPV4_NO_OPTIONS, traffic_class: path.traffic_class, length: ip_length_q, identification: '0,
+          flags: 2'b01, fragment: '0, hop_limit: path.hop_limit, protocol: PROTOCOL_UDP, checksum: '0,
+          source: flip32(ip_i), destination: flip32(path.ip)
+      };
+      header_o <= '{
+          destination_mac: flip48(path.mac), source_mac: flip48(mac_i), ethertype: ETHERTYPE_IPV4, ip: ip,
+          source_port: {2'b11, packet_i.notice.qpn[13:0]}, destination_port: ROCE_PORT,
+          udp_length: ip_length_q - 16'(IP_BYTES), udp_checksum: '0,
+          opcode: packet_i.opcode, solicited: packet_i.solicited, migrated: 1'b0, pad: -packet_i.length[1:0], version: '0,
+          pkey: DEFAULT_PKEY, congestion: '0, qpn: path.qpn, ack_request: packet_i.ack_request, reserved: '0,
+          psn: packet_i.psn, extension: packet_i.extension
+      };
+      ip_sum_o       <= ip_sum(ip);
+      header_bytes_o <= header_bytes_q;
+      has_payload_o  <= packet_i.length != '0;
+      label_o        <= '{silent: packet_i.silent, loopback: path.ip == ip_i, notice: packet_i.notice};
+      header_valid_o <= 1'b1;
+      looked_up_q    <= 1'b0;
+    end
+
+    if (rst_i) begin
+      looked_up_q    <= 1'b0;
+      header_valid_o <= 1'b0;
+    end
+  end
+endmodule
