@@ -5,7 +5,7 @@ INSTALL := scripts/install.sh
 HCASIM  := build/hcasim
 
 # Verilator wants a package before its users.
-RTL_PACKAGES := $(foreach name,hca_layout_pkg hca_icrc_pkg hca_roce_pkg hca_pkg,$(shell find rtl -name $(name).sv))
+RTL_PACKAGES := $(foreach name,hca_layout_pkg hca_icrc_pkg hca_roce_pkg hca_pkg hca_responder_pkg,$(shell find rtl -name $(name).sv))
 RTL          := $(RTL_PACKAGES) $(filter-out $(RTL_PACKAGES),$(sort $(shell find rtl -name '*.sv')))
 LINT_BUILDS  := DATA_WIDTH=64 DATA_WIDTH=256 DATA_WIDTH=512 IMMEDIATE=0
 

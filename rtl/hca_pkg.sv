@@ -30,7 +30,7 @@ package hca_pkg;
     command_e    opcode;
     number_t     number;
     index_t      argument;
-    qp_context_t mailbox;
+    qp_context_t given;  // The mailbox. Other contexts stand in its low bits
   } control_t;
 
   // A QP has entered ERR, or has been reset.
@@ -259,7 +259,7 @@ package hca_pkg;
     status_e     status;
     logic [23:0] source_qpn;
     length_t     length;
-    number_t     queue;  // The receive queue
+    number_t     rq;
     index_t      index;
     number_t     qpn;
     logic [31:0] immediate;

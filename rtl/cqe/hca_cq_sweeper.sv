@@ -37,7 +37,7 @@ module hca_cq_sweeper
 
   hca_ram #(.data_t(cqs_t), .DEPTH(NUM_QPS)) u_cqs (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i({control_i.mailbox.send_cq, control_i.mailbox.recv_cq}),
+      .write_data_i({control_i.given.send_cq, control_i.given.recv_cq}),
       .read_i(scanning_q && !refused_valid_i), .read_address_i(number_t'(next_q)), .read_data_o(cqs)
   );
 

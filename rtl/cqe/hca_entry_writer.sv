@@ -55,7 +55,7 @@ module hca_entry_writer
     if (takes) begin
       automatic logic [511:0] twice = {entry.cqe, entry.cqe};
       automatic logic [63:0] strobes = entry.is_word ? 64'hff : 64'hffff_ffff;
-      data_o   <= entry.is_word ? {(BYTES / 8) {entry.cqe[63:0]}} : twice[DATA_WIDTH*(beat_q&3'(CQE_BEATS-1))+:DATA_WIDTH];
+      data_o   <= entry.is_word ? {(BYTES / 8) {entry.cqe[63:0]}} : twice[DATA_WIDTH*(int'(beat_q)%CQE_BEATS)+:DATA_WIDTH];
       strobe_o <= BYTES'(strobes << (entry.address[5:0] & 6'(BYTES - 8)));
       write_o  <= '{first: beat_q == '0, last: last, beats: entry.is_word ? '0 : 8'(CQE_BEATS - 1), address: entry.address};
       valid_o  <= 1'b1;

@@ -101,9 +101,9 @@ module hca_reporter
   hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({
-        control_i.mailbox.state, control_i.mailbox.service == SERVICE_RC, control_i.mailbox.count_writes,
-        control_i.mailbox.count_reads, control_i.mailbox.send_cq, control_i.mailbox.recv_cq,
-        control_i.mailbox.status_address[63:5]
+        control_i.given.state, control_i.given.service == SERVICE_RC, control_i.given.count_writes,
+        control_i.given.count_reads, control_i.given.send_cq, control_i.given.recv_cq,
+        control_i.given.status_address[63:5]
       }),
       .read_i(start), .read_address_i(qpn), .read_data_o(setting)
   );
@@ -194,7 +194,7 @@ module hca_reporter
     post_o.number    <= number_t'(EVENT_QUEUE);
     post_o.cqe.kind  <= ENTRY_EVENT;
     post_o.cqe.cause <= cause;
-    if (cause == EVENT_SRQ_LIMIT) post_o.cqe.number <= outcome_i.queue;
+    if (cause == EVENT_SRQ_LIMIT) post_o.cqe.number <= outcome_i.rq;
     if (cause == EVENT_INJECT_FAILED) begin
       post_o.cqe.status    <= status_q;
       post_o.cqe.wqe_index <= outcome_i.index;

@@ -97,7 +97,7 @@ module hca_scheduler
 
   hca_ram #(.data_t(ring_t), .DEPTH(NUM_QPS)) u_rings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i(ring_of(control_i.mailbox.sq_base[63:12], control_i.mailbox.sq_log_depth, control_i.mailbox.sq_log_lines)),
+      .write_data_i(ring_of(control_i.given.sq_base[63:12], control_i.given.sq_log_depth, control_i.given.sq_log_lines)),
       .read_i(start), .read_address_i(qpn), .read_data_o(ring)
   );
 

@@ -80,7 +80,7 @@ module hca_commands
       if (control_o.number == number_t'(ENTRIES - 1)) control_o.wipe <= 1'b0;
     end else if (!busy_o) begin
       if (mailbox_valid_i) begin
-        for (int i = 0; i < 8; i++) if (mailbox_word_i == 3'(i)) control_o.mailbox[64*i+:64] <= word_i;
+        for (int i = 0; i < 8; i++) if (mailbox_word_i == 3'(i)) control_o.given[64*i+:64] <= word_i;
       end
       if (command_valid_i) begin
         opcode_q           <= command.opcode;

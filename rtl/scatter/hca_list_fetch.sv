@@ -45,7 +45,7 @@ module hca_list_fetch
   index_t index_q;
   logic takes, taken_q, fetches_q, requester_q, job_room, list_valid, unused_room, unused_valid, unused;
 
-  assign rq     = control_i.mailbox[$bits(rq)-1:0];
+  assign rq     = control_i.given[$bits(rq)-1:0];
   assign queue  = requester_q ? send_queue : receive_queue;
   assign unused = ^{control_i, rq};
 
@@ -85,8 +85,8 @@ module hca_list_fetch
   hca_ram #(.data_t(queue_t), .DEPTH(NUM_QPS)) u_send_queues (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({
-        control_i.mailbox.pd,
-        ring_of(control_i.mailbox.sq_base[63:12], control_i.mailbox.sq_log_depth, control_i.mailbox.sq_log_lines)
+        control_i.given.pd,
+        ring_of(control_i.given.sq_base[63:12], control_i.given.sq_log_depth, control_i.given.sq_log_lines)
       }),
       .read_i(takes), .read_address_i(job_i.outcome.qpn), .read_data_o(send_queue)
   );
@@ -94,7 +94,7 @@ module hca_list_fetch
   hca_ram #(.data_t(queue_t), .DEPTH(2 * NUM_QPS)) u_receive_queues (
       .clk_i, .write_i(control_i.store_rq), .write_address_i(control_i.number),
       .write_data_i({rq.pd, ring_of(rq.base[63:12], rq.log_depth, rq.log_lines)}),
-      .read_i(takes), .read_address_i(job_i.outcome.queue), .read_data_o(receive_queue)
+      .read_i(takes), .read_address_i(job_i.outcome.rq), .read_data_o(receive_queue)
   );
 
   hca_fifo #(.data_t(job_t), .DEPTH(32)) u_jobs (

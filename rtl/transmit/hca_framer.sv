@@ -56,7 +56,7 @@ module hca_framer
           automatic logic [1023:0] bytes;
           header.ip.checksum = ip_checksum(ip_sum_i);
           bytes = 1024'(flip_header(header));
-          part_data_o  <= bytes[DATA_WIDTH*(sent_q/7'(BYTES))+:DATA_WIDTH];
+          part_data_o  <= bytes[{sent_q & ~7'(BYTES - 1), 3'd0}+:DATA_WIDTH];
           part_o.count <= header_ready_o ? remaining : 7'(BYTES);
           sent_q       <= header_ready_o ? '0 : sent_q + 7'(BYTES);
           pad_q        <= header_i.pad;

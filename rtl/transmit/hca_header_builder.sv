@@ -36,7 +36,7 @@ module hca_header_builder
   assign unused         = ^control_i;
 
   hca_ram #(.data_t(path_t), .DEPTH(NUM_QPS)) u_paths (
-      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number), .write_data_i(control_i.mailbox.path),
+      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number), .write_data_i(control_i.given.path),
       .read_i(looks_up), .read_address_i(packet_i.notice.qpn), .read_data_o(connected)
   );
 

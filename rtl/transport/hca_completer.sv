@@ -107,7 +107,7 @@ module hca_completer
   assign start    = steps && state_q == IDLE && source != NOTHING && progress_room_i;
   assign stores   = steps && state_q == IDLE && dirty_q;
   assign active_o = start || (steps && (state_q != IDLE || dirty_q)) || timers_active;
-  assign unused   = ^{control_i, doorbell_i, frame_i, aeth};
+  assign unused   = ^{control_i, doorbell_i, frame_i, aeth, record_index};
 
   assign notice_ready_o  = steps && state_q == LOAD && source_q == NOTICE;
   assign frame_ready_o   = stores && source_q == RESPONSE;
@@ -136,8 +136,8 @@ module hca_completer
   hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({
-        control_i.mailbox.state, control_i.mailbox.service, control_i.mailbox.mtu, control_i.mailbox.retry_cnt,
-        control_i.mailbox.rnr_retry, control_i.mailbox.timeout, control_i.mailbox.path.ip
+        control_i.given.state, control_i.given.service, control_i.given.mtu, control_i.given.retry_cnt,
+        control_i.given.rnr_retry, control_i.given.timeout, control_i.given.path.ip
       }),
       .read_i(start), .read_address_i(qpn), .read_data_o(setting)
   );
@@ -327,9 +327,9 @@ module hca_completer
       end
       COMMAND_START_SEND: begin
         qp_q.started     <= 1'b1;
-        qp_q.head_psn    <= control_i.mailbox.sq_psn;
-        qp_q.unacked_psn <= control_i.mailbox.sq_psn;
-        qp_q.sent_psn    <= control_i.mailbox.sq_psn;
+        qp_q.head_psn    <= control_i.given.sq_psn;
+        qp_q.unacked_psn <= control_i.given.sq_psn;
+        qp_q.sent_psn    <= control_i.given.sq_psn;
         go_back(stored.epoch);
       end
       COMMAND_DRAIN_QP: begin

@@ -99,7 +99,7 @@ module hca_replier
 
   hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i({control_i.mailbox.state == STATE_RESET, control_i.mailbox.mtu, control_i.mailbox.pd}),
+      .write_data_i({control_i.given.state == STATE_RESET, control_i.given.mtu, control_i.given.pd}),
       .read_i(start), .read_address_i(qpn), .read_data_o(setting)
   );
 
@@ -190,8 +190,7 @@ module hca_replier
   endtask
 
   task automatic send_response();
-    length_t remaining = entry.length - offset_q;
-    span_t length = last_q ? span_t'(remaining) : mtu_bytes(setting.mtu);
+    span_t length = last_q ? span_t'(entry.length - offset_q) : mtu_bytes(setting.mtu);
     psn_t psn = entry.psn + entry.ordinal;
     send(entry.atomic ? OP_ATOMIC_ACK
          : entry.starts ? (last_q ? OP_RESPONSE_ONLY : OP_RESPONSE_FIRST) : last_q ? OP_RESPONSE_LAST : OP_RESPONSE_MIDDLE,

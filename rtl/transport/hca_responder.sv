@@ -112,11 +112,11 @@ module hca_responder
   hca_ram #(.data_t(responder_setting_t), .DEPTH(NUM_QPS)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({
-        control_i.mailbox.state, control_i.mailbox.service, control_i.mailbox.mtu,
-        control_i.mailbox.remote_write, control_i.mailbox.remote_read, control_i.mailbox.remote_atomic,
-        control_i.mailbox.imm_without_recv, control_i.mailbox.notify_writes, control_i.mailbox.notify_reads,
-        control_i.mailbox.min_rnr_timer, control_i.mailbox.max_dest_rd_atomic,
-        control_i.mailbox.pd, control_i.mailbox.rq, control_i.mailbox.recv_cq, control_i.mailbox.qkey, control_i.mailbox.path.ip
+        control_i.given.state, control_i.given.service, control_i.given.mtu,
+        control_i.given.remote_write, control_i.given.remote_read, control_i.given.remote_atomic,
+        control_i.given.imm_without_recv, control_i.given.notify_writes, control_i.given.notify_reads,
+        control_i.given.min_rnr_timer, control_i.given.max_dest_rd_atomic,
+        control_i.given.pd, control_i.given.rq, control_i.given.recv_cq, control_i.given.qkey, control_i.given.path.ip
       }),
       .read_i(start), .read_address_i(number), .read_data_o(setting)
   );
@@ -173,7 +173,7 @@ module hca_responder
   task automatic new_job();
     job_o               <= '0;
     job_o.outcome.qpn   <= number_q;
-    job_o.outcome.queue <= setting.rq;
+    job_o.outcome.rq    <= setting.rq;
     job_o.outcome.index <= qp_q.holds ? qp_q.index : queue_q.head;
     job_o.outcome.kind  <= ENTRY_RECV;
     job_valid_o         <= 1'b1;
@@ -347,7 +347,7 @@ module hca_responder
       COMMAND_RESET_QP: qp_q <= '0;
       COMMAND_START_RECV: begin
         qp_q.started      <= 1'b1;
-        qp_q.expected_psn <= control_i.mailbox.rq_psn;
+        qp_q.expected_psn <= control_i.given.rq_psn;
       end
       COMMAND_FAIL_QP: state_q <= FLUSH;
       COMMAND_WRITE_RQ: queue_q <= '0;
