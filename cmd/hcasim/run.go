@@ -160,7 +160,7 @@ func printWay(w io.Writer, way forcmd.Way) {
 	for _, s := range way.Stages {
 		detail := s.Detail
 		if s.Count > 1 {
-			detail = fmt.Sprintf("%d, the last: %s", s.Count, detail)
+			detail = fmt.Sprintf("%d times, last: %s", s.Count, detail)
 		}
 		fmt.Fprintf(w, "  %*d to %*d ns  %-*s  %-12s  %s\n", digits, since(s.Start), digits, since(s.End), nodeWidth, s.Node, s.Name, detail)
 	}

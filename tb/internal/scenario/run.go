@@ -39,7 +39,7 @@ type Result struct {
 	Passed bool   `json:"passed"`
 	// Failure is the first check that failed.
 	Failure *Failure `json:"failure,omitempty"`
-	// Time is the simulated time from the first step to the end of the run.
+	// Time is the simulated time that the steps took.
 	Time time.Duration `json:"time_ns"`
 	Ways []Way         `json:"requests"`
 
@@ -90,7 +90,7 @@ type run struct {
 	system
 
 	step        int
-	started     time.Duration
+	elapsed     time.Duration
 	completions []*Completion
 }
 
@@ -121,10 +121,9 @@ func (r *run) execute(ctx context.Context, o Options) (*Result, error) {
 		err = r.play(ctx)
 	}
 	result.Failure, err = r.judge(ctx, err)
-	result.Passed, result.Completions = result.Failure == nil, r.completions
+	result.Passed, result.Time, result.Completions = result.Failure == nil, r.elapsed, r.completions
 	if r.rig != nil {
 		result.Stats = r.rig.Server.Stats()
-		result.Time = result.Stats.Time - r.started
 		err = cmp.Or(err, r.close())
 	}
 	if o.Timeline != nil {
@@ -171,9 +170,10 @@ func (r *run) play(ctx context.Context) error {
 	if err := r.build(ctx); err != nil {
 		return err
 	}
-	r.started = r.rig.Server.Now()
+	started := r.rig.Client.Now()
 	for r.step = 0; r.step < len(r.Steps); r.step++ {
-		if err := cmp.Or(r.do(ctx, &r.Steps[r.step]), r.monitor.Err(), ctx.Err()); err != nil {
+		err := cmp.Or(r.do(ctx, &r.Steps[r.step]), r.monitor.Err(), ctx.Err())
+		if r.elapsed = r.rig.Client.Now() - started; err != nil {
 			return err
 		}
 	}
