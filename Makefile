@@ -23,7 +23,7 @@ run: build ## Run the built-in scenario, or those in FILES
 	$(HCASIM) run $(FILES)
 
 test-tools:
-	@$(INSTALL) simulator tshark
+	@$(INSTALL) simulator tshark verbs-programs
 
 # The time limits leave room for building the models on a first run.
 test: test-tools ## Run the tests
@@ -68,11 +68,23 @@ lint-cxx:
 		$(foreach dir,include include/vltstd,-isystem "$$(verilator --getenv VERILATOR_ROOT)/$(dir)") \
 		-Icosim/internal/model -include cxx/hooks.h cosim/internal/model/cxx/library.cpp $(BASELINE)/bare.cpp
 
-lint: lint-go lint-rtl lint-cxx lint-workflows ## Lint the Go code, the RTL, the C++ and the workflows
+.PHONY: interop lint-c
+
+interop: ## Run the RTL against Linux Soft-RoCE in a QEMU guest
+	@$(INSTALL) simulator guest
+	tb/interop/guest/build.sh build/guest
+	go test -count=1 -timeout 30m -v -tags interop ./tb/interop
+
+lint-c:
+	@$(INSTALL) verbs
+	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only \
+		driver/libibverbs/front/*.c driver/libibverbs/testdata/*.c tb/interop/guest/*.c
+
+lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go code, the RTL, the C++ and the workflows
 
 lint-go:
-	@$(INSTALL) compiler golangci-lint
-	go vet -tags long ./...
+	@$(INSTALL) verbs golangci-lint
+	go vet -tags long,verbs,interop ./...
 	golangci-lint run
 
 lint-rtl:

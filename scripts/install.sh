@@ -91,6 +91,22 @@ need() {
 	tshark)
 		have tshark || debian tshark
 		;;
+	verbs)
+		need compiler
+		have_header infiniband/verbs.h || debian libibverbs-dev
+		;;
+	verbs-programs)
+		need verbs
+		have ibv_devinfo ib_write_bw ss unshare setpriv && [ -e /usr/share/doc/rdma-core/tests/run_tests.py ] ||
+			debian ibverbs-utils perftest python3-pyverbs iproute2 util-linux
+		;;
+	guest)
+		need verbs
+		have qemu-system-x86_64 ss xz && [ -e /etc/libibverbs.d/rxe.driver ] ||
+			debian qemu-system-x86 iproute2 xz-utils ibverbs-providers
+		# The kernel is only downloaded, but apt must know its current version.
+		[ -d build/guest/packages ] || [ -n "${apt_updated:-}" ] || ! can_apt || as_root apt-get -qq update >&2 || true
+		;;
 	golangci-lint)
 		# Version 1 cannot read the configuration.
 		golangci-lint fmt --help >/dev/null 2>&1 ||

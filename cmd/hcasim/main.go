@@ -71,6 +71,7 @@ Exit status: 0 passed, 1 a check failed, 2 bad input or set-up.`,
 	})
 	root.AddCommand(
 		benchCommand(),
+		execCommand(),
 		infoCommand(),
 		regressCommand(),
 		runCommand(),

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/cosim/qemu"
 )
 
 type serveFlags struct {
-	config   cosim.Config
-	socket   string
-	lockstep bool
-	pcap     *outputFile
+	simulatorFlags
+	socket, qemu string
+	lockstep     bool
 }
 
 func serveCommand() *cobra.Command {
@@ -30,44 +29,33 @@ client that attaches to it. When a client goes, its adapters are free again.`,
 		RunE:    flags.run,
 	}
 	cmd.Flags().StringVar(&flags.socket, "socket", os.Getenv("HCASIM_SOCKET"), "listen on the Unix socket `PATH` (default $HCASIM_SOCKET)")
-	cmd.Flags().IntVar(&flags.config.Nodes, "nodes", 2, fmt.Sprintf("simulate `N` adapters, at most %d", cosim.MaxNodes))
+	cmd.Flags().StringVar(&flags.qemu, "qemu", "", "make each QEMU guest that connects to the Unix socket `PATH` a port of the switch")
 	cmd.Flags().BoolVar(&flags.lockstep, "lockstep", false, "move time only while a client waits, so that runs of one client repeat exactly")
-	addModelFlags(cmd, &flags.config)
-	addSeedFlag(cmd, &flags.config)
-	addHostFlags(cmd, &flags.config)
-	addLinkFlags(cmd, &flags.config)
-	addWaveFlags(cmd, &flags.config)
-	flags.pcap = addPcapFlag(cmd)
+	flags.add(cmd)
 	return cmd
 }
 
-func (f *serveFlags) run(cmd *cobra.Command, _ []string) (err error) {
+func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	if f.socket == "" {
 		return errors.New("serve needs --socket PATH")
 	}
-	if f.config.Nodes < 1 {
-		return fmt.Errorf("--nodes is %d; it must be from 1 to %d", f.config.Nodes, cosim.MaxNodes)
+	if f.qemu != "" && f.lockstep {
+		return errors.New("--qemu needs time to move by itself; leave out --lockstep")
 	}
 	f.config.FreeRunning = !f.lockstep
-	defer f.pcap.closeInto(&err)
-	if f.config.Pcap, err = f.pcap.create(); err != nil {
-		return err
-	}
-	server, err := cosim.NewServer(cmd.Context(), f.config)
-	if err != nil {
-		return err
-	}
-	defer func() { err = cmp.Or(server.Close(), err) }()
-	if err := server.Listen(f.socket); err != nil {
-		return err
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "serving %d adapters on %s\n", f.config.Nodes, f.socket)
-
-	select {
-	case <-cmd.Context().Done():
+	return f.simulate(cmd, f.socket, func(server *cosim.Server) error {
+		if f.qemu != "" {
+			guests, err := qemu.Listen(server, f.qemu, cmd.ErrOrStderr())
+			if err != nil {
+				return fmt.Errorf("--qemu: %w", err)
+			}
+			defer guests.Close()
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "serving %d adapters on %s\n", f.config.Nodes, f.socket)
+		select {
+		case <-cmd.Context().Done():
+		case <-server.Done():
+		}
 		return nil
-	case <-server.Done():
-		fmt.Fprintln(cmd.ErrOrStderr(), "hcasim:", server.Err())
-		return errCheckFailed
-	}
+	})
 }

@@ -38,7 +38,7 @@ func (c *Client) flush() error {
 		err = c.conn.SetWriteDeadline(time.Now().Add(serverTimeout))
 	}
 	if err == nil {
-		_, err = c.conn.Write(framed)
+		err = c.sender.send(framed)
 	}
 	return err
 }

@@ -43,6 +43,7 @@ type Client struct {
 	cancel       wire.Cancel
 	cancelAction wire.Request_Cancel
 	encoder      wire.Encoder
+	sender       *sender
 
 	mu       sync.Mutex
 	calls    map[uint64]*call
@@ -104,7 +105,10 @@ func New(ctx context.Context, conn *net.UnixConn) (*Client, error) {
 	return c, nil
 }
 
-func (c *Client) greet() (*wire.Decoder, error) {
+func (c *Client) greet() (_ *wire.Decoder, err error) {
+	if c.sender, err = newSender(c.conn); err != nil {
+		return nil, err
+	}
 	c.request.Action = &wire.Request_Hello{Hello: &wire.Hello{Version: wire.Version}}
 	if err := c.flush(); err != nil {
 		return nil, err

@@ -34,6 +34,12 @@ func Frames(t testing.TB, name string) [][]byte {
 	t.Helper()
 	file, err := files.ReadFile("testdata/" + name + ".pcap")
 	require.NoError(t, err)
+	return Parse(t, file)
+}
+
+// Parse returns the Ethernet frames of any pcap.
+func Parse(t testing.TB, file []byte) [][]byte {
+	t.Helper()
 	reader, err := pcapgo.NewReader(bytes.NewReader(file))
 	require.NoError(t, err)
 

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/hcasim/hcasim/internal/testcmd"
 )
 
 // The numbers of verbs.h.
@@ -55,6 +57,10 @@ type completion struct {
 func openPeer(t *testing.T, name string, conn net.Conn) *peer {
 	t.Helper()
 	p := &peer{name: name, conn: conn, replies: bufio.NewReader(conn), want: make([]byte, memoryBytes)}
+	// The first word comes after a boot, or a build of the library.
+	require.NoError(t, conn.SetReadDeadline(time.Now().Add(testcmd.Patience)))
+	_, err := p.replies.Peek(1)
+	require.NoError(t, err, name)
 	p.reply(t)
 	opened := p.call(t, "open")
 	p.ip = netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(opened[0]))))

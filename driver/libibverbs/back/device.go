@@ -1,0 +1,168 @@
+//go:build verbs
+
+// Command back is the Go half of the libibverbs library, built as a shared
+// object. It translates the calls of ../front/back.h into those of the driver.
+package main
+
+// #cgo CFLAGS: -I${SRCDIR}/../front
+// #include "back.h"
+import "C"
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/hcasim/hcasim/cosim/client"
+	"github.com/hcasim/hcasim/driver"
+)
+
+func main() {}
+
+// The front sets these through hcasim_attach before it makes any other call.
+var (
+	device  *driver.Device
+	verbose bool
+)
+
+// errno turns an error into what a verb returns.
+func errno(err error) C.int {
+	if err == nil {
+		return 0
+	}
+	if verbose {
+		say(err)
+	}
+	// An errno of the socket, such as EPIPE, would mean nothing to a caller of verbs.
+	if number, ok := errors.AsType[syscall.Errno](err); ok && !errors.Is(err, client.ErrDisconnected) {
+		return C.int(number)
+	}
+	return C.EIO
+}
+
+func say(err error) { fmt.Fprintln(os.Stderr, "hcasim:", err) }
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), syscall.EINVAL)
+}
+
+func unsupported(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), syscall.EOPNOTSUPP)
+}
+
+//export hcasim_attach
+func hcasim_attach(socket *C.char, explain C.bool, host *C.struct_hcasim_host) C.int {
+	verbose = bool(explain)
+	err := attach(C.GoString(socket), host)
+	if err == nil {
+		return 0
+	}
+	if errors.Is(err, client.ErrNoFreeAdapter) {
+		say(fmt.Errorf("%w. Each process that opens the device keeps an adapter until it ends; ask for more with --nodes", err))
+		return C.EBUSY
+	}
+	say(err)
+	return C.ENODEV
+}
+
+func attach(socket string, host *C.struct_hcasim_host) (err error) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
+	if err != nil {
+		return fmt.Errorf("no simulator at HCASIM_SOCKET: %w", err)
+	}
+	simulator, err := client.New(context.Background(), conn)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = simulator.Close() // the first error is the one to tell
+		}
+	}()
+	adapter, err := takeAdapter(simulator)
+	if err != nil {
+		return err
+	}
+	if host.socket, err = descriptor(conn); err != nil {
+		return err
+	}
+	address := driver.Address{IP: client.IP(adapter.Index()), MAC: [6]byte(client.MAC(adapter.Index()))}
+	if device, err = driver.Open(adapter, driver.Config{Address: address}); err != nil {
+		return err
+	}
+	describe(host, device.Query(), address)
+	go events.run(adapter)
+	return nil
+}
+
+// takeAdapter allows for a process that has just ended without the simulator having noticed.
+func takeAdapter(simulator *client.Client) (*client.Adapter, error) {
+	if !simulator.FreeRunning() {
+		return nil, errors.New("the simulator runs in lockstep, and libibverbs programs need a free-running one")
+	}
+	for attempts := 50; ; attempts-- {
+		adapter, err := simulator.AttachNext()
+		if attempts == 0 || !errors.Is(err, client.ErrNoFreeAdapter) {
+			return adapter, err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func descriptor(conn syscall.Conn) (number C.int, err error) {
+	raw, err := conn.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { number = C.int(fd) })
+	}
+	return number, err
+}
+
+const (
+	// The vendor is a locally administered OUI, so that no program takes the device for one it knows.
+	vendorID, partID = 0x020000, 0x4843
+	// Four lanes of 25 Gb/s, up, in the codes of the InfiniBand PortInfo.
+	width4X, speed25G, linkUp = 2, 32, 5
+	port                      = 1
+)
+
+func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, address driver.Address) {
+	mac := address.MAC
+	guid := C.__be64(binary.NativeEndian.Uint64([]byte{mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}))
+	host.gid, host.immediate = address.IP.As16(), C.bool(limits.Immediate)
+	host.device = C.struct_ibv_device_attr{
+		node_guid: guid, sys_image_guid: guid, vendor_id: vendorID, vendor_part_id: partID,
+		device_cap_flags: C.IBV_DEVICE_CURR_QP_STATE_MOD | C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_RC_RNR_NAK_GEN,
+		atomic_cap:       C.IBV_ATOMIC_HCA,
+		max_mr_size:      math.MaxInt64, page_size_cap: C.uint64_t(os.Getpagesize()),
+		max_qp: C.int(limits.MaxQPs), max_qp_wr: C.int(limits.MaxDepth),
+		max_sge: C.int(limits.MaxSGEs), max_sge_rd: C.int(limits.MaxSGEs),
+		max_cq: C.int(limits.MaxCQs), max_cqe: C.int(limits.MaxCQSize),
+		max_mr: C.int(limits.MaxMRs), max_pd: C.int(limits.MaxPDs), max_ah: math.MaxInt32,
+		max_qp_rd_atom: C.int(limits.MaxRdAtomic), max_qp_init_rd_atom: C.int(limits.MaxRdAtomic),
+		max_res_rd_atom: C.int(limits.MaxRdAtomic * limits.MaxQPs),
+		max_srq:         C.int(limits.MaxSRQs), max_srq_wr: C.int(limits.MaxDepth), max_srq_sge: C.int(limits.MaxSGEs),
+		max_pkeys: 1, phys_port_cnt: 1,
+	}
+	firmware := unsafe.Slice((*byte)(unsafe.Pointer(&host.device.fw_ver)), len(host.device.fw_ver))
+	copy(firmware, fmt.Sprintf("RTL, %d bits wide", limits.DataWidth))
+	host.port = C.struct_ibv_port_attr{
+		state: C.IBV_PORT_ACTIVE, phys_state: linkUp, active_width: width4X, active_speed: speed25G,
+		max_mtu: mtuCode(limits.MaxMTU), active_mtu: mtuCode(limits.MaxMTU), max_msg_sz: C.uint32_t(limits.MaxMessage),
+		gid_tbl_len: 1, pkey_tbl_len: 1, max_vl_num: 1,
+		link_layer: C.IBV_LINK_LAYER_ETHERNET, port_cap_flags: C.IBV_PORT_IP_BASED_GIDS, flags: C.IBV_QPF_GRH_REQUIRED,
+	}
+}
+
+//export hcasim_read_clock
+func hcasim_read_clock(nanoseconds *C.uint64_t) C.int {
+	now, err := device.Now()
+	*nanoseconds = C.uint64_t(now)
+	return errno(err)
+}

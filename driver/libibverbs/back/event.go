@@ -1,0 +1,243 @@
+//go:build verbs
+
+package main
+
+// #include "back.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/hca"
+)
+
+// A source is a CQ, SRQ or QP, as far as its events go.
+type source struct {
+	// element is the verbs struct.
+	element unsafe.Pointer
+	// channel is nil unless this is a CQ that has one.
+	async, channel *eventQueue
+	reported       C.struct_hcasim_events
+}
+
+type queuedEvent struct {
+	// from is nil for an event of the whole device.
+	from *source
+	kind C.enum_ibv_event_type
+}
+
+// An eventQueue is a completion channel, or a context's asynchronous events. A
+// byte waits in the program's socket for as long as the queue holds an event.
+type eventQueue struct {
+	program, library int
+	async            bool
+	users            int
+	pending          []queuedEvent
+}
+
+// router hands the adapter's events to their queues. Its lock guards all
+// sources and queues, and is never held during a wait for the adapter.
+type router struct {
+	mu sync.Mutex
+	// sources is keyed by the driver's object. armable holds the CQs that have a channel.
+	sources map[any]*source
+	armable map[*driver.CQ]*source
+	queues  map[*eventQueue]bool
+	failure error
+}
+
+var events = router{sources: map[any]*source{}, armable: map[*driver.CQ]*source{}, queues: map[*eventQueue]bool{}}
+
+var eventTypes = map[driver.EventKind]C.enum_ibv_event_type{
+	driver.EventQPFatal:      C.IBV_EVENT_QP_FATAL,
+	driver.EventInjectFailed: C.IBV_EVENT_QP_FATAL,
+	driver.EventQPReqErr:     C.IBV_EVENT_QP_REQ_ERR,
+	driver.EventQPAccessErr:  C.IBV_EVENT_QP_ACCESS_ERR,
+	driver.EventCommEst:      C.IBV_EVENT_COMM_EST,
+	driver.EventSQDrained:    C.IBV_EVENT_SQ_DRAINED,
+	driver.EventSRQLimit:     C.IBV_EVENT_SRQ_LIMIT_REACHED,
+	driver.EventLastWQE:      C.IBV_EVENT_QP_LAST_WQE_REACHED,
+	driver.EventCQError:      C.IBV_EVENT_CQ_ERR,
+}
+
+// run routes events until the adapter has gone, and then wakes all who wait for one.
+func (r *router) run(bus hca.Bus) {
+	var routing error
+	waiting := bus.Wait(context.Background(), func() bool {
+		routing = r.route()
+		return routing != nil
+	})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failure = errors.Join(waiting, routing)
+	say(r.failure)
+	for queue := range r.queues {
+		if queue.async {
+			queue.push(queuedEvent{kind: C.IBV_EVENT_DEVICE_FATAL})
+		}
+		_ = unix.Shutdown(queue.library, unix.SHUT_WR) // fails only if the program has closed its end
+	}
+}
+
+func (r *router) route() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for cq, from := range r.armable {
+		// A CQ that has failed says so in an asynchronous event.
+		for ok, _ := cq.TakeEvent(); ok; ok, _ = cq.TakeEvent() {
+			from.channel.push(queuedEvent{from: from})
+		}
+	}
+	for {
+		event, ok, err := device.TakeEvent()
+		if !ok {
+			return err
+		}
+		for _, object := range []any{event.QP, event.CQ, event.SRQ} {
+			if from := r.sources[object]; from != nil {
+				from.async.push(queuedEvent{from, eventTypes[event.Kind]})
+			}
+		}
+	}
+}
+
+// adopt starts routing the events of a driver object.
+func (r *router) adopt(object any, from *source) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sources[object] = from
+	if cq, ok := object.(*driver.CQ); ok && from.channel != nil {
+		r.armable[cq] = from
+		from.channel.users++
+	}
+}
+
+// closed is given what closing a driver object returned. Unless that left it
+// open, it discards the object's events that the program has not fetched.
+func (r *router) closed(object any, err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	from := r.sources[object]
+	if from == nil || errors.Is(err, driver.ErrBusy) {
+		return err
+	}
+	delete(r.sources, object)
+	from.async.discard(from)
+	if cq, ok := object.(*driver.CQ); ok && from.channel != nil {
+		delete(r.armable, cq)
+		from.channel.users--
+		from.channel.discard(from)
+	}
+	return err
+}
+
+func (r *router) newQueue(async bool) (*eventQueue, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.failure != nil {
+		return nil, r.failure
+	}
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("making a descriptor for events: %w", err)
+	}
+	queue := &eventQueue{program: fds[0], library: fds[1], async: async}
+	r.queues[queue] = true
+	return queue, nil
+}
+
+// take returns EAGAIN for an empty queue, and the front then waits on the socket.
+func (r *router) take(queue *eventQueue) (queuedEvent, C.int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(queue.pending) == 0 {
+		return queuedEvent{}, C.EAGAIN
+	}
+	event := queue.pending[0]
+	queue.keep(queue.pending[1:])
+	if event.from != nil && queue.async {
+		event.from.reported.async++
+	} else if event.from != nil {
+		event.from.reported.completion++
+	}
+	return event, 0
+}
+
+func (q *eventQueue) push(event queuedEvent) { q.keep(append(q.pending, event)) }
+
+func (q *eventQueue) discard(from *source) {
+	q.keep(slices.DeleteFunc(q.pending, func(event queuedEvent) bool { return event.from == from }))
+}
+
+// keep replaces the pending events. The socket fails only if the program has closed its end.
+func (q *eventQueue) keep(pending []queuedEvent) {
+	token := []byte{0}
+	if len(q.pending) == 0 && len(pending) > 0 {
+		_ = unix.Send(q.library, token, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	} else if len(q.pending) > 0 && len(pending) == 0 {
+		_, _, _ = unix.Recvfrom(q.program, token, unix.MSG_DONTWAIT)
+	}
+	q.pending = pending
+}
+
+func (q *eventQueue) Close() error {
+	events.mu.Lock()
+	defer events.mu.Unlock()
+	if q.users > 0 {
+		return fmt.Errorf("%d CQs use the completion channel: %w", q.users, driver.ErrBusy)
+	}
+	delete(events.queues, q)
+	return errors.Join(unix.Close(q.library), unix.Close(q.program))
+}
+
+//export hcasim_create_channel
+func hcasim_create_channel(channel *C.struct_ibv_comp_channel) C.int {
+	queue, err := events.newQueue(false)
+	if err != nil {
+		return errno(err)
+	}
+	channel.fd = C.int(queue.program)
+	channels.add(channel, channel.context, queue)
+	return 0
+}
+
+//export hcasim_destroy_channel
+func hcasim_destroy_channel(channel *C.struct_ibv_comp_channel) C.int {
+	_, err := channels.destroy(channel, channel.context)
+	return errno(err)
+}
+
+//export hcasim_next_cq_event
+func hcasim_next_cq_event(channel *C.struct_ibv_comp_channel, cq **C.struct_ibv_cq) C.int {
+	queue, err := channels.get(channel, channel.context)
+	if err != nil {
+		return errno(err)
+	}
+	event, status := events.take(queue)
+	if status == 0 {
+		*cq = (*C.struct_ibv_cq)(event.from.element)
+	}
+	return status
+}
+
+//export hcasim_next_async_event
+func hcasim_next_async_event(context *C.struct_ibv_context, out *C.struct_ibv_async_event) C.int {
+	queue, err := contexts.get(context, context)
+	if err != nil {
+		return errno(err)
+	}
+	event, status := events.take(queue)
+	*out = C.struct_ibv_async_event{event_type: event.kind}
+	if event.from != nil {
+		*(*uintptr)(unsafe.Pointer(&out.element)) = uintptr(event.from.element)
+	}
+	return status
+}

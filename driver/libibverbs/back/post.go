@@ -1,0 +1,169 @@
+//go:build verbs
+
+package main
+
+// #include "back.h"
+//
+// // Go cannot name the members of a union.
+// typedef __typeof__(((struct ibv_send_wr *)0)->wr.rdma) rdma_part;
+// typedef __typeof__(((struct ibv_send_wr *)0)->wr.atomic) atomic_part;
+// typedef __typeof__(((struct ibv_send_wr *)0)->wr.ud) datagram_part;
+// typedef struct { char *address; uint32_t length, key; } inline_part;
+import "C"
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/hcasim/hcasim/driver"
+)
+
+// A driver.SGE is laid out as an ibv_sge, so lists pass without a copy.
+var _ [unsafe.Sizeof(driver.SGE{})]byte = [C.sizeof_struct_ibv_sge]byte{}
+
+func sgeList(first *C.struct_ibv_sge, count C.int) ([]driver.SGE, error) {
+	if count < 0 || count > 0 && first == nil {
+		return nil, invalid("a list of %d SGEs at %p", count, first)
+	}
+	return unsafe.Slice((*driver.SGE)(unsafe.Pointer(first)), count), nil
+}
+
+var sendOps = map[C.enum_ibv_wr_opcode]driver.Op{
+	C.IBV_WR_SEND:                 driver.Send,
+	C.IBV_WR_SEND_WITH_IMM:        driver.SendWithImm,
+	C.IBV_WR_RDMA_WRITE:           driver.Write,
+	C.IBV_WR_RDMA_WRITE_WITH_IMM:  driver.WriteWithImm,
+	C.IBV_WR_RDMA_READ:            driver.Read,
+	C.IBV_WR_ATOMIC_CMP_AND_SWP:   driver.CompareSwap,
+	C.IBV_WR_ATOMIC_FETCH_AND_ADD: driver.FetchAdd,
+}
+
+func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv_context) (wr driver.SendWR, err error) {
+	op, ok := sendOps[in.opcode]
+	if !ok {
+		return wr, invalid("opcode %d is not one of the adapter's", in.opcode)
+	}
+	wr = driver.SendWR{
+		ID: uint64(in.wr_id), Op: op, Imm: in.anon0,
+		Unsignaled: in.send_flags&C.IBV_SEND_SIGNALED == 0 && !qp.signalAll,
+		Solicited:  in.send_flags&C.IBV_SEND_SOLICITED != 0,
+		Fence:      in.send_flags&C.IBV_SEND_FENCE != 0,
+	}
+	if wr.Local, err = sgeList(in.sg_list, in.num_sge); err != nil {
+		return wr, err
+	}
+
+	switch union := unsafe.Pointer(&in.wr); op {
+	case driver.Send, driver.SendWithImm:
+		if qp.Config().Type == driver.UD {
+			part := (*C.datagram_part)(union)
+			wr.To = driver.Destination{QPN: uint32(part.remote_qpn), QKey: uint32(part.remote_qkey)}
+			wr.To.AH, err = ahs.get(part.ah, context)
+		}
+	case driver.CompareSwap, driver.FetchAdd:
+		part := (*C.atomic_part)(union)
+		wr.Remote = driver.Remote{Addr: uint64(part.remote_addr), Key: uint32(part.rkey)}
+		wr.Add, wr.Compare, wr.Swap = uint64(part.compare_add), uint64(part.compare_add), uint64(part.swap)
+		return wr, nil
+	default:
+		part := (*C.rdma_part)(union)
+		wr.Remote = driver.Remote{Addr: uint64(part.remote_addr), Key: uint32(part.rkey)}
+	}
+
+	// The flag means nothing on a request that carries no payload.
+	if err == nil && in.send_flags&C.IBV_SEND_INLINE != 0 && op != driver.Read {
+		wr.Local = nil
+		wr.Inline, err = gather(unsafe.Slice((*C.inline_part)(unsafe.Pointer(in.sg_list)), in.num_sge), qp.Config().MaxInline)
+	}
+	return wr, err
+}
+
+func gather(parts []C.inline_part, limit int) ([]byte, error) {
+	data := []byte{}
+	for _, part := range parts {
+		if int(part.length) > limit-len(data) {
+			return nil, fmt.Errorf("the QP takes %d bytes: %w", limit, driver.ErrInlineTooLong)
+		}
+		data = append(data, unsafe.Slice((*byte)(unsafe.Pointer(part.address)), part.length)...)
+	}
+	return data, nil
+}
+
+// postList translates a list as far as it can, and posts that much. If a request
+// fails either step, it is stored in *bad.
+func postList[In, Out any](first *In, bad **In, translate func(*In) (Out, *In, error), post func(...Out) error) C.int {
+	var (
+		list       []*In
+		requests   []Out
+		unreadable error
+	)
+	for in := first; in != nil; {
+		request, next, err := translate(in)
+		list = append(list, in)
+		if unreadable = err; err != nil {
+			break
+		}
+		requests, in = append(requests, request), next
+	}
+	err := post(requests...)
+	if refused, ok := errors.AsType[*driver.PostError](err); ok {
+		*bad = list[refused.Index]
+	} else if err == nil && unreadable != nil {
+		*bad = list[len(requests)]
+	}
+	return errno(cmp.Or(err, unreadable))
+}
+
+//export hcasim_post_send
+func hcasim_post_send(key *C.struct_ibv_qp, first *C.struct_ibv_send_wr, bad **C.struct_ibv_send_wr) C.int {
+	qp, err := qps.get(key, key.context)
+	if err != nil {
+		return errno(err)
+	}
+	return postList(first, bad, func(in *C.struct_ibv_send_wr) (driver.SendWR, *C.struct_ibv_send_wr, error) {
+		wr, err := qp.sendRequest(in, key.context)
+		return wr, in.next, err
+	}, qp.PostSend)
+}
+
+//export hcasim_post_batch
+func hcasim_post_batch(key *C.struct_ibv_qp, first *C.struct_ibv_send_wr) C.int {
+	qp, err := qps.get(key, key.context)
+	if err != nil {
+		return errno(err)
+	}
+	var requests []driver.SendWR
+	for in := first; in != nil; in = in.next {
+		wr, err := qp.sendRequest(in, key.context)
+		if err != nil {
+			return errno(err)
+		}
+		requests = append(requests, wr)
+	}
+	return errno(qp.PostSendAll(requests...))
+}
+
+func recvRequest(in *C.struct_ibv_recv_wr) (driver.RecvWR, *C.struct_ibv_recv_wr, error) {
+	local, err := sgeList(in.sg_list, in.num_sge)
+	return driver.RecvWR{ID: uint64(in.wr_id), Local: local}, in.next, err
+}
+
+//export hcasim_post_recv
+func hcasim_post_recv(key *C.struct_ibv_qp, first *C.struct_ibv_recv_wr, bad **C.struct_ibv_recv_wr) C.int {
+	qp, err := qps.get(key, key.context)
+	if err != nil {
+		return errno(err)
+	}
+	return postList(first, bad, recvRequest, qp.PostRecv)
+}
+
+//export hcasim_post_srq_recv
+func hcasim_post_srq_recv(key *C.struct_ibv_srq, first *C.struct_ibv_recv_wr, bad **C.struct_ibv_recv_wr) C.int {
+	srq, err := srqs.get(key, key.context)
+	if err != nil {
+		return errno(err)
+	}
+	return postList(first, bad, recvRequest, srq.PostRecv)
+}

@@ -1,0 +1,143 @@
+package libibverbs
+
+import (
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/hcasim/hcasim/cosim/client"
+	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/testcmd"
+)
+
+// confined runs its arguments as a user without any capability, in a network
+// namespace that has only loopback: the servers below listen on every address.
+var confined = []string{
+	"unshare", "--net", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-ec",
+	`PATH=$PATH:/usr/sbin:/sbin ip link set lo up; exec setpriv --inh-caps=-all --ambient-caps=-all "$@"`, "confined",
+}
+
+// pair runs its arguments as a server, and again as that server's client.
+const pair = `
+grep -q '^CapEff:[[:space:]]*0*$' /proc/self/status
+timeout 120 "$@" & server=$!
+until ss -Hltn | grep -q .; do kill -0 $server; sleep 0.02; done
+timeout 120 "$@" 127.0.0.1 || { kill $server; exit 1; }
+wait $server`
+
+func confinedExec(t *testing.T, words ...string) *testcmd.Command {
+	t.Helper()
+	return testcmd.New(t, slices.Concat(confined, []string{testcmd.Hcasim, "exec"}, words)...)
+}
+
+func pairCommand(t *testing.T, flags []string, program string) *testcmd.Command {
+	t.Helper()
+	return confinedExec(t, slices.Concat(flags, []string{"--", "sh", "-ec", pair, "pair"}, strings.Fields(program))...)
+}
+
+func TestDevinfo(t *testing.T) {
+	output := confinedExec(t, "--", "ibv_devinfo", "-v").Succeed()
+	for _, line := range []string{
+		`hca_id:\s+hcasim0`, `max_qp:\s+1024`, `max_sge:\s+32`, `atomic_cap:\s+ATOMIC_HCA`, `state:\s+PORT_ACTIVE`,
+		`active_mtu:\s+4096`, `link_layer:\s+Ethernet`, `GID\[  0\]:\s+::ffff:192\.0\.2\.1, RoCE v2`,
+	} {
+		assert.Regexp(t, line, output)
+	}
+}
+
+// A flow is what one host's messages of one kind must amount to on the wire.
+type flow struct {
+	fromClient bool
+	service    roce.Opcode
+	kind       func(roce.Opcode) bool
+}
+
+func isFetchAdd(o roce.Opcode) bool     { return o == roce.FetchAdd }
+func isAtomicAnswer(o roce.Opcode) bool { return o == roce.AtomicAcknowledge }
+
+func bothWays(service roce.Opcode, kind func(roce.Opcode) bool) []flow {
+	return []flow{{true, service, kind}, {false, service, kind}}
+}
+
+func TestPrograms(t *testing.T) {
+	const iterations = 40
+	sends, writes := bothWays(roce.RC, roce.Opcode.IsSend), bothWays(roce.RC, roce.Opcode.IsWrite)
+	reads := []flow{{false, roce.RC, roce.Opcode.IsReadResponse}}
+	atomics := []flow{{true, roce.RC, isFetchAdd}, {false, roce.RC, isAtomicAnswer}}
+	for _, test := range []struct {
+		program string
+		size    int
+		flows   []flow
+	}{
+		{"ibv_rc_pingpong -g 0", 4096, sends},
+		{"ibv_rc_pingpong -g 0 -e", 4096, sends},
+		{"ibv_rc_pingpong -g 0 -c", 10000, sends},
+		{"ibv_rc_pingpong -g 0 -N", 4096, sends},
+		{"ibv_rc_pingpong -g 0 -t", 1, sends},
+		{"ibv_uc_pingpong -g 0", 4096, bothWays(roce.UC, roce.Opcode.IsSend)},
+		{"ibv_ud_pingpong -g 0", 2048, bothWays(roce.UD, roce.Opcode.IsSend)},
+		{"ibv_srq_pingpong -g 0 -q 4", 4096, sends},
+		{"ib_send_lat -F", 2, sends},
+		{"ib_write_lat -F", 2, writes},
+		{"ib_read_lat -F", 2, reads},
+		{"ib_atomic_lat -F", 0, atomics},
+		{"ib_send_bw -F", 65536, sends[:1]},
+		{"ib_write_bw -F", 65536, writes[:1]},
+		{"ib_read_bw -F", 65536, reads},
+		{"ib_atomic_bw -F", 0, atomics},
+	} {
+		t.Run(test.program, func(t *testing.T) {
+			program := fmt.Sprintf("%s -n %d", test.program, iterations)
+			if test.size > 0 {
+				program += fmt.Sprintf(" -s %d", test.size)
+			}
+			command := pairCommand(t, []string{"--pcap", "wire.pcap"}, program)
+			assert.NotContains(t, command.Succeed(), "invalid data") // which -c only prints
+
+			frames := testcmd.Frames(t, filepath.Join(command.Dir, "wire.pcap"))
+			for _, f := range test.flows {
+				messages, bytes := f.measure(frames)
+				assert.GreaterOrEqual(t, messages, iterations, "from the client: %v", f.fromClient)
+				assert.GreaterOrEqual(t, bytes, iterations*test.size, "from the client: %v", f.fromClient)
+			}
+		})
+	}
+}
+
+// measure knows the hosts by their order: a server opens the device before it listens.
+func (f flow) measure(frames []roce.Frame) (messages, bytes int) {
+	from := map[bool]netip.Addr{false: client.IP(0), true: client.IP(1)}[f.fromClient]
+	for _, frame := range frames {
+		if frame.SrcIP == from && frame.Opcode.Service() == f.service && f.kind(frame.Opcode) {
+			bytes += len(frame.Payload)
+			if frame.Opcode.Last() {
+				messages++
+			}
+		}
+	}
+	return messages, bytes
+}
+
+func TestLinkFaultsReachPrograms(t *testing.T) {
+	command := pairCommand(t, []string{"--pcap", "wire.pcap", "--drop", "0.05"}, "ib_write_bw -F -n 20 -s 16384 -m 1024")
+	command.Succeed()
+	frames := testcmd.Frames(t, filepath.Join(command.Dir, "wire.pcap"))
+	assert.True(t, slices.ContainsFunc(frames, func(f roce.Frame) bool { return f.Syndrome == roce.NakSequence }))
+}
+
+func number(t *testing.T, pattern, text string) int {
+	t.Helper()
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	require.NotNil(t, match, "nothing matches %s", pattern)
+	n, err := strconv.Atoi(match[1])
+	require.NoError(t, err)
+	return n
+}

@@ -1,0 +1,16 @@
+// Package hcasim is an RDMA host channel adapter in SystemVerilog, with a Go
+// verbs driver and a harness that simulates the two together.
+//
+// Start with package tb, which gives a Go test two connected adapters, and
+// package driver, which has the verbs.
+package hcasim
+
+import "embed"
+
+// LibrarySources holds the part of this module that the libibverbs library is
+// made of, so that an installed hcasim command can build it.
+//
+//go:embed go.mod go.sum
+//go:embed hca/*.go internal/layout driver/*.go driver/libibverbs/front driver/libibverbs/back
+//go:embed cosim/client cosim/internal/hostmem cosim/internal/wire
+var LibrarySources embed.FS
