@@ -35,8 +35,10 @@ module hca_header_builder
   assign active_o       = looks_up || packet_ready_o;
   assign unused         = ^control_i;
 
+  // A reset keeps the path, for the packets that are still on their way here.
   hca_ram #(.data_t(path_t), .DEPTH(NUM_QPS)) u_paths (
-      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number), .write_data_i(control_i.given.path),
+      .clk_i, .write_i(control_i.store_qp && control_i.given.state != STATE_RESET),
+      .write_address_i(control_i.number), .write_data_i(control_i.given.path),
       .read_i(looks_up), .read_address_i(packet_i.notice.qpn), .read_data_o(connected)
   );
 
