@@ -12,6 +12,7 @@ package monitor
 
 import (
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -33,6 +34,8 @@ const (
 	rulePlacement  = "placement"
 	ruleDataFirst  = "data-before-cqe"
 	ruleProtection = "protection"
+	ruleEvent      = "event"
+	ruleCounter    = "counter"
 )
 
 // A Violation is a rule that an adapter has broken.
@@ -54,6 +57,8 @@ type Monitor struct {
 	bins      Bins
 
 	retriesSpent bool
+	// outsiders is set once a port that is no adapter has sent a frame.
+	outsiders bool
 }
 
 // node is what the monitor keeps about one adapter.
@@ -66,6 +71,8 @@ type node struct {
 	active        []*queue
 	read, written history
 	regions       regions
+	armings       map[*probe.CQ]*arming
+	tally         tally
 	// damaged is set by a bus error or a failed CQ, after which any QP may fail
 	// before a port shows it.
 	damaged bool
@@ -105,7 +112,7 @@ func (m *Monitor) Probe() *probe.Probe { return &m.probe }
 func (m *Monitor) Observe(e *cosim.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now = e.Time
+	m.now, m.outsiders = e.Time, m.outsiders || e.Port >= cosim.MaxNodes && e.Kind == cosim.FrameSent
 	m.probe.Observe(e)
 }
 
@@ -143,10 +150,11 @@ func (q *queue) fail(rule, format string, args ...any) {
 
 func (m *Monitor) see(s *probe.Sighting) {
 	if s.Kind == cosim.Attached {
-		m.nodes[s.Port] = &node{Adapter: s.Adapter, monitor: m, queues: map[*probe.QP]*queue{}}
+		m.nodes[s.Port] = &node{Adapter: s.Adapter, monitor: m, queues: map[*probe.QP]*queue{}, armings: map[*probe.CQ]*arming{}}
 	}
 	n := m.nodes[s.Port]
 	q := n.queue(s.QP)
+	n.tally.see(s)
 	switch s.Kind {
 	case cosim.RegisterWrite:
 		n.command(s, q)
@@ -154,6 +162,7 @@ func (m *Monitor) see(s *probe.Sighting) {
 		if s.Address == layout.RegStatus && !layout.DeviceStatusFromWord(s.Value).Busy {
 			n.regions.commandEnded()
 		}
+		n.checkCounter(s)
 	case cosim.ReadDone, cosim.WriteLanded:
 		n.accessed(s)
 	case cosim.WriteIssued:
@@ -188,6 +197,9 @@ func (n *node) queue(qp *probe.QP) *queue {
 }
 
 func (n *node) command(s *probe.Sighting, q *queue) {
+	if s.Address == layout.RegCQDoorbell {
+		n.armed(layout.CQDoorbellFromWord(s.Value))
+	}
 	if s.Command == nil {
 		return
 	}
@@ -197,12 +209,10 @@ func (n *node) command(s *probe.Sighting, q *queue) {
 		n.regions.add(s.Command.Number, region)
 	case layout.CommandDropMR:
 		n.regions.drop(s.Command.Number)
+	case layout.CommandDropCQ:
+		maps.DeleteFunc(n.armings, func(cq *probe.CQ, _ *arming) bool { return cq.Number == s.Command.Number })
 	case layout.CommandResetQP:
-		for qp := range n.queues {
-			if qp.Gone && !n.queues[qp].isActive {
-				delete(n.queues, qp)
-			}
-		}
+		maps.DeleteFunc(n.queues, func(_ *probe.QP, q *queue) bool { return q.Gone && !q.isActive })
 	case layout.CommandStartRecv:
 		q.recv.start(q)
 	case layout.CommandStartSend:

@@ -91,8 +91,10 @@ func (q *requester) sent(s *probe.Sighting, r *probe.Request) {
 	case !q.Reliable():
 	case seq >= q.fresh:
 		q.checkAdmitted(r, seq)
-	case !r.Finished:
-		q.triesAt(seq).resends++
+	default:
+		if q.node.tally.seen[layout.CounterResentPackets]++; !r.Finished {
+			q.triesAt(seq).resends++
+		}
 	}
 	q.fresh = max(q.fresh, q.cursor)
 }

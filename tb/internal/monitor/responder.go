@@ -27,6 +27,7 @@ type responder struct {
 	// streamed is the PSN of the next response to the READ that is being answered.
 	streamed   probe.Seq
 	duplicates bool
+	skip       *Violation
 	// nakked is the PSN of the last sequence NAK, until that PSN arrives again.
 	nakked *probe.Seq
 
@@ -243,12 +244,20 @@ func (q *responder) responded(s *probe.Sighting) {
 	}
 
 	for len(q.unanswered) > 0 && q.unanswered[0].end <= covered {
-		if passed := q.unanswered[0]; (passed != m || f.Opcode == roce.Acknowledge) && !q.duplicates && q.healthy() {
-			q.fail(ruleResponse, "sent %v before the response to %v", f, passed)
+		if passed := q.unanswered[0]; (passed != m || f.Opcode == roce.Acknowledge) && !q.duplicates {
+			q.skipped("sent %v before the response to %v", f, passed)
 		}
 		q.unanswered = q.unanswered[1:]
 	}
 	q.acked = max(q.acked, covered)
+}
+
+// skipped notes a response that is missing. That is no fault if its data could
+// not be read, which shows only later, as the QP fails.
+func (q *responder) skipped(format string, args ...any) {
+	if q.skip == nil {
+		q.skip = &Violation{ruleResponse, q.node.monitor.now, fmt.Sprintf("%v %s", q.QP, fmt.Sprintf(format, args...))}
+	}
 }
 
 func (q *responder) checkMSN(f *roce.Frame, seq, covered probe.Seq) {
@@ -300,8 +309,8 @@ func (q *responder) checkReadResponse(s *probe.Sighting, m *message, seq probe.S
 		field{"a first packet", f.Opcode.First(), first},
 		field{"a last packet", f.Opcode.Last(), seq == m.end-1},
 	)
-	if wrong == "" && !first && !m.resumed {
-		wrong = mismatch(field{"PSN", f.PSN, q.streamed.PSN()})
+	if !first && !m.resumed && seq != q.streamed {
+		q.skipped("sent %v without the packet before it", f)
 	}
 	if q.streamed = seq + 1; wrong != "" {
 		q.fail(ruleResponse, "sent %s, in %v for %v", wrong, f, m)
@@ -362,6 +371,9 @@ func (q *responder) settle() {
 	if !q.Reliable() {
 		q.due = nil
 		return
+	}
+	if m := q.node.monitor; m.violation == nil && q.healthy() {
+		m.violation = q.skip
 	}
 	q.checkPlaced(func(m *message) bool { return m.end <= q.acked }, "went idle")
 	for _, due := range [][]*message{q.due, q.readsDue} {

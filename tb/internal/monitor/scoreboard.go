@@ -52,6 +52,9 @@ func (n *node) checkEntry(s *probe.Sighting) {
 
 func (n *node) completed(s *probe.Sighting, q *queue) {
 	cqe := s.CQE
+	if cqe.Status != layout.StatusSuccess || cqe.Kind != layout.EntrySend && q != nil && (q.Gone || !q.recv.followed() || !q.Reliable()) {
+		n.solicits(s.CQ)
+	}
 	switch {
 	case cqe.Kind == layout.EntryEvent:
 		n.raised(cqe, q)
@@ -71,6 +74,8 @@ func (n *node) raised(event *layout.CQE, q *queue) {
 	switch {
 	case event.Cause == layout.EventCQError:
 		n.damaged = true
+	case event.Cause == layout.EventCompletion:
+		n.checkCompletionEvent(event.Number)
 	case q == nil:
 	case event.Cause == layout.EventSQDrained:
 		q.send.drained = q.Context.State == layout.StateSQD
@@ -262,6 +267,9 @@ func (q *responder) match(cqe *layout.CQE, buffer []probe.Span) {
 	if wrong := m.mismatch(cqe); wrong != "" {
 		q.fail(ruleCQE, "reported %v with %s", m, wrong)
 		return
+	}
+	if cq := q.Adapter.CQ(q.Context.RecvCQ); m.tail.Solicited && cq != nil {
+		q.node.solicits(cq)
 	}
 	q.checkLanded(placement(m), m, "wrote the CQE")
 	q.checkPlaced(func(earlier *message) bool { return earlier.first <= m.first }, "wrote a later CQE")

@@ -17,9 +17,11 @@ const (
 	maxInline = layout.MaxWQELines*layout.LineBytes - layout.SendWQEBytes
 	// Nothing resends a UC or UD frame, so a round that has one stays within
 	// these, and cannot overflow an adapter's receive buffer.
-	calmBytes, calmMessages = 6000, 8
+	calmBytes, calmMessages = 24_000, 16
 	// busyBytes bounds other rounds, and with that the time that a seed takes.
-	busyBytes = 100_000
+	busyBytes = 300_000
+	// floodBytes is more than the receive buffer and the stages behind it hold.
+	floodBytes = 200_000
 )
 
 // drawer makes a seed's choices.
@@ -91,6 +93,9 @@ func (d drawer) drawPair(service scenario.Service) pair {
 
 func (d drawer) drawRound() round {
 	var r round
+	if d.chance(0.02) {
+		return d.drawFlood()
+	}
 	if d.chance(0.4) {
 		if r.episode = d.drawEpisode(); !r.episode.kind.company {
 			return r
@@ -118,6 +123,20 @@ func (d drawer) drawRound() round {
 	r.arm, r.drain = pick(d, "", "", "", "any", "solicited"), d.chance(0.1)
 	if !calm && r.episode == nil {
 		d.drawFaults(&r)
+	}
+	return r
+}
+
+// drawFlood holds up an adapter's writes to memory until its receive buffer has overflowed.
+func (d drawer) drawFlood() round {
+	p, op := d.pairs[0], pick(d, scenario.Write, scenario.Send, scenario.Read)
+	r := round{faults: []scenario.Step{{Node: nodeName(p[1].node), DMA: "delay", On: "payload_write", Delay: 40 * time.Microsecond}}}
+	for range 3 {
+		m := d.drawMessageOf(op, p, 0, 0)
+		if m.post.Inline, m.post.Size, m.post.Align = false, []int{floodBytes/3 + d.IntN(pageBytes)}, nil; op == scenario.Read {
+			m.from = 1
+		}
+		r.messages = append(r.messages, m)
 	}
 	return r
 }
@@ -293,7 +312,7 @@ func (d drawer) drawEpisode() *episode {
 		e.pair[1].node = (e.pair[0].node + 1) % d.nodes
 	}
 
-	count, most := 3, calmBytes/8
+	count, most := 3, calmBytes/16
 	if e.kind.anyLink {
 		count, most = 12, 3*pageBytes
 	}

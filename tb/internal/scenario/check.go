@@ -97,6 +97,12 @@ func (r *run) finish(ctx context.Context) error {
 			return err
 		}
 	}
+	for _, h := range r.hosts {
+		// The monitors judge each counter that is read.
+		if _, err := h.device.Counters(); err != nil {
+			return err
+		}
+	}
 	if err := r.checkTargets(); err != nil {
 		return err
 	}

@@ -1,0 +1,54 @@
+package monitor
+
+import (
+	"github.com/hcasim/hcasim/internal/layout"
+	"github.com/hcasim/hcasim/tb/internal/probe"
+)
+
+// arming is what may make a CQ raise a completion event. An event can cross a
+// doorbell, so it counts what has happened instead of following a state.
+type arming struct {
+	// anyArms and solicitedArms are the doorbells that no event has answered.
+	anyArms, solicitedArms int
+	// solicited counts the entries that could answer one of the second kind.
+	solicited int
+}
+
+func (n *node) armingOf(cq *probe.CQ) *arming {
+	if n.armings[cq] == nil {
+		n.armings[cq] = &arming{}
+	}
+	return n.armings[cq]
+}
+
+func (n *node) armed(bell layout.CQDoorbell) {
+	switch cq := n.CQ(bell.CQ); {
+	case cq == nil:
+	case bell.Arm == layout.ArmAny:
+		n.armingOf(cq).anyArms++
+	case bell.Arm == layout.ArmSolicited:
+		n.armingOf(cq).solicitedArms++
+	}
+}
+
+// solicits follows an entry that is, or for all the ports show may be, solicited.
+func (n *node) solicits(cq *probe.CQ) {
+	n.armingOf(cq).solicited++
+}
+
+func (n *node) checkCompletionEvent(number uint16) {
+	cq := n.CQ(number)
+	if cq == nil {
+		return // it has just been destroyed
+	}
+	switch a := n.armingOf(cq); {
+	case a.solicitedArms > 0 && a.solicited > 0:
+		a.solicitedArms--
+	case a.anyArms > 0:
+		a.anyArms--
+	case a.solicitedArms > 0:
+		n.fail(ruleEvent, "raised a completion event for %v, which waits for a solicited entry and has none", cq)
+	default:
+		n.fail(ruleEvent, "raised a completion event for %v, which is not armed", cq)
+	}
+}
