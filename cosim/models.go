@@ -65,7 +65,7 @@ func (g *group) open(config Config) (err error) {
 	clock := clock(config.ClockMHz)
 	options := model.Options{
 		Nodes: g.members, Seed: config.Seed, ClockMHz: config.ClockMHz, Stall: config.Host.Stall, Gbps: config.Link.Gbps,
-		RandomInit: config.RandomInit, NoSkip: config.NoSkip, Log: config.Log,
+		RandomInit: config.RandomInit, NoSkip: config.NoSkip, EchoData: config.Observer != nil, Log: config.Log,
 		WavePath: config.Wave.Path, WaveFrom: clock.cycles(config.Wave.From), WaveTo: model.Never,
 	}
 	if config.Wave.To != 0 {

@@ -109,7 +109,7 @@ func (s Spec) verilatorFlags() []string {
 		"-CFLAGS", "-std=gnu++17 -I..",
 	}
 	if s.Shared {
-		flags = append(flags, "-CFLAGS", "-fPIC -fvisibility=hidden", "-LDFLAGS", "-shared")
+		flags = append(flags, "-CFLAGS", "-fPIC -fvisibility=hidden -fno-plt", "-LDFLAGS", "-shared")
 	}
 	return slices.Concat(flags, s.parameterFlags("-G"), s.Flags)
 }

@@ -44,6 +44,7 @@ typedef struct {
   double stall, gbps;
   uint32_t nodes;  // a bit for each adapter in this model
   uint8_t random_init, no_skip;
+  uint8_t echo_data;  // inputs come back with their data
 } hcasim_options;
 
 // Valid until the next call.

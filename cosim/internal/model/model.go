@@ -105,6 +105,8 @@ type Options struct {
 	ClockMHz           int
 	Stall, Gbps        float64
 	RandomInit, NoSkip bool
+	// EchoData has inputs come back with their data.
+	EchoData bool
 	// WavePath gets the cycles from WaveFrom up to WaveTo, if the library was built for it.
 	WavePath         string
 	WaveFrom, WaveTo uint64
@@ -146,7 +148,7 @@ func (l Library) Open(options Options) (*Model, error) {
 		seed: C.uint64_t(options.Seed), clock_mhz: C.uint64_t(options.ClockMHz),
 		wave_from: C.uint64_t(options.WaveFrom), wave_to: C.uint64_t(options.WaveTo),
 		stall: C.double(options.Stall), gbps: C.double(options.Gbps), nodes: C.uint32_t(options.Nodes),
-		random_init: flag[options.RandomInit], no_skip: flag[options.NoSkip],
+		random_init: flag[options.RandomInit], no_skip: flag[options.NoSkip], echo_data: flag[options.EchoData],
 	}
 	result := C.open_model(m.entries, handle, mirror, wave)
 	m.handle = *handle

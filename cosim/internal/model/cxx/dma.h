@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tuple>
+#include <utility>
 
 #include "port.h"
 
@@ -34,14 +35,20 @@ struct Address {
 // Answers wait in order within an ID.
 class Answers {
  public:
-  void push(Item item) { queues_[item.record.id].push_back(std::move(item)); }
+  void push(Item item) {
+    queues_[item.record.id].push_back(std::move(item));
+    next_ = due(oldest());
+  }
   Item& head(size_t id) { return queues_[id].front(); }
-  void pop(size_t id) { queues_[id].pop_front(); }
+  [[gnu::noinline]] void pop(size_t id) {
+    queues_[id].pop_front();
+    next_ = due(oldest());
+  }
   uint64_t due(size_t id) const { return queues_[id].empty() ? never : queues_[id].front().record.cycle; }
-  uint64_t next() const { return due(oldest()); }
+  uint64_t next() const { return next_; }
 
   // Returns an ID whose answer is due; there must be one. With pauses on, any may overtake.
-  size_t choose(const Pins& pins, Channel channel) const {
+  [[gnu::noinline]] size_t choose(const Pins& pins, Channel channel) const {
     if (!pins.pauses.enabled()) return oldest();
     size_t id = pins.pauses.draw(channel, pins.cycle, 3) % dma_ids;
     while (due(id) > pins.cycle) id = (id + 1) % dma_ids;
@@ -58,6 +65,7 @@ class Answers {
   }
 
   std::array<std::deque<Item>, dma_ids> queues_;
+  uint64_t next_ = never;
 };
 
 inline uint8_t response_of(const Item& item) { return item.record.flags & HCASIM_FAILED ? axi_slverr : axi_okay; }
@@ -65,7 +73,7 @@ inline uint8_t response_of(const Item& item) { return item.record.flags & HCASIM
 class Reads {
  public:
   void push(Item data) { answers_.push(std::move(data)); }
-  uint64_t next() const { return outstanding_ == 0 ? never : answers_.next(); }
+  uint64_t next() const { return answers_.next(); }
   bool under_way() const { return outstanding_ != 0; }
 
   void drive(Pins& pins) {
@@ -92,7 +100,7 @@ class Reads {
   }
 
  private:
-  void issue(Pins& pins, const Address& address) {
+  [[gnu::noinline]] void issue(Pins& pins, const Address& address) {
     address.check("m_axi_ar");
     hcasim_record record = record_of(HCASIM_READ_ISSUED);
     record.start = pins.cycle;
@@ -111,8 +119,7 @@ class Reads {
     const Item& burst = answers_.head(id_);
     size_t& offered = offered_[id_];
     const size_t skipped = (burst.record.address + offered) % beat_bytes;
-    std::memset(lanes(top.m_axi_rdata), junk, skipped);
-    std::memcpy(lanes(top.m_axi_rdata) + skipped, &burst.data[offered], beat_bytes - skipped);
+    copy_lanes(lanes(top.m_axi_rdata), &burst.data[offered], skipped, beat_bytes - skipped);
     offered += beat_bytes - skipped;
     top.m_axi_rid = static_cast<uint8_t>(id_);
     top.m_axi_rresp = response_of(burst);
@@ -132,7 +139,7 @@ class Reads {
 class Writes {
  public:
   void push(Item response) { answers_.push(std::move(response)); }
-  uint64_t next() const { return outstanding_ == 0 ? never : answers_.next(); }
+  uint64_t next() const { return answers_.next(); }
   bool under_way() const { return outstanding_ != 0 || !bursts_.empty() || !open_.strobes.empty(); }
 
   void drive(Pins& pins) {
@@ -177,18 +184,17 @@ class Writes {
 
  private:
   struct Burst {
-    Bytes data;
+    std::vector<Beat> beats;
     std::vector<uint64_t> strobes;
     uint64_t since = 0;
   };
 
   void take_beat(Vtop& top) {
     if (open_.strobes.empty()) open_.since = w_.since();
-    open_.data.insert(open_.data.end(), lanes(top.m_axi_wdata), lanes(top.m_axi_wdata) + beat_bytes);
+    open_.beats.push_back(beat_of(top.m_axi_wdata));
     open_.strobes.push_back(top.m_axi_wstrb);
     if (top.m_axi_wlast) {
-      bursts_.push_back(std::move(open_));
-      open_ = {};
+      bursts_.push_back(std::exchange(open_, std::exchange(spare_, {})));
       return;
     }
     const size_t most = bursts_.size() < addresses_.size() ? addresses_[bursts_.size()].first.beats() : 256;
@@ -196,7 +202,7 @@ class Writes {
   }
 
   // Reports the bytes from the first strobe to the last.
-  void issue(Pins& pins) {
+  [[gnu::noinline]] void issue(Pins& pins) {
     const auto [address, since] = addresses_.front();
     Burst& burst = bursts_.front();
     require(burst.strobes.size() == address.beats(), "m_axi_w", "wlast does not match awlen");
@@ -208,7 +214,7 @@ class Writes {
       if (strobes == 0) continue;
       if (strobed == 0) first = beat * beat_bytes + __builtin_ctzll(strobes);
       end = beat * beat_bytes + 64 - __builtin_clzll(strobes);
-      strobed += __builtin_popcountll(strobes);
+      strobed += count_bits(strobes);
     }
     hcasim_record record = record_of(HCASIM_WRITE_ISSUED);
     record.start = std::min(since, burst.since);
@@ -216,12 +222,18 @@ class Writes {
     record.address = address.address - address.skipped() + first;
     record.length = static_cast<uint32_t>(end - first);
     record.id = address.id;
-    burst.data.resize(end);
-    if (strobed != end - first) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(burst.beats.data());
+    if (strobed == end - first) {
+      pins.emit(record, bytes + first, end - first);
+    } else {
       record.flags = HCASIM_HOLES;
-      for (size_t i = first; i < end; ++i) burst.data.push_back(burst.strobes[i / beat_bytes] >> i % beat_bytes & 1);
+      Bytes data(bytes + first, bytes + end);
+      for (size_t i = first; i < end; ++i) data.push_back(burst.strobes[i / beat_bytes] >> i % beat_bytes & 1);
+      pins.emit(record, data.data(), data.size());
     }
-    pins.emit(record, burst.data.data() + first, burst.data.size() - first);
+    burst.beats.clear();
+    burst.strobes.clear();
+    spare_ = std::move(burst);
     addresses_.pop_front();
     bursts_.pop_front();
   }
@@ -230,7 +242,7 @@ class Writes {
   Offer<std::tuple<Beat, uint64_t, uint8_t>> w_{"m_axi_w"};
   std::deque<std::pair<Address, uint64_t>> addresses_;  // each with the cycle of its first offer
   std::deque<Burst> bursts_;
-  Burst open_;
+  Burst open_, spare_;  // the latter is empty, and keeps its memory for reuse
   Answers answers_;
   size_t id_ = 0;
   bool valid_ = false;

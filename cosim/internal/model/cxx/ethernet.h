@@ -14,11 +14,11 @@ class Transmitter {
  public:
   explicit Transmitter(double gbps) : ps_per_byte_(8000 / gbps) {}
 
-  bool under_way() const { return !frame_.empty(); }
+  bool under_way() const { return size_ != 0; }
 
   void drive(Pins& pins) {
     // The wire may come free within the cycle; waiting for the next would lose that fraction on every frame.
-    const bool room = under_way() || wire_free_ps_ == 0 || wire_free_ps_ < pins.clock.ps(pins.cycle + 1);
+    const bool room = under_way() || wire_free_ps_ < pins.clock.ps(pins.cycle + 1);
     pins.top.m_axis_tready = room && !pins.paused(link_out);
   }
 
@@ -30,12 +30,13 @@ class Transmitter {
                       [&] { return std::make_tuple(beat_of(top.m_axis_tdata), keep, top.m_axis_tlast); })) {
       return;
     }
-    const size_t size = __builtin_popcountll(keep);
+    const size_t size = count_bits(keep);
     require(size != 0 && keep == low_bits(size), "m_axis", "tkeep is empty or has holes");
     require(top.m_axis_tlast || size == beat_bytes, "m_axis", "a beat before the last is not full");
     if (!under_way()) start_ps_ = std::max(wire_free_ps_, pins.clock.ps(pins.cycle));
-    frame_.insert(frame_.end(), lanes(top.m_axis_tdata), lanes(top.m_axis_tdata) + size);
-    require(frame_.size() <= max_bytes, "m_axis", "a frame is longer than 16384 bytes");
+    require(size_ < max_bytes, "m_axis", "a frame is longer than 16384 bytes");
+    std::memcpy(&frame_[size_], lanes(top.m_axis_tdata), beat_bytes);
+    size_ += size;
     pins.moved = true;
     if (top.m_axis_tlast) finish(pins);
   }
@@ -44,19 +45,20 @@ class Transmitter {
   static constexpr size_t min_bytes = 14, max_bytes = 16384;
   static constexpr size_t overhead_bytes = 24;  // preamble, FCS and gap
 
-  void finish(Pins& pins) {
-    require(frame_.size() >= min_bytes, "m_axis", "a frame is shorter than an Ethernet header");
-    wire_free_ps_ = start_ps_ + std::llround(static_cast<double>(frame_.size() + overhead_bytes) * ps_per_byte_);
+  [[gnu::noinline]] void finish(Pins& pins) {
+    require(size_ >= min_bytes, "m_axis", "a frame is shorter than an Ethernet header");
+    wire_free_ps_ = start_ps_ + std::llround(static_cast<double>(size_ + overhead_bytes) * ps_per_byte_);
     hcasim_record record = record_of(HCASIM_FRAME_OUT);
     record.start = start_ps_;
-    pins.emit(record, frame_.data(), frame_.size());
-    frame_.clear();
+    pins.emit(record, frame_.data(), size_);
+    size_ = 0;
   }
 
   double ps_per_byte_;
   Offer<std::tuple<Beat, uint64_t, uint8_t>> offer_{"m_axis"};
-  Bytes frame_;
+  size_t size_ = 0;
   uint64_t start_ps_ = 0, wire_free_ps_ = 0;
+  std::array<uint8_t, max_bytes> frame_;
 };
 
 // Gives the adapter frames in order of arrival. Pauses put gaps in them, as a MAC slower than the bus does.
@@ -75,8 +77,7 @@ class Receiver {
     Item& frame = frames_.begin()->second;
     if (given_ == 0) frame.record.start = pins.cycle;
     const size_t size = std::min(beat_bytes, frame.data.size() - given_);
-    std::memcpy(lanes(top.s_axis_tdata), &frame.data[given_], size);
-    std::memset(lanes(top.s_axis_tdata) + size, junk, beat_bytes - size);
+    copy_lanes(lanes(top.s_axis_tdata), &frame.data[given_], 0, size);
     given_ += size;
     top.s_axis_tkeep = static_cast<std::remove_reference_t<decltype(top.s_axis_tkeep)>>(low_bits(size));
     top.s_axis_tlast = given_ == frame.data.size();

@@ -46,6 +46,8 @@ class Model {
 
   void open(const hcasim_options& options, [[maybe_unused]] const char* wave_path) {
     options_ = options;
+    clock_ = Clock(options.clock_mhz);
+    outbox_.echo_data = options.echo_data;
     context_.threads(1);
     context_.traceEverOn(VM_TRACE);
     context_.randReset(options.random_init ? 2 : 0);
@@ -92,7 +94,7 @@ class Model {
       running_ = node.get();
       for (uint64_t cycle = node->due(); cycle < end; cycle = node->due()) {
         node->skip_to(cycle);
-        context_.time(Clock{options_.clock_mhz}.ps(cycle));
+        context_.time(clock_.ps(cycle));
         node->before_edge();
         node->edge();
       }
@@ -102,7 +104,6 @@ class Model {
 #if VM_TRACE
   // A waveform needs all adapters at the same cycle.
   void run_traced(uint64_t end) {
-    const Clock clock{options_.clock_mhz};
     std::vector<Node*> awake;
     for (;; awake.clear()) {
       uint64_t cycle = never;
@@ -113,8 +114,8 @@ class Model {
         node->skip_to(cycle);
         awake.push_back(node.get());
       }
-      half_cycle(awake, &Node::before_edge, clock.ps(cycle));
-      half_cycle(awake, &Node::edge, (clock.ps(cycle) + clock.ps(cycle + 1)) / 2);
+      half_cycle(awake, &Node::before_edge, clock_.ps(cycle));
+      half_cycle(awake, &Node::edge, (clock_.ps(cycle) + clock_.ps(cycle + 1)) / 2);
     }
   }
 
@@ -133,12 +134,13 @@ class Model {
 
   std::string culprit() const {
     if (running_ == nullptr) return "";
-    const uint64_t ns = Clock{options_.clock_mhz}.ns(running_->cycle());
+    const uint64_t ns = clock_.ns(running_->cycle());
     return std::string(running_->top().name()) + " at " + std::to_string(ns) + " ns: ";
   }
 
   VerilatedContext context_;
   hcasim_options options_{};
+  Clock clock_;
   Outbox outbox_;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::array<Node*, 16> by_index_{};

@@ -25,6 +25,18 @@ constexpr uint8_t junk = 0xa5;
 
 constexpr uint64_t low_bits(size_t count) { return count >= 64 ? ~0ULL : (1ULL << count) - 1; }
 
+inline size_t count_bits(uint64_t mask) { return mask == low_bits(beat_bytes) ? beat_bytes : __builtin_popcountll(mask); }
+
+// Copies part of a beat. A whole one, of a size known here, takes a few instructions in place of a call.
+inline void copy_lanes(uint8_t* to, const uint8_t* from, size_t first, size_t size) {
+  if (size == beat_bytes) {
+    std::memcpy(to, from, beat_bytes);
+  } else {
+    std::memset(to, junk, beat_bytes);
+    std::memcpy(to + first, from, size);
+  }
+}
+
 // Verilator keeps a signal of any width as little-endian words.
 template <typename Signal>
 uint8_t* lanes(Signal& signal) {
@@ -43,16 +55,26 @@ struct Failure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-inline void require(bool holds, const char* port, const char* otherwise) {
-  if (!holds) throw Failure(std::string(port) + ": " + otherwise);
+[[noreturn, gnu::cold, gnu::noinline]] inline void breach(const char* port, const char* what) {
+  throw Failure(std::string(port) + ": " + what);
 }
 
-struct Clock {
-  uint64_t mhz;
+inline void require(bool holds, const char* port, const char* otherwise) {
+  if (!holds) breach(port, otherwise);
+}
 
-  uint64_t ps(uint64_t cycle) const { return cycle / mhz * 1000000 + cycle % mhz * 1000000 / mhz; }
-  uint64_t ns(uint64_t cycle) const { return cycle * 1000 / mhz; }
-  uint64_t cycle_at(uint64_t ns) const { return ns > never / 2000 ? never : (ns * mhz + 999) / 1000; }
+class Clock {
+ public:
+  explicit Clock(uint64_t mhz = 1) : mhz_(mhz), whole_period_ps_(1000000 % mhz == 0 ? 1000000 / mhz : 0) {}
+
+  uint64_t ps(uint64_t cycle) const {
+    return whole_period_ps_ != 0 ? cycle * whole_period_ps_ : cycle / mhz_ * 1000000 + cycle % mhz_ * 1000000 / mhz_;
+  }
+  uint64_t ns(uint64_t cycle) const { return ps(cycle) / 1000; }
+  uint64_t cycle_at(uint64_t ns) const { return ns > never / 2000 ? never : (ns * mhz_ + 999) / 1000; }
+
+ private:
+  uint64_t mhz_, whole_period_ps_;  // the latter spares two divisions a cycle
 };
 
 enum Channel { lite_aw, lite_w, lite_b, lite_ar, lite_r, dma_aw, dma_w, dma_b, dma_ar, dma_r, link_in, link_out };
@@ -67,8 +89,7 @@ class Pauses {
     return mix(seed_ + (cycle << 6 | salt << 4 | channel));
   }
   // A quarter of the time a channel pauses in runs of 32 cycles, which fill FIFOs that single pauses never would.
-  bool operator()(Channel channel, uint64_t cycle) const {
-    if (!enabled()) return false;
+  [[gnu::noinline]] bool operator()(Channel channel, uint64_t cycle) const {
     const bool in_runs = draw(channel, cycle >> 7, 1) % 4 == 0;
     return (in_runs ? draw(channel, cycle >> 5, 2) : draw(channel, cycle, 0)) >> 32 < threshold_;
   }
@@ -94,15 +115,16 @@ class Offer {
   // Returns whether the offer is taken in this cycle.
   template <typename Read>
   bool taken(uint64_t cycle, bool valid, bool ready, Read read) {
+    if (!valid && !waiting_) return false;
     if (waiting_) {
       require(valid, port_, "valid fell before ready");
       require(read() == held_, port_, "the payload changed while it waited for ready");
-    } else if (valid) {
+    } else {
       since_ = cycle;
       if (!ready) held_ = read();
     }
-    waiting_ = valid && !ready;
-    return valid && ready;
+    waiting_ = !ready;
+    return ready;
   }
 
   uint64_t since() const { return since_; }
@@ -123,6 +145,7 @@ struct Item {
 struct Outbox {
   std::vector<hcasim_record> records;
   Bytes data;
+  bool echo_data = false;
 };
 
 // One adapter as its ports see it.
@@ -137,9 +160,9 @@ struct Pins {
   bool moved = false;     // some handshake happened in this cycle
   bool reported = false;  // something has been emitted since the adapter last settled
 
-  bool paused(Channel channel) const { return pauses(channel, cycle); }
+  bool paused(Channel channel) const { return __builtin_expect(pauses.enabled(), 0) && pauses(channel, cycle); }
 
-  void emit(hcasim_record record, const uint8_t* data = nullptr, size_t size = 0) {
+  [[gnu::noinline]] void emit(hcasim_record record, const uint8_t* data = nullptr, size_t size = 0) {
     record.cycle = cycle;
     record.node = node;
     record.data_offset = static_cast<uint32_t>(outbox.data.size());
@@ -148,7 +171,7 @@ struct Pins {
     outbox.data.insert(outbox.data.end(), data, data + size);
     reported = true;
   }
-  void emit(const Item& item) { emit(item.record, item.data.data(), item.data.size()); }
+  void emit(const Item& item) { emit(item.record, item.data.data(), outbox.echo_data ? item.data.size() : 0); }
 };
 
 inline hcasim_record record_of(hcasim_kind kind) {

@@ -14,6 +14,18 @@ class Registers {
   bool under_way() const { return unanswered_ != 0; }
 
   void drive(Pins& pins) {
+    in_use_ = next() <= pins.cycle || under_way();
+    if (in_use_) present(pins);
+  }
+
+  void sample(Pins& pins) {
+    require(!pins.top.s_axil_bvalid || unanswered_ != 0, "s_axil_b", "a response came without a write");
+    require(!pins.top.s_axil_rvalid || read_.done, "s_axil_r", "data came without a read");
+    if (in_use_) follow(pins);
+  }
+
+ private:
+  [[gnu::noinline]] void present(Pins& pins) {
     Vtop& top = pins.top;
     top.s_axil_bready = !pins.paused(lite_b);
     top.s_axil_rready = !pins.paused(lite_r);
@@ -32,10 +44,9 @@ class Registers {
     top.s_axil_arvalid = read_.valid;
   }
 
-  void sample(Pins& pins) {
+  // An access ends a cycle or more after its last valid, so none is left high when the port falls out of use.
+  [[gnu::noinline]] void follow(Pins& pins) {
     Vtop& top = pins.top;
-    require(!top.s_axil_bvalid || unanswered_ != 0, "s_axil_b", "a response came without a write");
-    require(!top.s_axil_rvalid || read_.done, "s_axil_r", "data came without a read");
     if (b_.taken(pins.cycle, top.s_axil_bvalid, top.s_axil_bready, [&] { return top.s_axil_bresp; })) {
       --unanswered_;
       pins.moved = true;
@@ -54,7 +65,6 @@ class Registers {
     }
   }
 
- private:
   // One channel's part in the access at the head of the queue.
   struct Part {
     bool valid = false, done = false;
@@ -75,6 +85,7 @@ class Registers {
   std::deque<hcasim_record> queue_;
   Part address_, data_, read_;
   unsigned unanswered_ = 0;
+  bool in_use_ = false;
   Offer<uint8_t> b_{"s_axil_b"};
   Offer<std::tuple<uint64_t, uint8_t>> r_{"s_axil_r"};
 };
