@@ -90,7 +90,7 @@ func TestExecWritesATimeline(t *testing.T) {
 func TestVerboseGivesTheReason(t *testing.T) {
 	command := hcasimExec(t, "--", compileChecks(t), "bad_attributes_are_refused")
 	command.Env = append(command.Env, "HCASIM_VERBOSE=1")
-	assert.Regexp(t, `hcasim: .*inline`, command.Succeed())
+	assert.Contains(t, command.Succeed(), "hcasim: MaxInline is 4096; it must be from 0 to")
 }
 
 // A release has the library beside the command. This one stands where LD_PRELOAD cannot name it.
