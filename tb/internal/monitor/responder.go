@@ -23,9 +23,7 @@ type responder struct {
 	// expected is the first PSN not yet arrived in order, and highest the last that arrived at all.
 	expected, highest probe.Seq
 	// acked is after the last PSN that the QP has acknowledged.
-	acked probe.Seq
-	// streamed is the PSN of the next response to the READ that is being answered.
-	streamed   probe.Seq
+	acked      probe.Seq
 	duplicates bool
 	skip       *Violation
 	// nakked is the PSN of the last sequence NAK, until that PSN arrives again.
@@ -54,8 +52,9 @@ type message struct {
 	// The spans of a SEND are known from its CQE.
 	transfer
 
-	resumed  bool    // a READ that has been asked for again
-	original *uint64 // an atomic's result
+	streamed probe.Seq // after a READ's latest response
+	resumed  bool      // a READ that has been asked for again
+	original *uint64   // an atomic's result
 }
 
 func (m *message) String() string {
@@ -309,10 +308,10 @@ func (q *responder) checkReadResponse(s *probe.Sighting, m *message, seq probe.S
 		field{"a first packet", f.Opcode.First(), first},
 		field{"a last packet", f.Opcode.Last(), seq == m.end-1},
 	)
-	if !first && !m.resumed && seq != q.streamed {
+	if !first && !m.resumed && seq != m.streamed {
 		q.skipped("sent %v without the packet before it", f)
 	}
-	if q.streamed = seq + 1; wrong != "" {
+	if m.streamed = seq + 1; wrong != "" {
 		q.fail(ruleResponse, "sent %s, in %v for %v", wrong, f, m)
 		return
 	}
