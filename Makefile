@@ -80,7 +80,7 @@ lint-c:
 	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only \
 		driver/libibverbs/front/*.c driver/libibverbs/testdata/*.c tb/interop/guest/*.c
 
-lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go code, the RTL, the C++ and the workflows
+lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ code, the RTL and the workflows
 
 lint-go:
 	@$(INSTALL) verbs golangci-lint
@@ -97,6 +97,16 @@ lint-rtl:
 lint-workflows:
 	@$(INSTALL) actionlint
 	actionlint
+
+.PHONY: dist check-install
+
+dist: ## Build a release archive in dist/
+	@$(INSTALL) verbs
+	scripts/dist.sh
+
+check-install: dist ## Try the archive, go install and the README's example as a new user would
+	@$(INSTALL) simulator verbs-programs
+	scripts/check-install.sh dist/hcasim-*.tar.gz
 
 clean: ## Remove build/, with the tools installed there, and dist/
 	rm -rf build dist

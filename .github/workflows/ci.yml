@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test]
+        target: [lint, test, check-install]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5

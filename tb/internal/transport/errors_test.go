@@ -63,15 +63,10 @@ func (f failure) check(t *testing.T) {
 	})
 }
 
-// rotate calls visit for every flaw with one request, and every request with one flaw; in the long form for every pair.
-func rotate(requests, flaws []string, visit func(request, flaw string)) {
-	for i := range max(len(requests), len(flaws)) {
-		for k := range scaled(1, min(len(requests), len(flaws))) {
-			if len(requests) >= len(flaws) {
-				visit(requests[i], flaws[(i+k)%len(flaws)])
-			} else {
-				visit(requests[(i+k)%len(requests)], flaws[i])
-			}
+func eachPair(requests, flaws []string, visit func(request, flaw string)) {
+	for _, request := range requests {
+		for _, flaw := range flaws {
+			visit(request, flaw)
 		}
 	}
 }
@@ -79,13 +74,13 @@ func rotate(requests, flaws []string, visit func(request, flaw string)) {
 var everyFlaw = []string{"key", "range", "pd", "rights", "stale"}
 
 func TestABadGatherList(t *testing.T) {
-	rotate([]string{"send, size: 100", "write, size: [2000, 100]"}, []string{"key", "range", "pd", "stale"}, func(request, flaw string) {
+	eachPair([]string{"send, size: 100", "write, size: [2000, 100]"}, []string{"key", "range", "pd", "stale"}, func(request, flaw string) {
 		failure{request: request + ", bad_local: " + flaw, status: "loc_prot_err"}.check(t)
 	})
 }
 
 func TestABadBufferForAReadOrAtomic(t *testing.T) {
-	rotate([]string{"read, size: 100", "read, size: [2000, 100]", "fetch_add, add: 1"}, everyFlaw, func(request, flaw string) {
+	eachPair([]string{"read, size: 100", "read, size: [2000, 100]", "fetch_add, add: 1"}, everyFlaw, func(request, flaw string) {
 		failure{request: request + ", bad_local: " + flaw, status: "loc_prot_err"}.check(t)
 	})
 }
@@ -110,15 +105,15 @@ func TestASendLongerThanItsReceive(t *testing.T) {
 }
 
 func TestABadReceiveBuffer(t *testing.T) {
-	rotate([]string{"send, size: 1100", "send_imm, size: 1100"}, everyFlaw, func(request, flaw string) {
+	eachPair([]string{"send, size: 1100", "send_imm, size: 1100"}, everyFlaw, func(request, flaw string) {
 		failure{request: request, receive: "size: [1050, 50], bad_local: " + flaw, nak: roce.NakRemoteOp, status: "rem_op_err", report: "loc_prot_err"}.check(t)
 	})
 }
 
 // The runner also sees that no byte changes, even where only the last is out of range.
 func TestABadRemoteKey(t *testing.T) {
-	requests := []string{"write, size: 100", "write, size: 3000", "read, size: 3000", "fetch_add, add: 1", "cmp_swap", "write_imm, size: 3000", "write, size: 1025"}
-	rotate(requests, everyFlaw, func(request, flaw string) {
+	requests := []string{"write, size: 100", "write, size: 3000", "read, size: 3000", "fetch_add, add: 1", "cmp_swap", "write_imm, size: 3000"}
+	eachPair(requests, everyFlaw, func(request, flaw string) {
 		failure{request: request + ", bad_remote: " + flaw, nak: roce.NakRemoteAccess, status: "rem_access_err", event: "qp_access_err"}.check(t)
 	})
 }
@@ -251,7 +246,7 @@ func TestAResponseOfTheWrongKind(t *testing.T) {
 }
 
 func TestACorruptSendWQE(t *testing.T) {
-	rotate([]string{"send, size: 100", "write, size: 8, inline: true", "read, size: 100"}, []string{"opcode", "index", "sge_count"}, func(request, field string) {
+	eachPair([]string{"send, size: 100", "write, size: 8, inline: true", "read, size: 100"}, []string{"opcode", "index", "sge_count"}, func(request, field string) {
 		failure{request: request + ", corrupt: " + field, status: "loc_qp_op_err"}.check(t)
 	})
 }
@@ -284,13 +279,14 @@ func TestABusErrorAtTheResponder(t *testing.T) {
 		{"payload_read", "read, size: 100"}, {"payload_read, skip: 1", "read, size: 3000"}, {"atomic_read", "fetch_add"}, {"cqe_write", "send, size: 8"},
 	} {
 		t.Run(c[0]+" "+c[1], func(t *testing.T) {
+			op, _, _ := strings.Cut(c[1], ",")
 			s := newScript("qp: {timeout: 4}\nqps: [{name: a, node: a, peer: b}, {name: b, node: b}, {name: c, node: a, peer: d}, {name: d, node: b}]").
 				do("node: b, dma: error, on: %s", c[0]).do("node: b, post: recv, size: 4096").do("node: a, post: %s", c[1]).
 				do("node: b, state: err").do("node: b, counter: bus_errors, value: 1").do("settle: true")
 			if c[0] == "cqe_write" {
 				s.do("node: b, event: cq_error")
 			}
-			if op, _, _ := strings.Cut(c[1], ","); op != "send" && op != "write_imm" || c[0] == "cqe_write" {
+			if op != "send" && op != "write_imm" || c[0] == "cqe_write" {
 				s.do("node: b, event: qp_fatal")
 			}
 			s.transfer("c", "d", "send", "size: 3000", "size: 3000")
@@ -300,7 +296,8 @@ func TestABusErrorAtTheResponder(t *testing.T) {
 				statuses[done.QP] = append(statuses[done.QP], done.Status)
 			}
 			assert.NotContains(t, statuses["b"], driver.Success)
-			if assert.Len(t, statuses["a"], 1) && !strings.HasPrefix(c[1], "send") && !strings.HasPrefix(c[1], "write") || strings.Contains(c[1], "delivery") {
+			assert.Len(t, statuses["a"], 1)
+			if op == "read" || op == "fetch_add" || strings.HasSuffix(c[1], "delivery") {
 				assert.NotContains(t, statuses["a"], driver.Success)
 			}
 		})

@@ -144,7 +144,7 @@ qps: [{name: a, node: a, peer: b}, {name: b, node: b}, {name: c, node: a, peer: 
 
 func TestMixedTrafficSurvivesABadLink(t *testing.T) {
 	for seed := range scaled(2, 20) {
-		tr := mixedTraffic("qp: {mtu: 256, timeout: 3, min_rnr_timer: 1}", seed, scaled(200, 1000)).play(t)
+		tr := mixedTraffic("qp: {mtu: 256, timeout: 3, min_rnr_timer: 1}", seed, 1000).play(t)
 		var met cosim.Fault
 		for _, f := range tr.frames {
 			met |= f.fault
@@ -168,8 +168,7 @@ func TestRetriesRunOutOnlyWhenSpent(t *testing.T) {
 
 // An FPGA stack once hung as soon as a write needed a second packet.
 func TestMessagesAroundOneLargestPacket(t *testing.T) {
-	const head = "host: {stalls: 0.3}\nqp: {mtu: 4096, timeout: 4}"
-	repeats := scaled(2, 100)
+	const head, repeats = "host: {stalls: 0.3}\nqp: {mtu: 4096, timeout: 4}", 100
 	for size, packets := range map[int]int{4095: 1, 4096: 1, 4097: 2, 8192: 2, 65536: 16} {
 		clean, dropping := newScript(head), newScript(head)
 		for op, sender := range map[string]string{"write": "a", "read": "b"} {

@@ -79,6 +79,15 @@ func TestADuplicateReadReadsMemoryAgain(t *testing.T) {
 	assert.EqualValues(t, 3, p.want(p.send(p.write(104, nil)), "ACK 104")[0].MSN)
 }
 
+func TestADuplicateReadOvertakesALongResponse(t *testing.T) {
+	// The first response is lost, and so is the second request when it is sent again.
+	tr := newScript("qp: {mtu: 256, timeout: 4}").do("node: b, fault: drop").do("node: a, fault: drop, skip: 3").
+		do("node: a, post: read, size: 8").do("node: a, post: read, size: 30000").do("node: a, expect: rdma_read, count: 2").play(t)
+	again := tr.timesOf("READ Response Only 0")
+	require.Len(t, again, 2)
+	assert.Less(t, again[1], tr.timesOf("READ Response Last 118")[0])
+}
+
 func TestADuplicateAtomicGetsTheSavedResult(t *testing.T) {
 	const record = 16
 	p := newPeer(t, driver.RC)

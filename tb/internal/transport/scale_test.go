@@ -18,7 +18,8 @@ func TestAllQPsCarryTrafficAtOnce(t *testing.T) {
 	for i := range qps {
 		head += strings.ReplaceAll("\n  - {name: a#, node: a, recv_cq: on_a, peer: b#}\n  - {name: b#, node: b, recv_cq: on_b}", "#", fmt.Sprint(i))
 	}
-	s := newScript("%s", head)
+	// The delay holds up every read's answer, and the fence behind each keeps its QP busy.
+	s := newScript("%s", head).do("node: b, dma: delay, on: payload_read, delay: 1ms")
 	for i := range qps {
 		a, b := fmt.Sprint("a", i), fmt.Sprint("b", i)
 		s.transfer(a, b, "send", "size: 600", "size: 600")
@@ -27,7 +28,6 @@ func TestAllQPsCarryTrafficAtOnce(t *testing.T) {
 		s.transfer(a, b, "write", "size: 8, fence: true", "")
 	}
 
-	// The fence keeps each QP busy for a round trip, so many must be busy together.
 	busy, most := map[uint32]bool{}, 0
 	for _, f := range s.play(t).from(nodeA) {
 		switch f.Opcode {
@@ -38,7 +38,7 @@ func TestAllQPsCarryTrafficAtOnce(t *testing.T) {
 		}
 		most = max(most, len(busy))
 	}
-	assert.Greater(t, most, qps/4)
+	assert.Equal(t, qps, most)
 }
 
 func TestAQPStuckInRNRSlowsNoOther(t *testing.T) {

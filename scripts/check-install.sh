@@ -1,0 +1,69 @@
+#!/bin/sh
+# Does what a new user does, outside the checkout and with empty caches:
+# unpacks the release archive, installs the last commit from a git URL, and runs
+# the README's example test in a module of its own.
+#
+#   scripts/check-install.sh dist/hcasim-*.tar.gz
+set -eu
+archive=$(realpath "$1")
+cd "$(dirname "$0")/.."
+checkout=$PWD
+module=$(go list -m)
+commit=$(git rev-parse HEAD)
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+export HCASIM_CACHE="$work/cache"
+unset HCASIM_SOCKET
+
+step() { printf '\n== %s\n' "$*"; }
+
+# shows TEXT COMMAND...: the command must succeed, and print the text.
+shows() {
+	text=$1
+	shift
+	"$@" >"$work/output" || { cat "$work/output"; return 1; }
+	grep -F -- "$text" "$work/output" || { cat "$work/output"; echo "no '$text' from: $*"; return 1; }
+}
+
+# try COMMAND: the two things that must work wherever the command is.
+try() {
+	shows PASS "$1" run
+	shows hcasim0 "$1" exec -- ibv_devinfo
+}
+
+# Go fetches this module from a local repository, and the others from the
+# module cache, so nothing from here on uses the network.
+go mod download
+git init -q --bare "$work/origin.git"
+git -C "$work/origin.git" fetch -q --update-shallow "$checkout" HEAD:refs/heads/main
+git -C "$work/origin.git" symbolic-ref HEAD refs/heads/main
+downloads=$(go env GOMODCACHE)/cache/download
+export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1 \
+	GIT_CONFIG_KEY_0="url.file://$work/origin.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
+export GOPROXY="file://$downloads" GONOPROXY="$module" GOSUMDB=off \
+	GOMODCACHE="$work/modules" GOFLAGS='-modcacherw -trimpath' GOBIN="$work/bin"
+cd "$work"
+
+step "The release archive"
+tar -xzf "$archive"
+release=$work/$(basename "$archive" .tar.gz)
+try "$release/hcasim"
+shows PASS "$release/hcasim" run --rtl "$release/rtl" "$release/scenarios/late-receive.yaml"
+for built in "$HCASIM_CACHE"/verbs-*; do
+	[ ! -e "$built" ] || { echo "the command built a library instead of using the archive's"; exit 1; }
+done
+
+step "go install from a git URL"
+go install "$module/cmd/hcasim@$commit"
+try "$GOBIN/hcasim"
+
+step "The README's example, in a module of its own"
+mkdir example
+cd example
+go mod init example.com/example
+# shellcheck disable=SC2016 # the backquotes are Markdown's
+sed -n '/^```go$/,/^```$/{/^```/!p}' "$checkout/README.md" >example_test.go
+go get "$module@$commit"
+shows '--- PASS' go test -mod=mod -count=1 -v .
