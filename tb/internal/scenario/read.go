@@ -148,6 +148,8 @@ func (s *Scenario) decode(n *yaml.Node, v reflect.Value, f field) error {
 	switch kind := v.Kind(); {
 	case isNull(n) && (kind == reflect.Struct || kind == reflect.Map || kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct):
 		return nil // a section whose lines are all commented out
+	case isNull(n) && f.tag.Get("text") != "":
+		return nil // no title
 	case isNull(n):
 		return s.errorf(line, "%s has no value", f.key)
 	case kind == reflect.Pointer:

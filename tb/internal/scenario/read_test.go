@@ -50,7 +50,7 @@ func TestOtherSpellingsReadTheSame(t *testing.T) {
 		"quotes":          strings.NewReplacer("256", `"256"`, "0.25", `'0.25'`, "0xdeadbeef", `" 0xdeadbeef "`, "true", `"true"`, "62", `"62"`).Replace(clean),
 		"numbers":         strings.NewReplacer("10", "010", "256", "0x100", "62", "62.0", "5ms", "5000 us", "false", "no").Replace(clean),
 		"merge":           strings.Replace(clean, "type: uc", "<<: {type: uc, mtu: 512}", 1),
-		"empty parts":     clean + "host:\nqps:\n---\n",
+		"empty parts":     clean + "name:\nhost:\nqps:\n---\n",
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, parse(t, clean), parse(t, text)) })
 	}
