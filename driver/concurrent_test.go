@@ -27,8 +27,13 @@ func patient(t *testing.T) context.Context {
 }
 
 func TestGoroutinesShareAQPAndItsCQs(t *testing.T) {
+	t.Run("lockstep", func(t *testing.T) { shareAQP(t) })
+	t.Run("free-running", func(t *testing.T) { shareAQP(t, freeRunning) })
+}
+
+func shareAQP(t *testing.T, options ...tb.Option) {
 	const workers, each = 4, 50
-	a, b := tb.ConnectedPair(t, freeRunning)
+	a, b := tb.ConnectedPair(t, options...)
 	ctx, inbox := patient(t), b.Buffer(zeros(8*workers*each))
 	var sent, received sync.Map
 	var group sync.WaitGroup

@@ -28,6 +28,7 @@ func TestAPollingLoopMakesProgress(t *testing.T) {
 
 func TestAWaitEnds(t *testing.T) {
 	a, b := tb.ConnectedPair(t)
+	a.Sim.Client.SetStallGrace(0)
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	assert.ErrorIs(t, errOf(a.SendCQ.Wait(cancelled)), context.Canceled)

@@ -60,14 +60,14 @@ func TestTeardownUnderTraffic(t *testing.T) {
 		"reset the responder":     {func(x transfer) error { return x.b.QP.SetState(driver.Reset) }, func(x transfer) *driver.MR { return x.remote }},
 		"fail the responder":      {func(x transfer) error { return x.b.QP.SetState(driver.Err) }, func(x transfer) *driver.MR { return x.remote }},
 	} {
-		for _, after := range []time.Duration{600, 2900, 6100, 9700} {
+		for _, after := range []time.Duration{600, 2900, 5100, 7700} {
 			t.Run(fmt.Sprint(name, " after ", after), func(t *testing.T) {
 				sim := tb.Start(t, tb.WithSim(cosim.Config{Seed: uint64(after), Host: cosim.Host{Stall: 0.2}}))
 				victim, bystander := newTransfer(sim, 1), newTransfer(sim, 3)
 				victim.start(t)
 				bystander.start(t)
 				sleep(t, victim.a, after)
-				require.Positive(t, must(victim.a.QP.Report()).SendsPending, "the traffic must still be running")
+				require.Less(t, len(drain(t, victim.a.SendCQ)), transferRequests, "the traffic must still be running")
 
 				require.NoError(t, c.tearDown(victim))
 				var snapshot []byte

@@ -8,9 +8,8 @@
 // pcap and timeline, in a directory under $HCASIM_ARTIFACTS or else the
 // system's temporary one, and logs their names.
 //
-// Simulated time moves only while the test waits or polls, so a test gives the
-// same result on every run. One that posts and waits in different goroutines
-// needs [cosim.Config.FreeRunning].
+// Simulated time moves only while the test waits or polls, so a test with one
+// goroutine gives the same result on every run.
 package tb
 
 import (
