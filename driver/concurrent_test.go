@@ -96,8 +96,14 @@ func TestCloseEndsWaitsAndPosts(t *testing.T) {
 		go func() { result <- call() }()
 		return result
 	}
-	busy := make(chan struct{})
 	onLone := begin(func() error { return errOf(lone.Wait(ctx)) })
+	// The wait should have blocked, with no traffic to wake it.
+	time.Sleep(50 * time.Millisecond)
+	require.NoError(t, lone.Close())
+	assert.ErrorIs(t, <-onLone, driver.ErrClosed)
+	require.NoError(t, ctx.Err())
+
+	busy := make(chan struct{})
 	onDevice := []<-chan error{
 		begin(func() error { return errOf(a.RecvCQ.Wait(ctx)) }),
 		begin(func() error { return a.RecvCQ.WaitEvent(ctx) }),
@@ -117,8 +123,6 @@ func TestCloseEndsWaitsAndPosts(t *testing.T) {
 		}),
 	}
 	<-busy
-	require.NoError(t, lone.Close())
-	assert.ErrorIs(t, <-onLone, driver.ErrClosed)
 	require.NoError(t, a.Device.Close())
 	for _, result := range onDevice {
 		assert.ErrorIs(t, <-result, driver.ErrClosed)

@@ -9,8 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/hca"
+	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb"
 )
 
@@ -176,4 +178,35 @@ func TestClosingAnObjectDiscardsItsEvents(t *testing.T) {
 	require.NoError(t, a.QP.Close())
 	require.NoError(t, b.QP.SetState(driver.Reset))
 	assert.Equal(t, []string{"sq_drained on QP 0x401"}, events(t, a))
+}
+
+// Doorbells rung behind the driver's back make the adapter complete what was never posted.
+func TestACompletionOfNothingIsAnError(t *testing.T) {
+	a, _ := tb.ConnectedPair(t, tb.WithoutMonitors())
+	number := uint16(a.QP.Number())
+	require.NoError(t, a.Bus.WriteRegister(layout.RegRecvDoorbell, layout.RecvDoorbell{RQ: number, Tail: 1}.Word()))
+	// An empty slot 0 is a valid unsignaled write; slot 1 has the wrong index.
+	require.NoError(t, a.Bus.WriteRegister(layout.RegSendDoorbell, layout.SendDoorbell{QPN: number, Tail: 2}.Word()))
+	for _, cq := range []*driver.CQ{a.SendCQ, a.RecvCQ} {
+		_, err := cq.Wait(t.Context())
+		assert.ErrorIs(t, err, driver.ErrAdapter)
+		assert.ErrorContains(t, err, "which is not outstanding")
+	}
+}
+
+func TestABusErrorOnTheRingFailsTheCQ(t *testing.T) {
+	a, _ := tb.ConnectedPair(t)
+	require.NoError(t, a.Sim.Server.AddDMAFault(cosim.DMAFault{Node: a.Index, Direction: cosim.Writes, Error: true}))
+	post(t, a, driver.SendWR{Op: driver.Write})
+	assert.ErrorIs(t, errOf(a.SendCQ.Wait(t.Context())), driver.ErrCQFailed)
+	assert.Same(t, a.SendCQ, nextEvent(t, a, driver.EventCQError).CQ)
+}
+
+func TestALostEventIsReported(t *testing.T) {
+	a, _ := tb.ConnectedPair(t)
+	require.NoError(t, a.Sim.Server.AddDMAFault(cosim.DMAFault{Node: a.Index, Direction: cosim.Writes, Error: true}))
+	_ = a.QP.SetState(driver.SQD) // The event may be lost before the command ends, or after.
+	sleep(t, a, aWhile)
+	assert.ErrorContains(t, a.Device.Sync(), "event queue has overrun or met a bus error")
+	assert.ErrorIs(t, a.Device.Close(), driver.ErrAdapter)
 }

@@ -126,6 +126,7 @@ func TestAFailureAfterAnInjectCompletionRaisesAnEvent(t *testing.T) {
 		driver.SendWR{ID: 42, Op: driver.Write, Level: driver.Inject, Inline: zeros(8), Remote: driver.Remote{Key: 1}},
 		driver.SendWR{ID: 43, Op: driver.Write},
 	)
+	sleep(t, a, aWhile)
 	succeed(t, a.SendCQ, 41)
 	succeed(t, a.SendCQ, 42)
 	next(t, a.SendCQ, 43, driver.WRFlushErr)

@@ -105,6 +105,7 @@ func TestSRQNeverOverwritesAHeldReceive(t *testing.T) {
 	assert.ErrorContains(t, s.srq.PostRecv(driver.RecvWR{}), "has come round to receive 0")
 	require.NoError(t, s.to[0].QP.SetState(driver.Reset))
 	assert.Equal(t, 32, s.srq.RecvRoom())
+	quiet(t, s.to[0])
 }
 
 func TestSRQLimit(t *testing.T) {
