@@ -82,6 +82,14 @@ func TestSevenSendersIntoOneReceiver(t *testing.T) {
 	}
 }
 
+func TestAFullReceiveBufferDropsWholeFrames(t *testing.T) {
+	s := newScript("qp: {mtu: 4096, timeout: 6}").do("node: b, dma: delay, on: payload_write, delay: 100us")
+	s.transfer("a", "b", "write_imm", "size: 400000, remote_align: 3", "")
+	s.finally("node: b, counter: drop_overflow, at_least: 1")
+	s.finally("node: b, counter: drop_icrc, value: 0")
+	s.play(t)
+}
+
 func TestAHugeMessageArrivesWhole(t *testing.T) {
 	size := fmt.Sprintf("size: %d, align: 1", scaled(1<<20, 64<<20))
 	for _, op := range []string{"write_imm", "send", "read"} {
