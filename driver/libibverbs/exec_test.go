@@ -119,3 +119,9 @@ func TestExecNamesAMissingTool(t *testing.T) {
 		assert.Contains(t, command.Text(), want)
 	}
 }
+
+func TestExecTakesParameters(t *testing.T) {
+	command := hcasimExec(t, "--param", "IMMEDIATE=0", "--", compileChecks(t), "an_immediate_is_carried_or_refused")
+	command.Env = append(command.Env, "BUILT_WITHOUT_IMMEDIATE=1")
+	command.Succeed()
+}

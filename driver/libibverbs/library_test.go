@@ -24,14 +24,14 @@ func hcasimExec(t *testing.T, words ...string) *testcmd.Command {
 }
 
 // compileChecks builds the program in testdata against the real library.
-func compileChecks(t *testing.T) string {
+func compileChecks(t *testing.T, flags ...string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "check")
 	sources, err := filepath.Glob("testdata/*.c")
 	require.NoError(t, err)
 	output, err := exec.Command("gcc", slices.Concat(
 		[]string{"-std=gnu2x", "-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", program},
-		sources, []string{"-libverbs"})...).CombinedOutput()
+		flags, sources, []string{"-libverbs"})...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return program
 }

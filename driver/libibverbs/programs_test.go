@@ -33,12 +33,12 @@ until ss -Hltn | grep -q .; do kill -0 $server; sleep 0.02; done
 timeout 120 "$@" 127.0.0.1 || { kill $server; exit 1; }
 wait $server`
 
-func confinedExec(t *testing.T, words ...string) *testcmd.Command {
+func confinedExec(t testing.TB, words ...string) *testcmd.Command {
 	t.Helper()
 	return testcmd.New(t, slices.Concat(confined, []string{testcmd.Hcasim, "exec"}, words)...)
 }
 
-func pairCommand(t *testing.T, flags []string, program string) *testcmd.Command {
+func pairCommand(t testing.TB, flags []string, program string) *testcmd.Command {
 	t.Helper()
 	return confinedExec(t, slices.Concat(flags, []string{"--", "sh", "-ec", pair, "pair"}, strings.Fields(program))...)
 }
@@ -131,6 +131,14 @@ func TestLinkFaultsReachPrograms(t *testing.T) {
 	command.Succeed()
 	frames := testcmd.Frames(t, filepath.Join(command.Dir, "wire.pcap"))
 	assert.True(t, slices.ContainsFunc(frames, func(f roce.Frame) bool { return f.Syndrome == roce.NakSequence }))
+}
+
+// BenchmarkPingpong is ibv_rc_pingpong as it comes: 1,000 round trips of 4 KiB, with the start of the simulator.
+func BenchmarkPingpong(b *testing.B) {
+	confinedExec(b, "--", "true").Succeed() // fills the caches
+	for b.Loop() {
+		assert.Contains(b, pairCommand(b, nil, "ibv_rc_pingpong -g 0").Succeed(), "1000 iters in")
+	}
 }
 
 func number(t *testing.T, pattern, text string) int {

@@ -49,12 +49,12 @@ func Main(m *testing.M) {
 // Command is a process in a group of its own, which ends with the test at the latest.
 type Command struct {
 	*exec.Cmd
-	t      *testing.T
+	t      testing.TB
 	output lockedBuffer
 }
 
 // New prepares a command that runs in an empty folder. The test's log gets its output if the test fails.
-func New(t *testing.T, words ...string) *Command {
+func New(t testing.TB, words ...string) *Command {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	c := &Command{Cmd: exec.CommandContext(ctx, words[0], words[1:]...), t: t}

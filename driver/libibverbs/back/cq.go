@@ -94,6 +94,9 @@ func hcasim_poll_cq(key *C.struct_ibv_cq, count C.int, first *C.struct_ibv_wc, t
 	if found > 0 {
 		return C.int(found)
 	}
+	if err == nil && events.failed.Load() {
+		err = errFailed
+	}
 	return -errno(err)
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -51,10 +52,13 @@ type router struct {
 	sources map[any]*source
 	armable map[*driver.CQ]*source
 	queues  map[*eventQueue]bool
-	failure error
+	// failed is set once the adapter has gone, or its RTL has stopped moving.
+	failed atomic.Bool
 }
 
 var events = router{sources: map[any]*source{}, armable: map[*driver.CQ]*source{}, queues: map[*eventQueue]bool{}}
+
+var errFailed = errors.New("the adapter has failed")
 
 var eventTypes = map[driver.EventKind]C.enum_ibv_event_type{
 	driver.EventQPFatal:      C.IBV_EVENT_QP_FATAL,
@@ -77,8 +81,8 @@ func (r *router) run(bus hca.Bus) {
 	})
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.failure = errors.Join(waiting, routing)
-	say(r.failure)
+	r.failed.Store(true)
+	say(errors.Join(waiting, routing))
 	for queue := range r.queues {
 		if queue.async {
 			queue.push(queuedEvent{kind: C.IBV_EVENT_DEVICE_FATAL})
@@ -142,8 +146,8 @@ func (r *router) closed(object any, err error) error {
 func (r *router) newQueue(async bool) (*eventQueue, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.failure != nil {
-		return nil, r.failure
+	if r.failed.Load() {
+		return nil, errFailed
 	}
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

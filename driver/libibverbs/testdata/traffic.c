@@ -87,6 +87,20 @@ CASE(memory_that_has_gone_does_no_harm) {
   EQUAL(next_wc(&c).status, IBV_WC_LOC_PROT_ERR);
 }
 
+// The Go test runs this on both builds.
+CASE(an_immediate_is_carried_or_refused) {
+  struct end a = open_end(), b = open_end();
+  connect_ends(&a, &b, IBV_QPT_RC);
+  post_recv(&b, 0, 0);
+  struct ibv_send_wr *bad, wr = {.opcode = IBV_WR_RDMA_WRITE_WITH_IMM, .imm_data = 7};
+  if (getenv("BUILT_WITHOUT_IMMEDIATE")) {
+    EQUAL(ibv_post_send(a.qp, &wr, &bad), EOPNOTSUPP);
+    return;
+  }
+  OK(ibv_post_send(a.qp, &wr, &bad));
+  EQUAL(expect(&b, IBV_WC_RECV_RDMA_WITH_IMM).imm_data, 7);
+}
+
 static void send_datagram(struct end *from, struct ibv_ah *ah, uint32_t qpn) {
   struct ibv_send_wr *bad, wr = {.opcode = IBV_WR_SEND, .wr.ud = {ah, qpn, QKEY}};
   EQUAL(ibv_post_send(from->qp, &wr, &bad), ah ? 0 : EINVAL);
