@@ -130,7 +130,7 @@ func checkTools(ctx context.Context, compiler []string) error {
 	if _, err := exec.LookPath(compiler[0]); err != nil {
 		return fmt.Errorf("it needs the C compiler %s; run: sudo apt-get install gcc", compiler[0])
 	}
-	probe := append(compiler, "-E", "-include", "infiniband/verbs.h", "-x", "c", "-o", os.DevNull, os.DevNull)
+	probe := slices.Concat(compiler, []string{"-E", "-include", "infiniband/verbs.h", "-x", "c", "-o", os.DevNull, os.DevNull})
 	if err := run(ctx, "", probe...); err != nil {
 		return fmt.Errorf("it needs infiniband/verbs.h; run: sudo apt-get install libibverbs-dev\n%w", err)
 	}
