@@ -1,0 +1,41 @@
+#!/bin/sh
+# Proves each *_proof.sv here, or those named, with Yosys and z3. `make formal` runs it.
+#
+# A proof passes when its assertions hold for the first DEPTH cycles, they are
+# inductive, so that they hold for ever, and each of its covers can be reached.
+set -eu
+
+DEPTH=14
+here=$(cd "$(dirname "$0")" && pwd)
+rtl=${RTL:-$here/../../rtl}
+out=$here/../../build/formal
+mkdir -p "$out"
+[ $# -gt 0 ] || set -- $(cd "$here" && ls -- *_proof.sv | sed 's/_proof.sv$//')
+
+failed=
+# step NAME WHAT COMMAND...
+step() {
+	log=$out/$1.$2.log
+	what="$1: $2"
+	shift 2
+	timeout 600 "$@" >"$log" 2>&1 && return
+	echo "FAIL $what; see $log"
+	tail -n 5 "$log"
+	failed=yes
+	return 1
+}
+
+for name; do
+	model=$out/$name.smt2
+	solve="yosys-smtbmc -s z3 --unroll --noprogress --dump-vcd $out/$name.vcd"
+	step "$name" read yosys -p "read_slang --top ${name}_proof $rtl/hca_layout_pkg.sv $rtl/hca_icrc_pkg.sv \
+		$rtl/hca_roce_pkg.sv $rtl/hca_pkg.sv $rtl/common/*.sv $rtl/cqe/hca_write_fence.sv \
+		$here/queue_rules.sv $here/${name}_proof.sv
+		prep -top ${name}_proof; memory_map; opt -fast; async2sync; chformal -lower; dffunmap
+		select -assert-min 1 t:\$assert; select -assert-min 1 t:\$cover; write_smt2 -wires $model" &&
+		step "$name" base $solve -t $DEPTH "$model" &&
+		step "$name" induction $solve -i -t $DEPTH "$model" &&
+		step "$name" cover $solve -c -t 30 "$model" &&
+		echo "proved $name; covers reached: $(grep -c 'Reached cover' "$out/$name.cover.log")"
+done
+[ -z "$failed" ]

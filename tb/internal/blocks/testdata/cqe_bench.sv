@@ -1,0 +1,62 @@
+// The CQE writer pipeline. Every outcome is a write with immediate that has taken a receive.
+module cqe_bench
+  import hca_layout_pkg::*, hca_pkg::*;
+(
+    input  logic         clk_i,
+    input  logic         rst_i,
+    input  logic [63:0]  now,
+    input  logic         wipe,
+    input  logic         store_qp,
+    input  logic         store_cq,
+    input  logic [3:0]   opcode,
+    input  logic [15:0]  number,
+    input  logic [511:0] given,
+    input  logic         command_valid,
+    output logic         command_ready,
+    input  logic [63:0]  doorbell,
+    input  logic         doorbell_valid,
+    input  logic         issued,
+    input  logic         data_answer_valid,
+    input  logic [15:0]  outcome_qpn,
+    input  logic [15:0]  outcome_index,
+    input  logic [31:0]  outcome_immediate,
+    input  logic         outcome_valid,
+    output logic         outcome_ready,
+    output logic [63:0]  write_address,
+    output logic         write_last,
+    output logic [127:0] write_data,
+    output logic [15:0]  write_strobe,
+    output logic         write_valid,
+    input  logic         write_ready,
+    input  logic         answer_valid,
+    input  logic         answer_error,
+    output logic         irq
+);
+  control_t control;
+  outcome_t outcome;
+  write_t write;
+  logic [1:0] control_ready;
+
+  always_comb begin
+    {control, outcome} = '0;
+    {control.wipe, control.store_qp, control.store_cq} = {wipe, store_qp, store_cq};
+    {control.number, control.given} = {number, given};
+    control.opcode = command_e'(opcode);
+    {outcome.qpn, outcome.index, outcome.immediate} = {outcome_qpn, outcome_index, outcome_immediate};
+    {outcome.completes, outcome.signaled, outcome.has_wqe, outcome.has_immediate} = '1;
+    outcome.kind = ENTRY_WRITE_IMM;
+  end
+
+  assign {write_address, write_last, command_ready} = {write.address, write.last, control_ready[1]};
+
+  hca_cqe_writer #(.DATA_WIDTH(128), .NUM_QPS(4), .NUM_CQS(4)) u_dut (
+      .clk_i, .rst_i, .control_i(control), .control_valid_i({command_valid, 1'b0}), .control_ready_o(control_ready),
+      .barrier_done_o(), .fault_o(), .allowance_o(), .time_i(now),
+      .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(),
+      .issued_i(issued), .may_issue_o(), .data_answer_valid_i(data_answer_valid), .all_answered_o(),
+      .outcome_i(outcome), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
+      .reply_o(), .reply_qpn_o(), .reply_valid_o(), .reply_ready_i(1'b1), .late_done_o(),
+      .write_o(write), .data_o(write_data), .strobe_o(write_strobe), .valid_o(write_valid), .ready_i(write_ready),
+      .answer_valid_i(answer_valid), .answer_error_i(answer_error), .events_lost_o(), .irq_o(irq), .active_o()
+  );
+endmodule

@@ -1,0 +1,80 @@
+// The inline gather pipeline, with the WQE buffer and the region table that it reads.
+module gather_bench
+  import hca_layout_pkg::*, hca_pkg::*;
+(
+    input  logic         clk_i,
+    input  logic         rst_i,
+    input  logic         store,
+    input  logic [15:0]  number,
+    input  logic [511:0] given,
+    input  logic [511:0] push,
+    input  logic         push_valid,
+    output logic [7:0]   filled,
+    input  logic [7:0]   order_line,
+    input  logic         order_inline,
+    input  logic [30:0]  order_offset,
+    input  logic [12:0]  order_length,
+    input  logic         order_valid,
+    output logic         order_ready,
+    output logic [63:0]  fetch_address,
+    output logic [12:0]  fetch_length,
+    output logic         fetch_valid,
+    input  logic         fetch_ready,
+    input  logic [127:0] beat,
+    input  logic         beat_error,
+    input  logic         beat_valid,
+    output logic [12:0]  packet_length,
+    output logic         packet_valid,
+    output logic [127:0] chunk_data,
+    output logic [5:0]   chunk_start,
+    output logic [6:0]   chunk_count,
+    output logic [4:0]   chunk_status,
+    output logic         chunk_last,
+    output logic         chunk_valid,
+    input  logic         chunk_ready
+);
+  control_t control;
+  order_t order;
+  packet_t packet;
+  chunk_t chunk;
+  lookup_t lookups[2];
+  grant_t grants[2];
+  wqe_line_t lines[1];
+  line_t read_lines[1];
+  logic reads[1];
+  logic lookup_valid;
+  logic [1:0] lookups_ready;
+
+  always_comb begin
+    {control, order} = '0;
+    {control.store_mr, control.number, control.given} = {store, number, given};
+    control.opcode = COMMAND_WRITE_MR;
+    {order.is_inline, order.walk.line, order.walk.offset} = {order_inline, order_line, order_offset};
+    {order.walk.log_lines, order.walk.length, order.packet.length} = {3'd4, order_length, order_length};
+  end
+
+  assign packet_length = packet.length;
+  assign {chunk_start, chunk_count, chunk_status, chunk_last} = {chunk.start, chunk.count, chunk.status, chunk.last};
+  assign lookups[1] = '0;
+
+  hca_gather #(.DATA_WIDTH(128)) u_dut (
+      .clk_i, .rst_i, .request_i(order), .request_valid_i(order_valid), .request_ready_o(order_ready),
+      .response_i('0), .response_valid_i(1'b0), .response_ready_o(),
+      .read_o(reads[0]), .read_line_o(read_lines[0]), .line_i(lines[0]), .freed_o(),
+      .lookup_o(lookups[0]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookups_ready[0]), .grant_i(grants[0]),
+      .fetch_o({fetch_address, fetch_length}), .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready),
+      .beat_i(beat), .beat_error_i(beat_error), .beat_valid_i(beat_valid),
+      .packet_o(packet), .packet_valid_o(packet_valid), .packet_ready_i(1'b1),
+      .chunk_o(chunk), .chunk_data_o(chunk_data), .chunk_valid_o(chunk_valid), .chunk_ready_i(chunk_ready), .active_o()
+  );
+
+  hca_wqe_buffer #(.DATA_WIDTH(128)) u_buffer (
+      .clk_i, .rst_i, .beat_i('0), .beat_error_i(1'b0), .beat_valid_i(1'b0), .push_i(push), .push_valid_i(push_valid),
+      .filled_o(filled), .read_i(reads), .read_line_i(read_lines), .line_o(lines)
+  );
+
+  hca_regions #(.NUM_MRS(4), .CLIENTS(2)) u_regions (
+      .clk_i, .rst_i, .control_i(control),
+      .lookups_i(lookups), .lookups_valid_i({1'b0, lookup_valid}), .lookups_ready_o(lookups_ready), .grants_o(grants)
+  );
+endmodule
