@@ -32,6 +32,16 @@ test: test-tools ## Run the tests
 test-long: test-tools ## Run the tests, with the long ones
 	go test -timeout 60m -tags long ./...
 
+.PHONY: formal synth
+
+formal: ## Prove the common cells, the ring arithmetic and the CQE writer's ordering rule
+	@$(INSTALL) yosys
+	tb/formal/prove.sh $(ARGS)
+
+synth: ## Synthesize for UltraScale+, and report each module's size and logic depth
+	@$(INSTALL) yosys
+	go run ./tb/internal/synth $(ARGS)
+
 .PHONY: regress coverage mutate
 
 regress: build ## Run the random regression, with the flags in ARGS

@@ -332,6 +332,20 @@ package hca_pkg;
     return {ring.page, 12'd0} + 64'({20'(slot) << ring.log_lines, 6'd0});
   endfunction
 
+  function automatic cq_index_t cq_slot(cq_index_t index, logic [4:0] log_depth);
+    return index & ~(cq_index_t'('1) << log_depth);
+  endfunction
+
+  function automatic logic cq_owner(cq_index_t index, logic [4:0] log_depth);
+    return !1'(index >> log_depth);
+  endfunction
+
+  // The WQEs from `index` to the end of its aligned block.
+  function automatic logic [4:0] rest_of_block(logic [4:0] index, logic [2:0] log_lines);
+    logic [4:0] block = 5'(MIN_RING_BYTES / LINE_BYTES) >> log_lines;
+    return block - (index & (block - 1'b1));
+  endfunction
+
   function automatic logic index_before(index_t a, index_t b);
     return 1'((a - b) >> 15);
   endfunction

@@ -88,6 +88,12 @@ need() {
 		need compiler
 		conda_forge cocotb 'cocotb>=2,<3' 'verilator>=5.036' ruff mypy
 		;;
+	yosys)
+		# Debian's Yosys has no read_slang.
+		conda_forge yosys 'yosys>=0.69' python
+		expose yosys yosys yosys-smtbmc
+		have z3 || debian z3
+		;;
 	tshark)
 		have tshark || debian tshark
 		;;

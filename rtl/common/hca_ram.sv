@@ -18,7 +18,7 @@ module hca_ram #(
 );
   localparam int BITS = $clog2(DEPTH);
 
-  logic [$bits(data_t)-1:0] memory_q[DEPTH];
+  (* ram_style = "block" *) logic [$bits(data_t)-1:0] memory_q[DEPTH];
   logic unused;
 
   assign unused = ^{write_address_i, read_address_i};

@@ -22,21 +22,21 @@ module hca_work_set
 
   // A QP is a member while its two bits differ. Each side toggles its own, so each RAM has one writer.
   logic added_q[NUM_QPS], taken_q[NUM_QPS];
-  slot_t added, taken, oldest;
+  slot_t newest, oldest, wiped;
   logic push, unused_ready, unused;
 
-  assign added  = wipe_i ? wipe_qpn_i[BITS-1:0] : add_qpn_i[BITS-1:0];
-  assign taken  = wipe_i ? wipe_qpn_i[BITS-1:0] : oldest;
-  assign push   = add_i && !wipe_i && added_q[added] == taken_q[added];
+  assign newest = add_qpn_i[BITS-1:0];
+  assign wiped  = wipe_qpn_i[BITS-1:0];
+  assign push   = add_i && !wipe_i && added_q[newest] == taken_q[newest];
   assign qpn_o  = number_t'({1'b1, oldest});
   assign unused = ^{wipe_qpn_i, add_qpn_i};
 
   hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS)) u_order (
-      .clk_i, .rst_i, .data_i(added), .valid_i(push), .ready_o(unused_ready), .data_o(oldest), .valid_o, .ready_i
+      .clk_i, .rst_i, .data_i(newest), .valid_i(push), .ready_o(unused_ready), .data_o(oldest), .valid_o, .ready_i
   );
 
   always_ff @(posedge clk_i) begin
-    if (wipe_i || push) added_q[added] <= !wipe_i && !added_q[added];
-    if (wipe_i || (valid_o && ready_i)) taken_q[taken] <= !wipe_i && !taken_q[taken];
+    if (wipe_i || push) added_q[wipe_i ? wiped : newest] <= !wipe_i && !added_q[newest];
+    if (wipe_i || (valid_o && ready_i)) taken_q[wipe_i ? wiped : oldest] <= !wipe_i && !taken_q[oldest];
   end
 endmodule

@@ -185,8 +185,7 @@ module hca_scheduler
         if (runnable) begin
           automatic logic pushes = pushed_q && posted == 16'd1 && filled_i == line_q;
           automatic logic [2:0] log_lines = pushes ? '0 : ring.log_lines;
-          automatic logic [4:0] block = 5'(BLOCK_LINES) >> ring.log_lines;
-          automatic logic [4:0] wqes = block - (queue_q.next[4:0] & (block - 1'b1));
+          automatic logic [4:0] wqes = rest_of_block(queue_q.next[4:0], ring.log_lines);
           automatic index_t most = posted < allowed ? posted : allowed;
           if (most < index_t'(wqes)) wqes = most[4:0];
           batch_o <= '{barrier: 1'b0, log_lines: log_lines, count: wqes, line: line_q, index: queue_q.next, qpn: qpn_q};

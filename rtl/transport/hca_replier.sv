@@ -138,7 +138,10 @@ module hca_replier
     order_o.packet.psn        <= psn;
     order_o.packet.extension  <= {syndrome, msn, entry.operand, 128'd0};
     order_o.packet.notice.qpn <= qpn_q;
+    order_o.packet.notice.psn <= psn;
     order_valid_o             <= 1'b1;
+    // After a READ response has failed, only the NAK that says so gets through.
+    if (!is_fatal(syndrome)) order_o.packet.notice.kind <= NOTICE_RESPONSE;
   endtask
 
   task automatic send_ack(psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
@@ -196,8 +199,6 @@ module hca_replier
          : entry.starts ? (last_q ? OP_RESPONSE_ONLY : OP_RESPONSE_FIRST) : last_q ? OP_RESPONSE_LAST : OP_RESPONSE_MIDDLE,
          psn, SYNDROME_ACK, entry.msn);
     order_o.packet.length             <= length;
-    order_o.packet.notice.kind        <= NOTICE_RESPONSE;
-    order_o.packet.notice.psn         <= psn;
     order_o.packet.notice.read_length <= last_q && entry.fresh ? entry.length : '0;
     order_o.walk.mode                 <= WALK_REGION;
     order_o.walk.right                <= RIGHT_REMOTE_READ;

@@ -11,7 +11,7 @@ module hca_timers
     input control_t control_i,
     input ticks_t   now_i,
 
-    input logic        set_i,
+    input logic        set_i,  // Of the timer last asked about
     input number_t     set_qpn_i,
     input logic        set_running_i,
     input logic [33:0] set_ticks_i,
@@ -41,6 +41,7 @@ module hca_timers
   ticks_t fresh_q;
   number_t number;
   logic [BITS-1:0] highest_q, next_q, slot_q;
+  logic [BITS:0] running_q;
   logic scanning_q, scanned_q, fresh_valid_q, steps, starts, unused;
 
   assign timer  = '{running: set_running_i && !control_i.wipe, deadline: now_i + ticks_t'(set_ticks_i)};
@@ -68,7 +69,8 @@ module hca_timers
   always_ff @(posedge clk_i) begin
     fresh_valid_q <= set_i && set_running_i;
     if (set_i) begin
-      fresh_q <= timer.deadline;
+      fresh_q   <= timer.deadline;
+      running_q <= running_q + (BITS + 1)'(set_running_i) - (BITS + 1)'(asked.running);
       if (set_qpn_i[BITS-1:0] > highest_q) highest_q <= set_qpn_i[BITS-1:0];
     end
 
@@ -88,8 +90,9 @@ module hca_timers
       end
     end
 
+    if (running_q == '0 || rst_i) earliest_o <= '1;
     if (rst_i) begin
-      earliest_o    <= '1;
+      running_q     <= '0;
       highest_q     <= '0;
       scanning_q    <= 1'b0;
       scanned_q     <= 1'b0;

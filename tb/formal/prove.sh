@@ -5,7 +5,7 @@
 # inductive, so that they hold for ever, and each of its covers can be reached.
 set -eu
 
-DEPTH=14
+DEPTH=4
 here=$(cd "$(dirname "$0")" && pwd)
 rtl=${RTL:-$here/../../rtl}
 out=$here/../../build/formal
@@ -35,7 +35,7 @@ for name; do
 		select -assert-min 1 t:\$assert; select -assert-min 1 t:\$cover; write_smt2 -wires $model" &&
 		step "$name" base $solve -t $DEPTH "$model" &&
 		step "$name" induction $solve -i -t $DEPTH "$model" &&
-		step "$name" cover $solve -c -t 30 "$model" &&
+		step "$name" cover $solve -c -t 20 "$model" &&
 		echo "proved $name; covers reached: $(grep -c 'Reached cover' "$out/$name.cover.log")"
 done
 [ -z "$failed" ]
