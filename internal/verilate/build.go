@@ -106,7 +106,11 @@ func (s Spec) verilatorFlags() []string {
 	flags := []string{
 		"--cc", "--exe", "--prefix", "Vtop", "--top-module", s.Top, "--Mdir", "obj", "-o", product,
 		"--assert", "-Wno-fatal", "-O3", "--x-assign", "fast", "--x-initial", "unique",
-		"-CFLAGS", "-std=gnu++17 -I..",
+		"--output-split", "15000", "--output-split-cfuncs", "2000", "-CFLAGS", "-std=gnu++17 -I..",
+	}
+	if runtime.GOARCH == "amd64" {
+		// Wide temporaries are zeroed in every cycle, and g++ would start a slow "rep stos" for each.
+		flags = append(flags, "-CFLAGS", "-mstringop-strategy=libcall")
 	}
 	if s.Shared {
 		flags = append(flags, "-CFLAGS", "-fPIC -fvisibility=hidden -fno-plt", "-LDFLAGS", "-shared")

@@ -14,7 +14,7 @@
 
 namespace {
 
-constexpr uint64_t never = UINT64_MAX, cycle_ns = 4, ps_per_byte = 80;
+constexpr uint64_t never = UINT64_MAX, cycle_ns = 4, ps_per_byte = 80, link_cycles = 125;
 constexpr size_t beat_bytes = sizeof(std::declval<Vtop>().m_axi_rdata);
 
 enum Kind { register_write, register_read, read_data, write_response, frame };
@@ -164,7 +164,11 @@ int main(int argc, char** argv) {
   Node a(context, cursor), b(context, cursor);
   a.run_to(from), b.run_to(from);
   const std::clock_t began = std::clock();
-  a.run_to(to), b.run_to(to);
+  // Two linked adapters can be no further apart than the link's delay.
+  for (uint64_t cycle = from; cycle < to;) {
+    cycle = std::min(cycle + link_cycles, to);
+    a.run_to(cycle), b.run_to(cycle);
+  }
   const double seconds = static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC;
   if (!a.sent_the_same() || !b.sent_the_same()) {
     std::fputs("the adapters did not send the recorded frames\n", stderr);

@@ -169,7 +169,7 @@ def main() -> None:
     runner.build(
         sources=[Path(name) for name in Path("sources").read_text().splitlines()],
         hdl_toplevel="pair",
-        build_args=["-O3", "--x-assign", "fast", "-Wno-fatal"],
+        build_args=["-O3", "--x-assign", "fast", "--output-split-cfuncs", "2000", "-Wno-fatal"],
         timescale=("1ns", "1ps"),
     )
     runner.test(test_module="replay", hdl_toplevel="pair", test_dir=Path.cwd())
