@@ -40,7 +40,7 @@ type DeviceAttr struct {
 	// DataWidth is the width of the data path in bits.
 	DataWidth int
 
-	MaxQPs, MaxCQs, MaxSRQs, MaxMRs, MaxPDs int //nolint:revive // QPs is the plural of QP
+	MaxQPs, MaxCQs, MaxSRQs, MaxMRs, MaxPDs int
 	// MaxDepth bounds send, receive and shared receive queues.
 	MaxDepth  int
 	MaxCQSize int
@@ -162,7 +162,7 @@ func (d *Device) Query() DeviceAttr {
 func (d *Device) Address() Address { return d.config.Address }
 
 // QPs returns the open queue pairs in order of number.
-func (d *Device) QPs() []*QP { return d.qps.all() } //nolint:revive // QPs is the plural of QP
+func (d *Device) QPs() []*QP { return d.qps.all() }
 
 // Now reads the clock that stamps completions.
 func (d *Device) Now() (time.Duration, error) {
