@@ -106,23 +106,23 @@ CASE(blocked_signals_wait_for_sigwait) {
   }
 }
 
-static volatile sig_atomic_t alarms;
+static volatile sig_atomic_t alarms, on_foreign_stack;
+static uintptr_t own_stack;
 
-static void use_much_stack(int) {
-  volatile char junk[16 << 10];
-  for (size_t i = 0; i < sizeof junk; i += 8) junk[i] = -1;
+static void note_stack(int) {
+  if (own_stack - (uintptr_t)__builtin_frame_address(0) > 1 << 20) on_foreign_stack++;
   alarms++;
 }
 
-// signal() does not ask for SA_ONSTACK, so this handler would overrun a goroutine's stack.
-CASE(a_large_handler_can_run_at_any_time) {
-  signal(SIGALRM, use_much_stack);
-  OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL));
+// signal() does not ask for SA_ONSTACK, so a large handler would overrun a goroutine's stack.
+CASE(handlers_run_on_the_programs_stack) {
   struct end end = open_end();
-  while (alarms < 1500) {
-    for (int i = 0; i < 100; i++) EQUAL(ibv_dealloc_pd(end.pd), EBUSY);
-  }
+  own_stack = (uintptr_t)__builtin_frame_address(0);
+  signal(SIGALRM, note_stack);
+  OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL));
+  while (alarms < 1000) EQUAL(ibv_dealloc_pd(end.pd), EBUSY);
   exchange((void *)20);
+  EQUAL(on_foreign_stack, 0);
 }
 
 CASE(a_child_forked_after_opening_is_refused) {
