@@ -76,7 +76,7 @@ lint-cxx:
 	verilator --cc --prefix Vtop --top-module hca_top --trace-fst -Wno-fatal --Mdir build/lint-cxx $(RTL)
 	g++ -std=gnu++17 -fsyntax-only -Wall -Wextra -Wshadow -Werror -DVM_TRACE=1 -DVM_COVERAGE=1 -isystem build/lint-cxx \
 		$(foreach dir,include include/vltstd,-isystem "$$(verilator --getenv VERILATOR_ROOT)/$(dir)") \
-		-Icosim/internal/model -include cxx/hooks.h cosim/internal/model/cxx/library.cpp $(BASELINE)/bare.cpp
+		-Icosim/internal/model cosim/internal/model/cxx/library.cpp $(BASELINE)/bare.cpp
 
 .PHONY: interop lint-c
 

@@ -31,6 +31,8 @@ type Spec struct {
 	Extra map[string][]byte
 	// Flags are more arguments for Verilator.
 	Flags []string
+	// RuntimeFlags are more arguments for g++, for Verilator's own library alone.
+	RuntimeFlags string
 	// Shared makes a shared object in place of a program.
 	Shared bool
 	// Quick compiles sooner, to run slower.
@@ -110,7 +112,8 @@ func (s Spec) verilatorFlags() []string {
 	}
 	if runtime.GOARCH == "amd64" {
 		// Wide temporaries are zeroed in every cycle, and g++ would start a slow "rep stos" for each.
-		flags = append(flags, "-CFLAGS", "-mstringop-strategy=libcall")
+		// Each eval also looks up thread-local state, which descriptors make cheaper in a shared object.
+		flags = append(flags, "-CFLAGS", "-mstringop-strategy=libcall -mtls-dialect=gnu2")
 	}
 	if s.Shared {
 		flags = append(flags, "-CFLAGS", "-fPIC -fvisibility=hidden -fno-plt", "-LDFLAGS", "-shared")
@@ -132,7 +135,10 @@ func (s Spec) makeFlags() []string {
 		optimize = "-Og"
 	}
 	// verilated.mk names the compiler that Verilator was packaged with, which need not be here.
-	return []string{"-s", "-C", "obj", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar", "OPT_FAST=" + optimize, "OPT_GLOBAL=-O2"}
+	return []string{
+		"-s", "-C", "obj", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar",
+		"OPT_FAST=" + optimize, "OPT_GLOBAL=-O2 " + s.RuntimeFlags,
+	}
 }
 
 // build works on a copy with relative paths, so that an edit during the build

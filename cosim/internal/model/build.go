@@ -35,8 +35,9 @@ func (l Library) Same(other Library) bool { return l.path == other.path }
 func Build(ctx context.Context, sources verilate.Sources, variant Variant, log io.Writer) (Library, error) {
 	spec := verilate.Spec{
 		Sources: sources, Top: Top, Params: variant.Params, Extra: map[string][]byte{},
-		Flags:  []string{"-CFLAGS", "-include hooks.h"},
-		Shared: true, Quick: variant.Quick, Log: log,
+		// In the model's own files, it would come before the precompiled header of later Verilators.
+		RuntimeFlags: "-include hooks.h",
+		Shared:       true, Quick: variant.Quick, Log: log,
 	}
 	if variant.Wave {
 		spec.Flags = append(spec.Flags, "--trace-fst", "--trace-structs", "--no-trace-params")

@@ -176,23 +176,31 @@ func (r *run) againstBareLoop(name string, w workload, target float64) error {
 			return err
 		}
 		figures, err := r.medians(strings.ToLower(name), func() ([]float64, error) {
-			output, err := exec.CommandContext(r.ctx, bare, path).CombinedOutput()
-			if err != nil {
-				return nil, fmt.Errorf("the bare loop: %w: %s", err, output)
-			}
-			seconds, err := parseSeconds(output)
+			u, err := r.use(w)
 			if err != nil {
 				return nil, err
 			}
-			u, err := r.use(w)
-			return []float64{seconds / u.cpu, u.cycles / u.wall, float64(w.messages) / u.wall}, err
+			figures := []float64{u.cycles / u.wall, float64(w.messages) / u.wall}
+			for _, mode := range []string{"skip", "all"} {
+				output, err := exec.CommandContext(r.ctx, bare, path, mode).CombinedOutput()
+				if err != nil {
+					return nil, fmt.Errorf("the bare loop: %w: %s", err, output)
+				}
+				seconds, err := parseSeconds(output)
+				if err != nil {
+					return nil, err
+				}
+				figures = append(figures, seconds/u.cpu)
+			}
+			return figures, nil
 		})
 		if err != nil {
 			return err
 		}
-		r.add(Figure{Name: name + ": speed against a bare C++ loop", Value: figures[0], Unit: "times", AtLeast: &target, Limit: new(1.0)})
-		r.add(Figure{Name: name + ": cycles", Value: figures[1], Unit: "a second"})
-		r.add(Figure{Name: name + ": messages", Value: figures[2], Unit: "a second"})
+		r.add(Figure{Name: name + ": speed against a bare C++ loop", Value: figures[2], Unit: "times", AtLeast: &target, Limit: new(1.0)})
+		r.add(Figure{Name: name + ": the same if that skips no idle cycles", Value: figures[3], Unit: "times"})
+		r.add(Figure{Name: name + ": cycles", Value: figures[0], Unit: "a second"})
+		r.add(Figure{Name: name + ": messages", Value: figures[1], Unit: "a second"})
 		return nil
 	})
 }

@@ -1,4 +1,4 @@
-// Included ahead of every file, Verilator's own too, so that the RTL neither prints nor ends the process.
+// Included ahead of Verilator's own files, so that the RTL neither prints nor ends the process.
 #pragma once
 
 #define VL_USER_FATAL

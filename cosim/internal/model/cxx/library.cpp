@@ -2,6 +2,7 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "hooks.h"
 #include "node.h"
 #include "verilated.h"
 #if VM_TRACE

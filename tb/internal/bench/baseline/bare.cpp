@@ -1,5 +1,7 @@
 // The least that C++ can do to put two adapters through recorded traffic; see stimulus.go.
-// It skips idle cycles as the simulator does, and prints the CPU seconds of the cycles to be timed.
+// It prints the CPU seconds of the cycles to be timed. With "skip" it skips idle cycles, as the simulator does.
+//
+//   bare STIMULUS skip|all
 #include <zlib.h>
 
 #include <algorithm>
@@ -64,7 +66,7 @@ class Node {
     sent_.clear();
   }
 
-  void run_to(uint64_t end) {
+  void run_to(uint64_t end, bool skip) {
     while (cycle_ < end) {
       const bool offered = due() <= cycle_;
       drive();
@@ -75,7 +77,7 @@ class Node {
       top_.clk_i = 1;
       top_.eval();
       ++cycle_;
-      if (!offered && was_quiet && quiet()) {
+      if (skip && !offered && was_quiet && quiet()) {
         const uint64_t deadline = top_.deadline_o / cycle_ns + (top_.deadline_o % cycle_ns != 0);
         cycle_ = std::max(cycle_, std::min(due(), deadline));
       }
@@ -153,7 +155,8 @@ class Node {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) return 2;
+  if (argc != 3) return 2;
+  const bool skip = std::strcmp(argv[2], "skip") == 0;
   std::ifstream file(argv[1], std::ios::binary);
   const std::vector<char> stimulus(std::istreambuf_iterator<char>(file), {});
   const char* cursor = stimulus.data();
@@ -162,12 +165,12 @@ int main(int argc, char** argv) {
   VerilatedContext context;
   context.threads(1);
   Node a(context, cursor), b(context, cursor);
-  a.run_to(from), b.run_to(from);
+  a.run_to(from, skip), b.run_to(from, skip);
   const std::clock_t began = std::clock();
   // Two linked adapters can be no further apart than the link's delay.
   for (uint64_t cycle = from; cycle < to;) {
     cycle = std::min(cycle + link_cycles, to);
-    a.run_to(cycle), b.run_to(cycle);
+    a.run_to(cycle, skip), b.run_to(cycle, skip);
   }
   const double seconds = static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC;
   if (!a.sent_the_same() || !b.sent_the_same()) {
