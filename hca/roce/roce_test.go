@@ -190,11 +190,11 @@ func TestPSNArithmeticWraps(t *testing.T) {
 }
 
 func TestTimers(t *testing.T) {
-	for code, microseconds := range []time.Duration{
+	for code, microseconds := range []int{
 		655360, 10, 20, 30, 40, 60, 80, 120, 160, 240, 320, 480, 640, 960, 1280, 1920,
 		2560, 3840, 5120, 7680, 10240, 15360, 20480, 30720, 40960, 61440, 81920, 122880, 163840, 245760, 327680, 491520,
 	} {
-		assert.Equal(t, microseconds*time.Microsecond, (roce.RNRNak | roce.Syndrome(code)).RNRDelay(), "code %d", code)
+		assert.Equal(t, time.Duration(microseconds)*time.Microsecond, (roce.RNRNak | roce.Syndrome(code)).RNRDelay(), "code %d", code)
 	}
 	assert.Zero(t, roce.AckTimeout(0))
 	assert.Equal(t, 67108864*time.Nanosecond, roce.AckTimeout(14))

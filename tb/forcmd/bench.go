@@ -2,10 +2,11 @@ package forcmd
 
 import "github.com/hcasim/hcasim/tb/internal/bench"
 
-// For hcasim bench.
 type (
+	// BenchOptions is what RunBench takes.
 	BenchOptions = bench.Options
-	BenchResult  = bench.Result
+	// BenchResult is one benchmark's figures.
+	BenchResult = bench.Result
 )
 
 // For hcasim bench.

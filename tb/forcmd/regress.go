@@ -2,11 +2,13 @@ package forcmd
 
 import "github.com/hcasim/hcasim/tb/internal/regress"
 
-// For hcasim regress.
 type (
+	// RegressOptions is what RunRegression takes.
 	RegressOptions = regress.Options
-	SeedResult     = regress.Result
-	Shard          = regress.Shard
+	// SeedResult is one seed's outcome.
+	SeedResult = regress.Result
+	// Shard is the value of --shard.
+	Shard = regress.Shard
 )
 
 // For hcasim regress.

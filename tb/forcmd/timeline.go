@@ -5,11 +5,12 @@ import (
 	"github.com/hcasim/hcasim/tb/internal/timeline"
 )
 
-// For --timeline on hcasim serve and hcasim exec.
 type (
-	Probe     = probe.Probe
+	// Probe watches the adapters' ports.
+	Probe = probe.Probe
+	// Recording is a timeline under way.
 	Recording = timeline.Recording
 )
 
-// RecordTimeline is for the same flag.
+// RecordTimeline is for --timeline on hcasim serve and hcasim exec.
 var RecordTimeline = timeline.Record

@@ -34,7 +34,7 @@ func TestPingPongAlternates(t *testing.T) {
 	require.NoError(t, r.with(setup{}, func(p *pair) error {
 		one, err := p.single(smallWrite)
 		require.NoError(t, err)
-		assert.EqualValues(t, 1, one.packets)
+		assert.InDelta(t, 1, one.packets, 0)
 		began := p.Client.Now()
 		require.NoError(t, p.pingPong(smallWrite, 20))
 		assert.GreaterOrEqual(t, p.Client.Now()-began, 40*one.latency)

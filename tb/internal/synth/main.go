@@ -64,12 +64,11 @@ func run(ctx context.Context, rtl, dir, widthText string, paths, again bool) err
 			return err
 		}
 	}
-	file, err := os.Open(filepath.Join(dir, "netlist.json"))
+	text, err := os.ReadFile(filepath.Join(dir, "netlist.json"))
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	n, err := readNetlist(file)
+	n, err := readNetlist(text)
 	if err != nil {
 		return err
 	}

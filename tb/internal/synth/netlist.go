@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -64,9 +63,9 @@ var ramLUTs = map[string]int{
 
 var instancePath = regexp.MustCompile(`(?:^|@|\\)(u_\w+(?:\.\\?u_\w+)?)`)
 
-func readNetlist(r io.Reader) (*netlist, error) {
+func readNetlist(text []byte) (*netlist, error) {
 	var file struct{ Modules map[string]*netlist }
-	if err := json.NewDecoder(r).Decode(&file); err != nil {
+	if err := json.Unmarshal(text, &file); err != nil {
 		return nil, err
 	}
 	n := file.Modules[top]

@@ -26,7 +26,7 @@ const chain = `{"modules": {"hca_top": {
   }}}}`
 
 func reportOn(t *testing.T, text string) (string, error) {
-	n, err := readNetlist(strings.NewReader(text))
+	n, err := readNetlist([]byte(text))
 	require.NoError(t, err)
 	var out strings.Builder
 	err = report(&out, n, true)
