@@ -27,8 +27,6 @@ type cell struct {
 	Connections map[string][]net
 
 	block string // the instance that it is counted under
-	depth int    // LUT levels up to its outputs, once known
-	state int    // 0 unvisited, 1 on the path being followed, 2 measured
 }
 
 type netlist struct {
@@ -42,7 +40,8 @@ type netlist struct {
 		Bits      []net
 	}
 
-	drivers map[net]*cell
+	drivers    map[net]*cell
+	cut, whole gauge
 }
 
 // usage is what a block costs.
@@ -50,8 +49,8 @@ type usage struct {
 	LUTs, RAMLUTs, FlipFlops, DSPs, Latches int
 	BlockRAMs                               float64 // of 36 Kbit
 	UltraRAMs                               int
-	Depth                                   int
-	deepest                                 net
+	Depth, WholeDepth                       int
+	deepest                                 net // where the longest whole path ends
 }
 
 // ramLUTs gives the LUTs that each kind of distributed RAM occupies.
@@ -73,6 +72,7 @@ func readNetlist(text []byte) (*netlist, error) {
 		return nil, fmt.Errorf("the netlist has no module %s", top)
 	}
 	n.drivers = map[net]*cell{}
+	n.cut, n.whole = gauge{n, false, map[net]int{}}, gauge{n, true, map[net]int{}}
 	for _, c := range n.Cells {
 		for _, bit := range c.nets("output") {
 			n.drivers[bit] = c
@@ -82,39 +82,25 @@ func readNetlist(text []byte) (*netlist, error) {
 }
 
 func (c *cell) nets(direction string) []net {
+	return c.netsOf(func(port string) bool { return c.Directions[port] == direction })
+}
+
+func (c *cell) netsOf(wanted func(port string) bool) []net {
 	var nets []net
 	for _, port := range slices.Sorted(maps.Keys(c.Connections)) {
-		if c.Directions[port] == direction {
+		if wanted(port) {
 			nets = append(nets, c.Connections[port]...)
 		}
 	}
 	return nets
 }
 
+func (c *cell) isCarry() bool { return strings.HasPrefix(c.Type, "CARRY") }
+
 func (c *cell) isLUT() bool { return strings.HasPrefix(c.Type, "LUT") || c.Type == "INV" }
 
-// passes tells whether a path goes on through the cell. The wide multiplexers
-// of a slice add no LUT level.
+// passes tells whether the cell is plain logic.
 func (c *cell) passes() bool { return c.isLUT() || strings.HasPrefix(c.Type, "MUXF") }
-
-// depthOf returns the most LUTs on a path to the net from a register, RAM, carry chain or port.
-func (n *netlist) depthOf(bit net) int {
-	c := n.drivers[bit]
-	if c == nil || !c.passes() {
-		return 0
-	}
-	if c.state == 0 {
-		c.state = 1
-		for _, input := range c.nets("input") {
-			c.depth = max(c.depth, n.depthOf(input))
-		}
-		if c.isLUT() {
-			c.depth++
-		}
-		c.state = 2
-	}
-	return c.depth
-}
 
 // claim counts the unclaimed logic that feeds a net under block.
 func (n *netlist) claim(bit net, block string) {
@@ -155,8 +141,9 @@ func (n *netlist) measure(blockOf func(path string) string) (map[string]*usage, 
 	}
 	reach := func(u *usage, bits []net) {
 		for _, bit := range bits {
-			if depth := n.depthOf(bit); depth > u.Depth {
-				u.Depth, u.deepest = depth, bit
+			u.Depth = max(u.Depth, n.cut.depth(bit))
+			if depth := n.whole.depth(bit); depth > u.WholeDepth {
+				u.WholeDepth, u.deepest = depth, bit
 			}
 		}
 	}
@@ -193,33 +180,8 @@ func (u *usage) add(c *cell) error {
 		u.UltraRAMs++
 	case strings.HasPrefix(c.Type, "DSP"):
 		u.DSPs++
-	case !c.passes() && !strings.HasPrefix(c.Type, "CARRY") && c.Type != "$scopeinfo":
+	case !c.passes() && !c.isCarry() && c.Type != "$scopeinfo":
 		return fmt.Errorf("the netlist has a cell of type %s, whose cost is unknown", c.Type)
 	}
 	return nil
-}
-
-// path names the signals along the deepest path to a net, from its start.
-func (n *netlist) path(bit net) []string {
-	labels := map[net]string{}
-	for name, wire := range n.Netnames {
-		for i, b := range wire.Bits {
-			label := fmt.Sprintf("%s[%d]", name, i)
-			if old := labels[b]; wire.Hide == 0 && (old == "" || cmp.Or(len(label)-len(old), strings.Compare(label, old)) < 0) {
-				labels[b] = label
-			}
-		}
-	}
-	var path []string
-	for {
-		if label := labels[bit]; label != "" {
-			path = append(path, label)
-		}
-		c := n.drivers[bit]
-		if c == nil || !c.passes() {
-			slices.Reverse(path)
-			return path
-		}
-		bit = slices.MaxFunc(c.nets("input"), func(a, b net) int { return n.depthOf(a) - n.depthOf(b) })
-	}
 }

@@ -17,7 +17,7 @@ const top = "hca_top"
 
 // synthesize maps the adapter, flattened, to UltraScale+ cells, into netlist.json
 // in dir. Each cell's src attribute names the instance it is from.
-func synthesize(ctx context.Context, sources verilate.Sources, width int, dir string) error {
+func synthesize(ctx context.Context, sources verilate.Sources, width int, abc9 bool, dir string) error {
 	files := map[string][]byte{}
 	for name, text := range sources.Files {
 		files[filepath.Join("rtl", strings.TrimPrefix(name, "rtl/"))] = text
@@ -42,8 +42,26 @@ func synthesize(ctx context.Context, sources verilate.Sources, width int, dir st
 			script = append(script, fmt.Sprintf("setattr -set src %q %s/c:*", "@"+path, strings.NewReplacer("[", "?", "]", "?").Replace(module)))
 		}
 	}
-	script = append(script, "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -top "+top, "write_json netlist.json")
-	return yosys(ctx, dir, "synth", script...)
+	return yosys(ctx, dir, "synth", slices.Concat(script, mapping(abc9), []string{"write_json netlist.json"})...)
+}
+
+// mapping is synth_xilinx with its map_luts step replaced by one that looks for the
+// fewest levels. Its own, ABC9, lets every path grow to the delay of the slowest.
+func mapping(abc9 bool) []string {
+	const synth = "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -top " + top
+	if abc9 {
+		return []string{synth}
+	}
+	return []string{
+		synth + " -run :map_luts",
+		"opt_expr -mux_undef -noclkinv",
+		"abc -lut 6",
+		"clean",
+		"techmap -map +/xilinx/lut_map.v -map +/xilinx/cells_map.v -D LUT_WIDTH=6",
+		"xilinx_dffopt",
+		"opt_lut_ins -tech xilinx",
+		synth + " -run finalize:",
+	}
 }
 
 func yosys(ctx context.Context, dir, name string, script ...string) error {
