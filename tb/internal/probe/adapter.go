@@ -232,6 +232,7 @@ func (a *Adapter) fetched(s *Sighting) {
 	}
 	switch owner := a.pages[s.Address>>PageShift].(type) {
 	case *QP:
+		owner = owner.acting()
 		s.QP = owner
 		owner.ring().each(s, func(index uint16, wqe []byte) {
 			if r := owner.request(index); r != nil {
@@ -277,10 +278,7 @@ func (a *Adapter) complete(s *Sighting) {
 	if cqe.Kind == layout.EntryEvent && (cqe.Cause == layout.EventSRQLimit || cqe.Cause == layout.EventCQError || cqe.Cause == layout.EventCompletion) {
 		return
 	}
-	qp := a.qps[cqe.Number]
-	if qp != nil && qp.Context.State == layout.StateReset && qp.previous != nil {
-		qp = qp.previous
-	}
+	qp := a.qps[cqe.Number].acting()
 	if s.QP = qp; qp == nil {
 		return
 	}

@@ -91,6 +91,15 @@ func (q *QP) RecvQueue() *RecvQueue { return q.Adapter.rqs[q.Context.RQ] }
 // Waiting counts the receives that have been announced and not completed.
 func (q *RecvQueue) Waiting() int { return len(q.posted) }
 
+// acting returns the life that the adapter's work is for. A reset takes a few
+// cycles to reach the pipelines, and longer to empty them.
+func (q *QP) acting() *QP {
+	if q != nil && q.Context.State == layout.StateReset && q.previous != nil {
+		return q.previous
+	}
+	return q
+}
+
 func (q *QP) ring() workRing {
 	return newWorkRing(q.Context.SQBase, q.Context.SQLogDepth, q.Context.SQLogLines)
 }
