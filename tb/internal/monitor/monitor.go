@@ -91,11 +91,14 @@ type queue struct {
 	recv responder
 
 	sourcePort uint16
+	// Each of these, once true, gives a word of the status block a use.
+	countsWrites, countsReads, completedEarly bool
 	// lost counts its frames that the link has dropped, spoiled or held back.
 	lost int
 	// failure says why the QP has left working order, if it has.
-	failure  string
-	isActive bool
+	failure      string
+	injectFailed bool
+	isActive     bool
 }
 
 // New returns a monitor that has seen nothing yet.
@@ -202,6 +205,9 @@ func (n *node) command(s *probe.Sighting, q *queue) {
 	}
 	if s.Command == nil {
 		return
+	}
+	if q != nil {
+		q.countsWrites, q.countsReads = q.countsWrites || q.Context.CountWrites, q.countsReads || q.Context.CountReads
 	}
 	switch s.Command.Opcode {
 	case layout.CommandWriteMR:

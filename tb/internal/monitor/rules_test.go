@@ -97,6 +97,10 @@ func entry(kind layout.Entry) match {
 	}
 }
 
+func statusWord(e cosim.Event) bool {
+	return e.Kind == cosim.WriteIssued && e.ID == probe.WriteReport && len(e.Data) < layout.CQEBytes
+}
+
 func placed(port int) match {
 	return func(e cosim.Event) bool {
 		return e.Kind == cosim.WriteLanded && e.ID == probe.WritePayload && e.Port == port
@@ -126,6 +130,13 @@ func flipLastBit(r recording, at int) recording {
 	r[at].Data = bytes.Clone(r[at].Data)
 	r[at].Data[len(r[at].Data)-1] ^= 1
 	return r
+}
+
+func moveBy(distance uint64) spoiler {
+	return func(r recording, at int) recording {
+		r[at].Address += distance
+		return r
+	}
 }
 
 func remove(r recording, at int) recording { return slices.Delete(r, at, at+1) }
@@ -187,11 +198,10 @@ func TestEachRuleBites(t *testing.T) {
 		"unarmed event": {func(e cosim.Event) bool {
 			return e.Kind == cosim.RegisterWrite && e.Address == layout.RegCQDoorbell && layout.CQDoorbellFromWord(e.Value).Arm != layout.ArmNone
 		}, remove, "event", "not armed"},
-		"unsolicited event": {frame(cosim.FrameDelivered, roce.WriteLastImm), editFrame(func(f *roce.Frame) { f.Solicited = false }), "event", "has none"},
-		"wild write": {placed(1), func(r recording, at int) recording {
-			r[at].Address += 1 << 32
-			return r
-		}, "protection", "no writable region"},
+		"unsolicited event":   {frame(cosim.FrameDelivered, roce.WriteLastImm), editFrame(func(f *roce.Frame) { f.Solicited = false }), "event", "has none"},
+		"count not asked for": {statusWord, moveBy(8), "cqe", "does not ask for"},
+		"needless release":    {statusWord, moveBy(16), "cqe", "no request has completed early"},
+		"wild write":          {placed(1), moveBy(1 << 32), "protection", "no writable region"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			at := slices.IndexFunc(good, c.at)

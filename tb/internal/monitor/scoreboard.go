@@ -20,6 +20,7 @@ func (n *node) reported(s *probe.Sighting, q *queue) {
 		n.checkEntry(s)
 		n.completed(s, q)
 	case q != nil:
+		q.checkStatusWord(s)
 		q.recv.counted(s)
 	case !n.resetting():
 		n.fail(ruleProtection, "wrote a report of %d bytes at %#x, which is no entry of a ring and no status block", len(s.Data), s.Address)
@@ -79,7 +80,10 @@ func (n *node) raised(event *layout.CQE, q *queue) {
 	case q == nil:
 	case event.Cause == layout.EventSQDrained:
 		q.send.drained = q.Context.State == layout.StateSQD
+	case event.Cause == layout.EventInjectFailed && q.injectFailed:
+		q.fail(ruleEvent, "raised %v a second time", event.Cause)
 	case event.Cause <= layout.EventInjectFailed:
+		q.injectFailed = q.injectFailed || event.Cause == layout.EventInjectFailed
 		q.failed("the adapter raised %v", event.Cause)
 	}
 }
@@ -113,7 +117,9 @@ func (q *queue) sendCompleted(s *probe.Sighting) {
 	case !r.Control.IsInline || r.Control.Level != layout.LevelInject || !q.Reliable():
 		q.fail(ruleCQE, "completed %v early, which only an inline inject request on RC allows", r)
 	}
-	if !cqe.SlotHeld {
+	if cqe.SlotHeld {
+		q.completedEarly = true
+	} else {
 		q.send.forget(r)
 	}
 }
@@ -290,6 +296,16 @@ func (m *message) mismatch(cqe *layout.CQE) string {
 		fields = append(fields, field{"source QP", cqe.SourceQPN, m.head.SrcQP})
 	}
 	return mismatch(fields...)
+}
+
+// checkStatusWord demands that the QP has a use for the word of its status block that is written.
+func (q *queue) checkStatusWord(s *probe.Sighting) {
+	switch bit := 8 * (s.Address - q.Context.StatusAddress); {
+	case bit == layout.StatusBlockRemoteWritesBit && !q.countsWrites, bit == layout.StatusBlockRemoteReadsBit && !q.countsReads:
+		q.fail(ruleCQE, "wrote a count that its context does not ask for")
+	case bit == layout.StatusBlockSendReleasedBit && !q.completedEarly && q.healthy():
+		q.fail(ruleCQE, "released a send slot, though no request has completed early")
+	}
 }
 
 // counted judges a write to the QP's status block.

@@ -55,6 +55,7 @@ var kinds = []*kind{
 	{play: neverReady, services: rc, takes: takesReceive},
 	{play: lostRequests, services: rc, needsWire: true},
 	{play: deadPeer, services: rc},
+	{play: crowdTimesOut, services: rc},
 	{play: failedInject, services: rc, takes: func(op scenario.Op) bool { return op == scenario.Write }},
 
 	{play: droppedUC, services: uc, needsWire: true},
@@ -65,6 +66,7 @@ var kinds = []*kind{
 	{play: pushBack, services: rc, takes: scenario.Op.Remote},
 	{play: sharedQueue, services: every, takes: isSend},
 
+	{play: slowDeregister, services: rc, takes: func(op scenario.Op) bool { return op == scenario.Write || op == scenario.Read }},
 	{play: storm, services: rc, company: true, anyLink: true},
 	{play: storm, services: unreliable, company: true, anyLink: true},
 	{play: storm, services: every, company: true, anyLink: true},
@@ -238,12 +240,30 @@ func deadPeer(s *stage) {
 	s.fail(outcome{sender: "retry_exc_err", targetFails: true})
 }
 
+// crowdTimesOut has many timers expire together, so that the first QPs fail while the rest are still due.
+func crowdTimesOut(s *stage) {
+	p := pair{{node: s.a.node, Attrs: scenario.New().QP}, {node: s.b.node, Attrs: scenario.New().QP}}
+	p[0].RetryCnt, s.ended = 0, true
+	flights := make([]*flight, choose(s, 16, 24, 32, 40))
+	for i := range flights {
+		ends := s.connect(p)
+		s.step(scenario.Step{QP: ends[1].Name, Modify: "err"})
+		flights[i] = s.flight(ends[0], message{post: scenario.Step{Post: scenario.Write}})
+	}
+	s.postSends(flights)
+	for _, f := range flights {
+		s.step(f.completion("retry_exc_err"))
+	}
+}
+
 func failedInject(s *stage) {
 	s.alone()
 	s.resize(choose(s, 2, 32))
 	post := &s.victim.post
 	post.Inline, post.Level, post.BadRemote = true, "inject", choose(s, flaws...)
 	s.a.MaxInline = max(s.a.MaxInline, post.Bytes())
+	// Those behind it may complete early too, and raise no event of their own.
+	post.Count = choose(s, 0, 3)
 	s.step(*post, s.victim.completion(""), scenario.Step{QP: s.a.Name, Event: "inject_failed"})
 	s.expectState(s.a, "err")
 }
@@ -351,6 +371,20 @@ func sharedQueue(s *stage) {
 	s.expectCompletions(flights[:count])
 	s.step(scenario.Step{SRQ: pool.srq, Event: "srq_limit"})
 	s.step(scenario.Step{QP: s.b.Name, Modify: "err"}, scenario.Step{QP: s.b.Name, Event: "last_wqe"})
+}
+
+// slowDeregister takes a region away while the bus holds back a write to it.
+func slowDeregister(s *stage) {
+	s.alone()
+	s.ensureBytes(1)
+	node, region := s.b.Node, "remote"
+	if s.victim.post.Post == scenario.Read {
+		node, region = s.a.Node, "local"
+	}
+	s.step(scenario.Step{Settle: true}, scenario.Step{Node: node, DMA: "delay", On: "payload_write", Delay: 30 * time.Microsecond})
+	s.step(s.victim.post)
+	s.wait(10 * time.Microsecond)
+	s.step(scenario.Step{QP: s.a.Name, ID: s.victim.post.ID, Deregister: region}, scenario.Step{Settle: true})
 }
 
 // storm sends what the link or a teardown may cut short. It predicts no

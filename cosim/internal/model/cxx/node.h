@@ -70,7 +70,7 @@ class Node {
     top_.clk_i = 1;
     if (top_.rst_i) {
       eval_unchecked();
-      --reset_cycles_;
+      require(--reset_cycles_ != 0 || !top_.irq_o, "irq_o", "it is high after reset");
       ++busy_;
     } else {
       top_.eval();
