@@ -60,6 +60,8 @@ var kinds = []*kind{
 
 	{play: droppedUC, services: uc, needsWire: true},
 	{play: droppedUD, services: ud},
+	{play: everyShapeFails, services: unreliable},
+	{play: everyShapeIsHit, services: unreliable, needsWire: true},
 
 	{play: targetBusError, services: rc},
 	{play: overrun, services: every, takes: carriesData},
