@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -19,7 +20,7 @@ import (
 )
 
 // rounds is how often the two sides of a ratio are run in turn. The median counts.
-const rounds = 5
+const rounds = 15
 
 const topModule = "hca_top"
 
@@ -84,6 +85,12 @@ func (r *run) use(w workload) (u usage, err error) {
 	return u, err
 }
 
+// useOneThread leaves out what it costs to wake a sleeping thread for each message on the socket.
+func (r *run) useOneThread(w workload) (usage, error) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	return r.use(w)
+}
+
 // medians runs a round several times, and returns the median of each of its figures.
 func (r *run) medians(step string, round func() ([]float64, error)) ([]float64, error) {
 	var all [][]float64
@@ -121,14 +128,16 @@ func (r *run) compare(step string, base, other workload, figures func(base, othe
 
 func measureSimulator(r *run) error {
 	plain := setup{sim: r.config}
-	if err := r.againstBareLoop("Bulk writes", writes(plain, largest, 96), 0.9); err != nil {
+	if err := r.againstBareLoop("Bulk writes", writes(plain, largest, 64), 0.9); err != nil {
 		return err
 	}
-	if err := r.againstBareLoop("Small ping-pong", pingPongs(plain, 1000), 0.6); err != nil {
+	if err := r.againstBareLoop("Small ping-pong", pingPongs(plain, 400), 0.6); err != nil {
 		return err
 	}
 
-	manyQPs, manyNodes := plain, plain
+	// Requests on different QPs cannot share a doorbell or a completion, so here none do.
+	oneQP := setup{sim: r.config, unbatched: true}
+	manyQPs, manyNodes := oneQP, oneQP
 	manyQPs.qps, manyNodes.sim.Nodes = 1024, cosim.MaxNodes
 	for _, c := range []struct {
 		name   string
@@ -138,7 +147,7 @@ func measureSimulator(r *run) error {
 		{"Cost of a busy cycle, 1024 QPs against one", manyQPs, 1.3},
 		{"Cost of a busy cycle, 14 more idle adapters against none", manyNodes, 1.1},
 	} {
-		ratio, err := r.compare(c.name, writes(plain, mtu, 1024), writes(c.setup, mtu, 1024), func(base, other usage) []float64 {
+		ratio, err := r.compare(c.name, writes(oneQP, mtu, 1024), writes(c.setup, mtu, 1024), func(base, other usage) []float64 {
 			return []float64{other.cpu / other.evaluated / (base.cpu / base.evaluated)}
 		})
 		if err != nil {
@@ -180,7 +189,11 @@ func (r *run) againstBareLoop(name string, w workload, target float64) error {
 			if err != nil {
 				return nil, err
 			}
-			figures := []float64{u.cycles / u.wall, float64(w.messages) / u.wall}
+			alone, err := r.useOneThread(w)
+			if err != nil {
+				return nil, err
+			}
+			var bareSeconds []float64
 			for _, mode := range []string{"skip", "all"} {
 				output, err := exec.CommandContext(r.ctx, bare, path, mode).CombinedOutput()
 				if err != nil {
@@ -190,15 +203,19 @@ func (r *run) againstBareLoop(name string, w workload, target float64) error {
 				if err != nil {
 					return nil, err
 				}
-				figures = append(figures, seconds/u.cpu)
+				bareSeconds = append(bareSeconds, seconds)
 			}
-			return figures, nil
+			return []float64{
+				u.cycles / u.wall, float64(w.messages) / u.wall,
+				bareSeconds[0] / u.cpu, bareSeconds[1] / u.cpu, bareSeconds[0] / alone.wall,
+			}, nil
 		})
 		if err != nil {
 			return err
 		}
 		r.add(Figure{Name: name + ": speed against a bare C++ loop", Value: figures[2], Unit: "times", AtLeast: &target, Limit: new(1.0)})
-		r.add(Figure{Name: name + ": the same if that skips no idle cycles", Value: figures[3], Unit: "times"})
+		r.add(Figure{Name: name + ": the same with GOMAXPROCS=1", Value: figures[4], Unit: "times"})
+		r.add(Figure{Name: name + ": against a loop that skips no idle cycles", Value: figures[3], Unit: "times"})
 		r.add(Figure{Name: name + ": cycles", Value: figures[0], Unit: "a second"})
 		r.add(Figure{Name: name + ": messages", Value: figures[1], Unit: "a second"})
 		return nil

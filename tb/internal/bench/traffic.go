@@ -25,6 +25,8 @@ type setup struct {
 	qps    int // 0 means 1
 	inline int
 	noPush bool
+	// unbatched gives each request its own doorbell and completion, as on several QPs.
+	unbatched bool
 }
 
 // pair is two adapters with connected RC QPs.
@@ -40,6 +42,7 @@ type end struct {
 	qps            []*driver.QP
 	cq             *driver.CQ
 	source, target *driver.MR
+	batches        bool
 }
 
 // message is what a benchmark sends.
@@ -75,6 +78,7 @@ func (r *run) with(s setup, work func(*pair) error) (err error) {
 func (e *end) open(node *rig.Node, s setup) (err error) {
 	qps := min(max(s.qps, 1), node.Device.Query().MaxQPs)
 	slots := max(depth/qps, 4)
+	e.batches = qps == 1 && !s.unbatched
 	if e.cq, err = node.Device.CreateCQ(2 * slots * qps); err != nil {
 		return err
 	}
@@ -115,7 +119,7 @@ type flow struct {
 
 func newFlow(from, to *end, m message, count int) *flow {
 	f := &flow{message: m, from: from, to: to, count: count, batch: 1}
-	if len(from.qps) == 1 {
+	if from.batches {
 		f.batch = min(max(largest/max(m.size, 1), 1), 32)
 	}
 	send := driver.SendWR{Op: m.op, Remote: to.target.Remote()}
