@@ -73,12 +73,28 @@ func (s *shrinker) cutWork() {
 		s.try(func(p *plan) { p.rounds[i].drain, p.rounds[i].arm = false, "" })
 		cut(s, func(p *plan) *[]message { return &p.rounds[i].messages })
 		cut(s, func(p *plan) *[]scenario.Step { return &p.rounds[i].faults })
+		s.try(func(p *plan) { p.flatten(i, func(e *episode) []message { return e.before }) })
+		s.try(func(p *plan) { p.flatten(i, func(e *episode) []message { return e.reuse }) })
 		if s.best.rounds[i].episode != nil {
 			cut(s, func(p *plan) *[]message { return &p.rounds[i].episode.reuse })
 			cut(s, func(p *plan) *[]message { return &p.rounds[i].episode.after })
 			cut(s, func(p *plan) *[]message { return &p.rounds[i].episode.before })
 		}
 	}
+}
+
+// flatten turns a round into some ordinary messages of its episode, on the same pair.
+func (p *plan) flatten(i int, part func(*episode) []message) {
+	e := p.rounds[i].episode
+	// What such an episode sends on UC or UD need not arrive.
+	if e == nil || e.kind.anyLink && e.pair.service() != scenario.RC {
+		return
+	}
+	p.rounds[i] = round{messages: part(e)}
+	for j := range p.rounds[i].messages {
+		p.rounds[i].messages[j].pair = len(p.pairs)
+	}
+	p.pairs = append(p.pairs, e.pair)
 }
 
 func (s *shrinker) calmSurroundings() {
