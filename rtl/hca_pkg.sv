@@ -199,11 +199,14 @@ package hca_pkg;
     logic [5:0] start;
   } chunk_t;
 
+  typedef enum logic [1:0] {REFUSAL_NONE, REFUSAL_SEQUENCE, REFUSAL_RNR, REFUSAL_ERROR} refusal_e;
+
   // What the frame buffer must know of a frame.
   typedef struct packed {
-    logic    silent;
-    logic    loopback;
-    notice_t notice;
+    logic     silent;
+    logic     loopback;
+    refusal_e refusal;  // A NAK is counted only if it leaves
+    notice_t  notice;
   } label_t;
 
   // ---- Receive

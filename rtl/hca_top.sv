@@ -96,7 +96,7 @@ module hca_top
   send_report_t send_report;
   recv_report_t recv_report;
   qp_report_t report;
-  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, replier_counts;
+  counts_t transmit_counts, receive_counts, completer_counts, responder_counts;
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
   grant_t grants[3];
@@ -143,7 +143,7 @@ module hca_top
   );
 
   hca_counters u_counters (
-      .clk_i, .rst_i, .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts | replier_counts),
+      .clk_i, .rst_i, .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
       .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .counters_o(counters)
   );
@@ -288,7 +288,7 @@ module hca_top
       .early_i(outcome.reply), .early_qpn_i(outcome.qpn), .early_valid_i(early_valid), .early_ready_o(early_ready),
       .answered_qpn_o(answered_qpn), .answered_o(answered), .answered_valid_o(answered_valid),
       .order_o(response), .order_valid_o(response_valid), .order_ready_i(response_ready),
-      .counts_o(replier_counts), .active_o(active[REPLIER])
+      .active_o(active[REPLIER])
   );
 
   // ---- Transport to memory

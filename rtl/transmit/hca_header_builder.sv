@@ -42,6 +42,12 @@ module hca_header_builder
       .read_i(looks_up), .read_address_i(packet_i.notice.qpn), .read_data_o(connected)
   );
 
+  function automatic refusal_e refusal();
+    logic [7:0] syndrome = packet_i.extension[$bits(extension_t)-1-:8];
+    if (packet_i.opcode.operation != OP_ACK || syndrome[7:5] == '0) return REFUSAL_NONE;
+    return syndrome == NAK_SEQUENCE ? REFUSAL_SEQUENCE : syndrome[7:5] == SYNDROME_RNR ? REFUSAL_RNR : REFUSAL_ERROR;
+  endfunction
+
   always_ff @(posedge clk_i) begin
     if (header_ready_i) header_valid_o <= 1'b0;
 
@@ -71,7 +77,7 @@ module hca_header_builder
       ip_sum_o       <= ip_sum(ip);
       header_bytes_o <= header_bytes_q;
       has_payload_o  <= packet_i.length != '0;
-      label_o        <= '{silent: packet_i.silent, loopback: path.ip == ip_i, notice: packet_i.notice};
+      label_o        <= '{silent: packet_i.silent, loopback: path.ip == ip_i, refusal: refusal(), notice: packet_i.notice};
       header_valid_o <= 1'b1;
       looked_up_q    <= 1'b0;
     end

@@ -31,8 +31,7 @@ module hca_replier
     output logic   order_valid_o,
     input  logic   order_ready_i,
 
-    output counts_t counts_o,
-    output logic    active_o
+    output logic active_o
 );
   typedef logic [$clog2(MAX_READS)-1:0] slot_t;
   typedef logic [$clog2(NUM_QPS*MAX_READS)-1:0] address_t;
@@ -147,9 +146,6 @@ module hca_replier
   task automatic send_ack(psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
     send(OP_ACK, psn, syndrome, msn);
     qp_q.ack_due <= 1'b0;
-    if (syndrome == NAK_SEQUENCE) counts_o <= count(COUNTER_TX_SEQUENCE_NAKS);
-    else if (syndrome[7:5] == SYNDROME_RNR) counts_o <= count(COUNTER_TX_RNR_NAKS);
-    else if (is_fatal(syndrome)) counts_o <= count(COUNTER_TX_ERROR_NAKS);
   endtask
 
   task automatic take_reply();
@@ -219,7 +215,6 @@ module hca_replier
   endtask
 
   always_ff @(posedge clk_i) begin
-    counts_o      <= '0;
     dirty_q       <= 1'b0;
     entry_dirty_q <= 1'b0;
     if (order_ready_i) order_valid_o <= 1'b0;
