@@ -76,12 +76,16 @@ need() {
 	simulator)
 		need compiler
 		if have verilator; then
-			return
+			:
 		elif ! can_apt && have micromamba; then
 			conda_forge verilator verilator
 			expose verilator verilator verilator_coverage
 		else
 			debian verilator
+		fi
+		# Later Verilators compress waveforms with the system's LZ4.
+		if [ -d "$(verilator --getenv VERILATOR_ROOT)/include/fstcpp" ]; then
+			have_header lz4.h || debian liblz4-dev
 		fi
 		;;
 	cocotb)

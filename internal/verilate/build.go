@@ -86,13 +86,16 @@ func (s Spec) key() (string, error) {
 	return fmt.Sprintf("%x", hash.Sum(nil)[:12]), nil
 }
 
+const howToInstall = "On Debian or Ubuntu, run: sudo apt-get install verilator g++ make zlib1g-dev liblz4-dev"
+
+var missingHeader = regexp.MustCompile(`(zlib|lz4)\.h: No such file`)
+
 // identify tells versions of a tool apart by its file: asking Verilator for its
 // version takes longer than a small simulation.
 func identify(tool string) (string, error) {
 	file, err := exec.LookPath(tool)
 	if err != nil {
-		return "", fmt.Errorf("%s is not installed, or not on PATH. On Debian or Ubuntu, run: "+
-			"sudo apt-get install verilator g++ make zlib1g-dev", tool)
+		return "", fmt.Errorf("%s is not installed, or not on PATH. %s", tool, howToInstall)
 	}
 	if file, err = filepath.EvalSymlinks(file); err != nil {
 		return "", err
@@ -198,7 +201,11 @@ func (s Spec) run(ctx context.Context, dir, tool string, arguments []string) err
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return fmt.Errorf("%s could not build %s (%w):\n%s", tool, s.Top, err, s.Sources.Locate(excerpt(string(output))))
+	why := s.Sources.Locate(excerpt(string(output)))
+	if missingHeader.Match(output) {
+		why += "\n" + howToInstall
+	}
+	return fmt.Errorf("%s could not build %s (%w):\n%s", tool, s.Top, err, why)
 }
 
 // excerpt keeps a screenful from the first error on, which warnings would otherwise bury.

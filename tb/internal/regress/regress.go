@@ -193,7 +193,7 @@ func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.
 	with.Listen = func(s *probe.Sighting) { moved = s.Time }
 	outcome, err := scenario.Run(ctx, s, with)
 	if err != nil {
-		return Result{Failure: &Failure{Rule: "set-up", Message: err.Error(), ShrunkSteps: len(s.Steps)}}
+		return Result{Failure: &Failure{Rule: failedSetUp, Message: err.Error(), ShrunkSteps: len(s.Steps)}}
 	}
 	result := Result{Bins: outcome.Monitor.Bins()}
 	switch f := outcome.Failure; {
@@ -209,6 +209,9 @@ func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.
 	}
 	return result
 }
+
+// failedSetUp is the rule of a scenario that could not be started.
+const failedSetUp = "set-up"
 
 // patience is in busy cycles. No seed repeats itself for nearly so long.
 const patience = 100_000

@@ -68,11 +68,17 @@ func (o *Options) save(ctx context.Context, s *scenario.Scenario, f *Failure) er
 
 	var pcap, timeline bytes.Buffer
 	wave := cosim.Wave{Path: filepath.Join(dir, waveFile), From: max(0, f.Time-waveBefore), To: f.Time + waveAfter}
-	o.play(ctx, s, scenario.Options{Config: cosim.Config{Pcap: &pcap, Wave: wave}, Timeline: &timeline})
+	with := scenario.Options{Config: cosim.Config{Pcap: &pcap, Wave: wave}, Timeline: &timeline}
+	if again := o.play(ctx, s, with).Failure; again != nil && again.Rule == failedSetUp && f.Rule != failedSetUp {
+		// A waveform needs a build of its own. The other traces can do without.
+		err, with.Config.Wave = fmt.Errorf("seed %d has no waveform: %s", s.Seed, again.Message), cosim.Wave{}
+		pcap.Reset()
+		timeline.Reset()
+		o.play(ctx, s, with)
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	_, err = os.Stat(wave.Path)
 	return errors.Join(err,
 		os.WriteFile(filepath.Join(dir, pcapFile), pcap.Bytes(), 0o666),
 		os.WriteFile(filepath.Join(dir, timelineFile), timeline.Bytes(), 0o666),
