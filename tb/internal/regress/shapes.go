@@ -34,7 +34,11 @@ func (s *stage) everyShape() []*flight {
 func everyShapeFails(s *stage) {
 	s.ended = true
 	for _, f := range s.everyShape() {
-		f.post.Corrupt = "sge_count"
+		if f.post.Inline {
+			f.post.Level = "delivery" // with too many SGEs it would be inline no longer
+		} else {
+			f.post.Corrupt = "sge_count"
+		}
 		s.step(f.post, f.completion("loc_qp_op_err"), scenario.Step{QP: s.a.Name, Modify: "rts"})
 	}
 }
