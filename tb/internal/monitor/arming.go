@@ -12,6 +12,8 @@ type arming struct {
 	anyArms, solicitedArms int
 	// solicited counts the entries that could answer one of the second kind.
 	solicited int
+	// consumed is from the latest doorbell.
+	consumed uint32
 }
 
 func (n *node) armingOf(cq *probe.CQ) *arming {
@@ -22,12 +24,26 @@ func (n *node) armingOf(cq *probe.CQ) *arming {
 }
 
 func (n *node) armed(bell layout.CQDoorbell) {
-	switch cq := n.CQ(bell.CQ); {
-	case cq == nil:
-	case bell.Arm == layout.ArmAny:
-		n.armingOf(cq).anyArms++
-	case bell.Arm == layout.ArmSolicited:
-		n.armingOf(cq).solicitedArms++
+	cq := n.CQ(bell.CQ)
+	if cq == nil {
+		return
+	}
+	a := n.armingOf(cq)
+	switch a.consumed = bell.Consumed; bell.Arm {
+	case layout.ArmAny:
+		a.anyArms++
+	case layout.ArmSolicited:
+		a.solicitedArms++
+	}
+}
+
+// checkInterrupt demands that at rest the line tells whether events are waiting.
+func (n *node) checkInterrupt() {
+	const indexes = 1 << 20
+	if events := n.CQ(layout.EventQueue); events != nil && !n.damaged {
+		if waiting := (uint32(events.Entries) - n.armingOf(events).consumed) % indexes; n.interrupt != (waiting != 0) {
+			n.fail(ruleEvent, "went idle with %s waiting and the interrupt %v", count(int(waiting), "event"), n.interrupt)
+		}
 	}
 }
 

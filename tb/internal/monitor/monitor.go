@@ -73,6 +73,7 @@ type node struct {
 	regions       regions
 	armings       map[*probe.CQ]*arming
 	tally         tally
+	interrupt     bool
 	// damaged is set by a bus error or a failed CQ, after which any QP may fail
 	// before a port shows it.
 	damaged bool
@@ -174,7 +175,10 @@ func (m *Monitor) see(s *probe.Sighting) {
 		n.sent(s, q)
 	case cosim.FrameDelivered:
 		n.delivered(s, q)
+	case cosim.Interrupt:
+		n.interrupt = s.Value != 0
 	case cosim.Settled:
+		n.checkInterrupt()
 		n.settle()
 	case cosim.Detached:
 		m.nodes[s.Port] = nil

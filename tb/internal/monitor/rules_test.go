@@ -198,6 +198,7 @@ func TestEachRuleBites(t *testing.T) {
 		"unarmed event": {func(e cosim.Event) bool {
 			return e.Kind == cosim.RegisterWrite && e.Address == layout.RegCQDoorbell && layout.CQDoorbellFromWord(e.Value).Arm != layout.ArmNone
 		}, remove, "event", "not armed"},
+		"stuck interrupt":     {func(e cosim.Event) bool { return e.Kind == cosim.Interrupt && e.Value == 0 }, remove, "event", "interrupt true"},
 		"unsolicited event":   {frame(cosim.FrameDelivered, roce.WriteLastImm), editFrame(func(f *roce.Frame) { f.Solicited = false }), "event", "has none"},
 		"count not asked for": {statusWord, moveBy(8), "cqe", "does not ask for"},
 		"needless release":    {statusWord, moveBy(16), "cqe", "no request has completed early"},
