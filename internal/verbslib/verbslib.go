@@ -97,12 +97,11 @@ func install(ctx context.Context, sources map[string][]byte, folder string) erro
 		return err
 	}
 	defer func() { _ = os.RemoveAll(work) }() // what stays behind is never used
+	if err := verilate.WriteFiles(work, sources); err != nil {
+		return err
+	}
 	var front []string
-	for name, data := range sources {
-		file := filepath.Join(work, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, data, 0o644)); err != nil {
-			return err
-		}
+	for name := range sources {
 		if strings.HasPrefix(name, "driver/libibverbs/front/") && strings.HasSuffix(name, ".c") {
 			front = append(front, name)
 		}
