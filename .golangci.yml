@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [long, verbs, interop]
+  build-tags: [long, verbs, interop, compat]
 
 linters:
   default: standard

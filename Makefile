@@ -32,6 +32,12 @@ test: test-tools ## Run the tests
 test-long: test-tools ## Run the tests, with the long ones
 	go test -timeout 60m -tags long ./...
 
+.PHONY: compat
+
+compat: ## Try today's tree against each release: names, scenario files, driver, socket and RTL
+	@$(INSTALL) simulator apidiff
+	go test -count=1 -timeout 30m -tags compat ./tb/compat
+
 .PHONY: formal synth
 
 formal: ## Prove the common cells, the ring arithmetic and the CQE writer's ordering rule
@@ -94,7 +100,7 @@ lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ 
 
 lint-go:
 	@$(INSTALL) verbs golangci-lint
-	go vet -tags long,verbs,interop ./...
+	go vet -tags long,verbs,interop,compat ./...
 	golangci-lint run
 
 lint-rtl:

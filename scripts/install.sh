@@ -12,6 +12,7 @@ tools=$(cd "$(dirname "$0")/.." && pwd)/build/tools
 PATH=$tools/bin:$PATH
 golangci_lint_version=v2.12.2
 actionlint_version=v1.7.12
+apidiff_version=v0.0.0-20261121134650-e1094eeca1b5
 
 say() { echo "install: $*" >&2; }
 die() { say "$*"; exit 2; }
@@ -121,6 +122,9 @@ need() {
 		# Version 1 cannot read the configuration.
 		golangci-lint fmt --help >/dev/null 2>&1 ||
 			go_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint_version
+		;;
+	apidiff)
+		have apidiff || go_tool golang.org/x/exp/cmd/apidiff@$apidiff_version
 		;;
 	actionlint)
 		have actionlint || go_tool github.com/rhysd/actionlint/cmd/actionlint@$actionlint_version
