@@ -4,10 +4,8 @@ export PATH := $(CURDIR)/build/tools/bin:$(PATH)
 INSTALL := scripts/install.sh
 HCASIM  := build/hcasim
 
-# Verilator wants a package before its users.
-RTL_PACKAGES := $(foreach name,hca_layout_pkg hca_icrc_pkg hca_roce_pkg hca_pkg hca_responder_pkg,$(shell find rtl -name $(name).sv))
-RTL          := $(RTL_PACKAGES) $(filter-out $(RTL_PACKAGES),$(sort $(shell find rtl -name '*.sv')))
-LINT_BUILDS  := DATA_WIDTH=64 DATA_WIDTH=256 DATA_WIDTH=512 IMMEDIATE=0
+RTL         := -F rtl/hca.f
+LINT_BUILDS := DATA_WIDTH=64 DATA_WIDTH=128 DATA_WIDTH=256 DATA_WIDTH=512 IMMEDIATE=0
 
 .DEFAULT_GOAL := help
 .PHONY: help build run test test-long test-tools lint lint-go lint-rtl lint-workflows clean
@@ -46,7 +44,7 @@ formal: ## Prove the common cells, the ring arithmetic and the CQE writer's orde
 
 synth: ## Synthesize for UltraScale+, and report each module's size and logic depth
 	@$(INSTALL) yosys
-	go run ./tb/internal/synth $(ARGS)
+	go run ./tb/tools/synth $(ARGS)
 
 .PHONY: regress coverage mutate
 
@@ -56,10 +54,10 @@ regress: build ## Run the random regression, with the flags in ARGS
 coverage: test-tools ## Measure RTL line coverage and the functional bins
 	rm -rf build/coverage
 	HCASIM_COVERAGE=$(CURDIR)/build/coverage go test -count=1 -timeout 60m ./...
-	go run ./tb/internal/coverage -dir build/coverage
+	go run ./tb/tools/coverage -dir build/coverage
 
 mutate: build ## Plant faults in the RTL, and count those that the regression catches
-	go run ./tb/internal/mutate -hcasim $(HCASIM) -dir build/mutate $(ARGS)
+	go run ./tb/tools/mutate -hcasim $(HCASIM) -dir build/mutate $(ARGS)
 
 .PHONY: bench bench-cocotb lint-cxx lint-python
 COCOTB   := $(CURDIR)/build/tools/cocotb
@@ -94,7 +92,7 @@ interop: ## Run the RTL against Linux Soft-RoCE in a QEMU guest
 lint-c:
 	@$(INSTALL) verbs
 	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only \
-		driver/libibverbs/front/*.c driver/libibverbs/testdata/*.c tb/interop/guest/*.c
+		capi/verbs/*.c capi/testdata/*.c tb/interop/guest/*.c
 
 lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ code, the RTL and the workflows
 

@@ -1,5 +1,5 @@
 # The one description of everything that hardware and software both read.
-# `go generate ./hca` writes rtl/hca_layout_pkg.sv, internal/layout and docs/layouts.md from it.
+# `go generate ./hca` writes rtl/pkg/hca_layout_pkg.sv, internal/layout and docs/layouts.md from it.
 #
 # A struct is little-endian and its fields are packed in order from bit 0. A field is
 # [name, type, doc]. A type is a width in bits, `bytes N` (wire order, never swapped), an enum or a struct.

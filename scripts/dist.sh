@@ -9,7 +9,7 @@ rm -rf dist
 mkdir -p "dist/$name"
 
 go build -trimpath -o "dist/$name/hcasim" ./cmd/hcasim
-go run ./internal/verbslib/prebuild "dist/$name"
+go run ./capi/internal/prebuild "dist/$name"
 # The RTL is inside the command too; this copy is for editing, and --rtl.
 git ls-files -z LICENSE README.md docs rtl scenarios ':!*.go' | xargs -0 cp --parents -t "dist/$name"
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/cosim/client"
-	"github.com/hcasim/hcasim/internal/verbslib"
+	"github.com/hcasim/hcasim/internal/launch"
 )
 
 func execCommand() *cobra.Command {
@@ -33,13 +33,13 @@ the device hcasim0 gets an adapter of its own. Exec exits with the command's sta
 		if len(args) == 0 {
 			return errors.New("no command to run; for example: hcasim exec -- ibv_devinfo")
 		}
-		program, err := verbslib.NewProgram(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		program, err := launch.NewProgram(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
 		defer program.Close()
 
-		if socket := os.Getenv(verbslib.SocketVariable); socket != "" {
+		if socket := os.Getenv(launch.SocketVariable); socket != "" {
 			return execJoined(cmd, program, socket)
 		}
 		socket := filepath.Join(program.TempDir(), "socket")
@@ -51,16 +51,16 @@ the device hcasim0 gets an adapter of its own. Exec exits with the command's sta
 }
 
 // execJoined runs the program on the simulator at a socket.
-func execJoined(cmd *cobra.Command, program *verbslib.Program, socket string) (err error) {
+func execJoined(cmd *cobra.Command, program *launch.Program, socket string) (err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		err = fmt.Errorf("--%s has no effect on the simulator that %s names; give it to 'hcasim serve', or unset the variable",
-			flag.Name, verbslib.SocketVariable)
+			flag.Name, launch.SocketVariable)
 	})
 	if err != nil {
 		return err
 	}
 	if err := checkJoinable(cmd.Context(), socket); err != nil {
-		return fmt.Errorf("%s: %w", verbslib.SocketVariable, err)
+		return fmt.Errorf("%s: %w", launch.SocketVariable, err)
 	}
 	// The command may change its directory.
 	if socket, err = filepath.Abs(socket); err != nil {

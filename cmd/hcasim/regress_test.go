@@ -29,7 +29,7 @@ func TestRegressShrinksAFaultToAFileThatRunReproduces(t *testing.T) {
 	// This adapter reports a write with immediate as a plain one.
 	broken := t.TempDir()
 	require.NoError(t, os.CopyFS(broken, rtl.Sources))
-	layouts := filepath.Join(broken, "hca_layout_pkg.sv")
+	layouts := filepath.Join(broken, "pkg", "hca_layout_pkg.sv")
 	swap := strings.NewReplacer("ENTRY_WRITE_IMM =", "ENTRY_REMOTE_WRITE =", "ENTRY_REMOTE_WRITE =", "ENTRY_WRITE_IMM =")
 	require.NoError(t, os.WriteFile(layouts, []byte(swap.Replace(contents(t, layouts))), 0o600))
 

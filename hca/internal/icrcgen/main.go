@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	output    = "../rtl/hca_icrc_pkg.sv"
+	output    = "../rtl/pkg/hca_icrc_pkg.sv"
 	beatBytes = 64 // the widest beat
 	// residue is the register after any message followed by its own CRC.
 	residue = 0xDEBB20E3

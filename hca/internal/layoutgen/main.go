@@ -42,7 +42,7 @@ func generate(root string) (map[string][]byte, error) {
 		return nil, err
 	}
 	return map[string][]byte{
-		"rtl/hca_layout_pkg.sv":     s.systemVerilog(),
+		"rtl/pkg/hca_layout_pkg.sv": s.systemVerilog(),
 		"internal/layout/layout.go": goSource,
 		"docs/layouts.md":           s.markdown(),
 	}, nil

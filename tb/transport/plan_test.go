@@ -13,7 +13,7 @@ import (
 )
 
 func TestThePlanNamesTheTestsThatExist(t *testing.T) {
-	project := os.DirFS("../../..")
+	project := os.DirFS("../..")
 	plan, err := fs.ReadFile(project, "docs/test-plan.md")
 	require.NoError(t, err)
 	planned := map[string]bool{t.Name(): true}
@@ -33,7 +33,7 @@ func TestThePlanNamesTheTestsThatExist(t *testing.T) {
 		for _, match := range declaration.FindAllStringSubmatch(string(source), -1) {
 			if _, named := planned[match[1]]; named {
 				planned[match[1]] = false
-			} else if path.Dir(file) == "tb/internal/transport" {
+			} else if path.Dir(file) == "tb/transport" {
 				t.Errorf("the plan lacks %s", match[1])
 			}
 		}

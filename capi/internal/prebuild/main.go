@@ -6,7 +6,7 @@ import (
 	"log"
 	"os"
 
-	"github.com/hcasim/hcasim/internal/verbslib"
+	"github.com/hcasim/hcasim/capi"
 )
 
 func main() {
@@ -14,7 +14,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: prebuild DIR")
 	}
-	if err := verbslib.Prebuild(context.Background(), os.Args[1]); err != nil {
+	if err := capi.Prebuild(context.Background(), os.Args[1]); err != nil {
 		log.Fatal(err)
 	}
 }

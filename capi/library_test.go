@@ -1,4 +1,4 @@
-package libibverbs
+package capi
 
 import (
 	"debug/elf"
@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hcasim/hcasim/internal/testcmd"
-	"github.com/hcasim/hcasim/internal/verbslib"
 )
 
 func TestMain(m *testing.M) { testcmd.Main(m) }
@@ -66,7 +65,7 @@ var leftToTheRealLibrary = []string{
 
 // A verb that the front lacks would reach the real library with our object, and crash.
 func TestExportsMatchTheRealLibrary(t *testing.T) {
-	front, err := verbslib.Find(t.Context(), os.Stderr)
+	front, err := Find(t.Context(), os.Stderr)
 	require.NoError(t, err)
 	system := strings.TrimSpace(testcmd.New(t, "gcc", "-print-file-name=libibverbs.so").Succeed())
 

@@ -1,4 +1,5 @@
-package verbslib
+// Package launch runs a program on the simulator, with the C library preloaded.
+package launch
 
 import (
 	"context"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hcasim/hcasim/capi"
 )
 
 // SocketVariable is the environment variable that tells the library where the simulator is.
@@ -33,7 +36,7 @@ func NewProgram(ctx context.Context, args []string, stdin io.Reader, stdout, std
 	if _, err := exec.LookPath(args[0]); err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", args[0], errors.Unwrap(err))
 	}
-	library, err := Find(ctx, stderr)
+	library, err := capi.Find(ctx, stderr)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +47,7 @@ func NewProgram(ctx context.Context, args []string, stdin io.Reader, stdout, std
 	p := &Program{cmd: exec.Command(args[0], args[1:]...), temp: temp, library: library}
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, stdout, stderr
 	if !preloadable(library) {
-		p.library = filepath.Join(temp, frontName)
+		p.library = filepath.Join(temp, filepath.Base(library))
 		if err := os.Symlink(library, p.library); err != nil {
 			p.Close()
 			return nil, err

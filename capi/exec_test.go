@@ -1,4 +1,4 @@
-package libibverbs
+package capi
 
 import (
 	"encoding/json"
@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hcasim/hcasim/internal/testcmd"
-	"github.com/hcasim/hcasim/internal/verbslib"
 )
 
 func TestExecStatus(t *testing.T) {
@@ -95,7 +94,7 @@ func TestVerboseGivesTheReason(t *testing.T) {
 
 // A release has the library beside the command. This one stands where LD_PRELOAD cannot name it.
 func TestExecTakesAShippedLibrary(t *testing.T) {
-	cached, err := verbslib.Find(t.Context(), os.Stderr)
+	cached, err := Find(t.Context(), os.Stderr)
 	require.NoError(t, err)
 	release := filepath.Join(t.TempDir(), "a b:c")
 	shipped := filepath.Join(release, "lib", filepath.Base(filepath.Dir(cached)))

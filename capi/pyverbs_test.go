@@ -1,4 +1,4 @@
-package libibverbs
+package capi
 
 import (
 	"bytes"

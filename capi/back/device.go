@@ -1,10 +1,10 @@
 //go:build verbs
 
 // Command back is the Go half of the libibverbs library, built as a shared
-// object. It translates the calls of ../front/back.h into those of the driver.
+// object. It translates the calls of ../verbs/back.h into those of the driver.
 package main
 
-// #cgo CFLAGS: -I${SRCDIR}/../front
+// #cgo CFLAGS: -I${SRCDIR}/../verbs
 // #include "back.h"
 import "C"
 

@@ -1,5 +1,4 @@
-// Package verbslib finds or builds the libibverbs library.
-package verbslib
+package capi
 
 import (
 	"cmp"
@@ -102,7 +101,7 @@ func install(ctx context.Context, sources map[string][]byte, folder string) erro
 	}
 	var front []string
 	for name := range sources {
-		if strings.HasPrefix(name, "driver/libibverbs/front/") && strings.HasSuffix(name, ".c") {
+		if strings.HasPrefix(name, "capi/verbs/") && strings.HasSuffix(name, ".c") {
 			front = append(front, name)
 		}
 	}
@@ -114,7 +113,7 @@ func install(ctx context.Context, sources map[string][]byte, folder string) erro
 		return err
 	}
 	if err := run(ctx, work, "go", "build", "-tags=verbs", "-buildmode=c-shared", "-trimpath", "-buildvcs=false",
-		"-o", backName, "./driver/libibverbs/back"); err != nil {
+		"-o", backName, "./capi/back"); err != nil {
 		return err
 	}
 	return errors.Join(

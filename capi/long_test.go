@@ -1,6 +1,6 @@
 //go:build long
 
-package libibverbs
+package capi
 
 import (
 	"os"
