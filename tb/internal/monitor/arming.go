@@ -68,3 +68,10 @@ func (n *node) checkCompletionEvent(number uint16) {
 		n.fail(ruleEvent, "raised a completion event for %v, which is not armed", cq)
 	}
 }
+
+// checkRise demands that each rise of the interrupt has an event of its own in memory.
+func (n *node) checkRise() {
+	if n.announced++; n.announced > n.landed {
+		n.fail(ruleInterrupt, "raised the interrupt before a new event was in memory")
+	}
+}

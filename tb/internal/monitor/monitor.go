@@ -36,6 +36,7 @@ const (
 	ruleProtection = "protection"
 	ruleEvent      = "event"
 	ruleCounter    = "counter"
+	ruleInterrupt  = "interrupt"
 )
 
 // A Violation is a rule that an adapter has broken.
@@ -43,6 +44,64 @@ type Violation struct {
 	Rule string
 	Time time.Duration
 	Text string
+	// Port is the adapter's. QP is a QP's number and WQE an index in its send queue, or None.
+	Port, QP, WQE int
+	// Arrow is set if work has stopped on its way.
+	Arrow Arrow
+}
+
+// None is the QP or WQE of a finding that concerns none.
+const None = -1
+
+// An Arrow is a step of the work, from one thing that the ports show to the next.
+type Arrow string
+
+// The arrows.
+const (
+	ArrowFetch    Arrow = "doorbell->fetch"
+	ArrowSend     Arrow = "fetch->wire"
+	ArrowRespond  Arrow = "wire->response"
+	ArrowComplete Arrow = "response->cqe"
+	ArrowReceive  Arrow = "receive->cqe"
+	ArrowCommand  Arrow = "command"
+	ArrowFlush    Arrow = "flush"
+)
+
+// Stuck is work that a wait that cannot finish has left on an arrow.
+type Stuck struct {
+	Arrow         Arrow
+	Port, QP, WQE int
+	Text          string
+}
+
+// Stuck returns the work that has not finished.
+func (m *Monitor) Stuck() []Stuck {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var all []Stuck
+	for _, a := range m.probe.Adapters() {
+		for _, qp := range a.QPs() {
+			if q := m.nodes[a.Port].queues[qp]; q != nil && len(q.Unfinished()) > 0 {
+				r, arrow := q.Unfinished()[0], ArrowComplete
+				switch {
+				case !r.Known:
+					arrow = ArrowFetch
+				case r.Sent < r.PSNs():
+					arrow = ArrowSend
+				case q.Reliable() && q.send.acked < r.End():
+					arrow = ArrowRespond
+				}
+				all = append(all, Stuck{arrow, a.Port, int(q.Number), int(r.Index), q.progress()})
+			}
+		}
+	}
+	return all
+}
+
+// Rules lists every value of Violation.Rule.
+var Rules = []string{
+	ruleFrame, ruleRequest, ruleSequence, ruleResend, ruleResponse, rulePayload, ruleCQE, ruleRetries, rulePlacement,
+	ruleDataFirst, ruleProtection, ruleEvent, ruleCounter, ruleInterrupt,
 }
 
 func (v *Violation) Error() string { return fmt.Sprintf("%s (rule %q, at %v)", v.Text, v.Rule, v.Time) }
@@ -74,6 +133,8 @@ type node struct {
 	armings       map[*probe.CQ]*arming
 	tally         tally
 	interrupt     bool
+	// Of the events that have landed, the first announced can raise the interrupt no more.
+	landed, announced int
 	// damaged is set by a bus error or a failed CQ, after which any QP may fail
 	// before a port shows it.
 	damaged bool
@@ -138,18 +199,18 @@ func (m *Monitor) RetriesSpent() bool {
 	return m.retriesSpent && m.violation == nil
 }
 
-func (m *Monitor) fail(rule, format string, args ...any) {
+func (m *Monitor) fail(rule string, port, qp int, format string, args ...any) {
 	if m.violation == nil {
-		m.violation = &Violation{rule, m.now, fmt.Sprintf(format, args...)}
+		m.violation = &Violation{Rule: rule, Time: m.now, Text: fmt.Sprintf(format, args...), Port: port, QP: qp, WQE: None}
 	}
 }
 
 func (n *node) fail(rule, format string, args ...any) {
-	n.monitor.fail(rule, "%v %s", n.Adapter, fmt.Sprintf(format, args...))
+	n.monitor.fail(rule, n.Port, None, "%v %s", n.Adapter, fmt.Sprintf(format, args...))
 }
 
 func (q *queue) fail(rule, format string, args ...any) {
-	q.node.monitor.fail(rule, "%v %s", q.QP, fmt.Sprintf(format, args...))
+	q.node.monitor.fail(rule, q.node.Port, int(q.Number), "%v %s", q.QP, fmt.Sprintf(format, args...))
 }
 
 func (m *Monitor) see(s *probe.Sighting) {
@@ -169,6 +230,9 @@ func (m *Monitor) see(s *probe.Sighting) {
 		n.checkCounter(s)
 	case cosim.ReadDone, cosim.WriteLanded:
 		n.accessed(s)
+		if s.CQ != nil && s.CQ.Number == layout.EventQueue {
+			n.landed++
+		}
 	case cosim.WriteIssued:
 		n.reported(s, q)
 	case cosim.FrameSent:
@@ -176,7 +240,9 @@ func (m *Monitor) see(s *probe.Sighting) {
 	case cosim.FrameDelivered:
 		n.delivered(s, q)
 	case cosim.Interrupt:
-		n.interrupt = s.Value != 0
+		if n.interrupt = s.Value != 0; n.interrupt {
+			n.checkRise()
+		}
 	case cosim.Settled:
 		n.checkInterrupt()
 		n.settle()
@@ -240,6 +306,7 @@ func (n *node) settle() {
 		q.send.settle()
 		q.recv.settle()
 	}
+	n.announced = n.landed
 	n.active, n.stranger = n.active[:0], false
 }
 

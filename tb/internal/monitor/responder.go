@@ -255,7 +255,7 @@ func (q *responder) responded(s *probe.Sighting) {
 // not be read, which shows only later, as the QP fails.
 func (q *responder) skipped(format string, args ...any) {
 	if q.skip == nil {
-		q.skip = &Violation{ruleResponse, q.node.monitor.now, fmt.Sprintf("%v %s", q.QP, fmt.Sprintf(format, args...))}
+		q.skip = &Violation{ruleResponse, q.node.monitor.now, fmt.Sprintf("%v %s", q.QP, fmt.Sprintf(format, args...)), q.node.Port, int(q.Number), None, ""}
 	}
 }
 

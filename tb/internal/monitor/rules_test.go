@@ -198,7 +198,10 @@ func TestEachRuleBites(t *testing.T) {
 		"unarmed event": {func(e cosim.Event) bool {
 			return e.Kind == cosim.RegisterWrite && e.Address == layout.RegCQDoorbell && layout.CQDoorbellFromWord(e.Value).Arm != layout.ArmNone
 		}, remove, "event", "not armed"},
-		"stuck interrupt":     {func(e cosim.Event) bool { return e.Kind == cosim.Interrupt && e.Value == 0 }, remove, "event", "interrupt true"},
+		"stuck interrupt": {func(e cosim.Event) bool { return e.Kind == cosim.Interrupt && e.Value == 0 }, remove, "event", "interrupt true"},
+		"early interrupt": {entry(layout.EntryEvent), func(r recording, at int) recording {
+			return slices.Insert(r, at, cosim.Event{Kind: cosim.Interrupt, Port: r[at].Port, Time: r[at].Time, Value: 1})
+		}, "interrupt", "before a new event"},
 		"unsolicited event":   {frame(cosim.FrameDelivered, roce.WriteLastImm), editFrame(func(f *roce.Frame) { f.Solicited = false }), "event", "has none"},
 		"count not asked for": {statusWord, moveBy(8), "cqe", "does not ask for"},
 		"needless release":    {statusWord, moveBy(16), "cqe", "no request has completed early"},
