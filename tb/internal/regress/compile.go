@@ -126,6 +126,11 @@ func (c *compiler) declare() {
 }
 
 func (c *compiler) round(r round) {
+	if r.scene != nil {
+		c.step(scenario.Step{Settle: true})
+		r.scene.play(c)
+		return
+	}
 	for _, q := range c.qps {
 		q.slots, q.receives.entries = 0, 0
 	}

@@ -53,6 +53,7 @@ func draw(seed uint64, params map[string]int) *plan {
 	for range 3 + d.IntN(4) {
 		d.rounds = append(d.rounds, d.drawRound())
 	}
+	d.drawScenes()
 	return d.plan
 }
 

@@ -41,6 +41,8 @@ type round struct {
 	// arm is how the CQs of the last message are armed, if at all.
 	arm     string
 	episode *episode
+	// scene, if set, is all that the round has.
+	scene scene
 }
 
 // A message is a send request, with a receive that it takes if it needs one.

@@ -68,6 +68,7 @@ func cut[T any](s *shrinker, list func(*plan) *[]T) {
 func (s *shrinker) cutWork() {
 	cut(s, func(p *plan) *[]round { return &p.rounds })
 	for i := range s.best.rounds {
+		s.simplifyScene(i)
 		s.try(func(p *plan) { p.rounds[i].episode = nil })
 		s.try(func(p *plan) { p.rounds[i].late = 0 })
 		s.try(func(p *plan) { p.rounds[i].drain, p.rounds[i].arm = false, "" })
