@@ -29,6 +29,7 @@ type Adapter struct {
 	allocated map[uint64]bool
 	// Bus addresses are never reused, so DMA through a stale one is caught.
 	nextAddress uint64
+	guard       func(mapping uint64, part []byte, write bool) bool
 }
 
 var _ hca.Bus = (*Adapter)(nil)

@@ -1,13 +1,8 @@
 package client
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"runtime/debug"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hcasim/hcasim/cosim/internal/hostmem"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
@@ -52,40 +47,28 @@ func (a *Adapter) access(access *wire.Dma_Access, into []byte) bool {
 		return false
 	}
 	memory := mapping.Memory[offset:][:size]
-	if _, shared := a.client.arena.offsetOf(memory); !shared {
-		if err := copyThroughKernel(memory, into, access.Data); !errors.Is(err, unix.ENOSYS) && !errors.Is(err, unix.EPERM) {
-			return err == nil
-		}
+	if a.guard != nil && !a.guard(mapping.Address, memory, len(access.Data) > 0) {
+		return false
 	}
-	return copyDirectly(memory, into, access.Data)
+	return transfer(memory, into, access.Data)
 }
 
-var pid = os.Getpid()
-
-// copyThroughKernel reads memory into a buffer, or else writes data to it. The
-// memory may be a C program's, and unmapped or read-only: that is an error here,
-// where a plain copy would raise a signal whose handler is not ours.
-func copyThroughKernel(memory, into, data []byte) error {
-	base, size := uintptr(unsafe.Pointer(&memory[0])), len(memory)
-	remote := []unix.RemoteIovec{{Base: base, Len: size - 1}, {Base: base + uintptr(size-1), Len: 1}}
-	local, transfer := data, unix.ProcessVMWritev
-	if len(into) > 0 {
-		local, transfer, remote = into, unix.ProcessVMReadv, []unix.RemoteIovec{{Base: base, Len: size}}
-	}
-	vector := []unix.Iovec{{Base: &local[0]}}
-	vector[0].SetLen(len(local))
-	done, err := transfer(pid, vector, remote, 0)
-	if err == nil && done != size {
-		return unix.EFAULT
-	}
-	return err
+// SetGuard is for memory that Go does not own, which can be unmapped or replaced
+// while the adapter has it. Before each DMA to memory from Map, allow is given the
+// address that Map returned and the bytes concerned. If it returns false, the
+// access fails as one to an unmapped address does. It must not call the adapter.
+func (a *Adapter) SetGuard(allow func(mapping uint64, part []byte, write bool) bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.guard = allow
 }
 
-// copyDirectly also serves where a sandbox forbids the system calls.
-func copyDirectly(memory, into, data []byte) (ok bool) {
+// transfer reads memory into a buffer, or else writes data to it. A system call
+// would turn a fault into an error too, but the kernel's copy tears words.
+func transfer(memory, into, data []byte) (ok bool) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { ok = recover() == nil }()
-	copy(into, memory)
+	hostmem.Load(into, memory)
 	hostmem.Store(memory, data)
 	return true
 }

@@ -1,16 +1,13 @@
 // Package hostmem has what both ends of the socket need to serve DMA: a table
-// of mappings, and a store whose order a polling program can rely on.
+// of mappings, and copies whose order and grain a polling program can rely on.
 package hostmem
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"sort"
-	"sync/atomic"
-	"unsafe"
 )
 
 const (
@@ -86,28 +83,3 @@ func (t *Table) Clear() []Mapping {
 	t.sorted = nil
 	return all
 }
-
-// Store copies data so that whoever sees its last byte sees all of it, and all
-// earlier stores. An aligned word at the end, such as a counter, is not torn.
-func Store(memory, data []byte) {
-	size := len(data)
-	if size == 0 {
-		return
-	}
-	end := uintptr(unsafe.Pointer(&memory[size-1])) + 1
-	switch {
-	case size >= 8 && end%8 == 0:
-		copy(memory, data[:size-8])
-		atomic.StoreUint64((*uint64)(unsafe.Pointer(&memory[size-8])), binary.NativeEndian.Uint64(data[size-8:]))
-	case size >= 4 && end%4 == 0:
-		copy(memory, data[:size-4])
-		atomic.StoreUint32((*uint32)(unsafe.Pointer(&memory[size-4])), binary.NativeEndian.Uint32(data[size-4:]))
-	default:
-		copy(memory, data[:size-1])
-		fence.Add(1)
-		memory[size-1] = data[size-1]
-	}
-}
-
-// fence stands in for the atomic store of one byte, which Go lacks.
-var fence atomic.Uint32
