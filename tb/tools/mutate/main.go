@@ -1,178 +1,172 @@
-// Command mutate is `make mutate`. It plants one fault at a time in a copy of
-// the RTL, and has `hcasim regress --rtl` look for it.
+// Command mutate is `make mutate`. It plants faults in a copy of the RTL, and
+// has `hcasim regress --rtl` look for one at a time.
 package main
 
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-	"testing/fstest"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/hcasim/hcasim/internal/verilate"
 )
 
-const (
-	leastCaughtPercent = 90
-	// runLimit ends a regression that hangs, which would be a fault of its own.
-	runLimit = 30 * time.Minute
-)
-
-// harmless explains the mutants that change no behaviour: a line has an id and the reason.
-//
-//go:embed harmless.txt
-var harmless string
+// runLimit ends a regression that hangs, which would be a fault of its own.
+const runLimit = 30 * time.Minute
 
 type campaign struct {
-	command, dir       string
-	count, seeds, jobs int
-	sources            fstest.MapFS
-	journal            *journal
+	command, dir, plant string
+	draw                uint64
+	count, seeds, jobs  int
+	list                bool
+
+	out     io.Writer
+	files   map[string][]byte
+	journal journal
 }
 
 func main() {
-	var c campaign
+	c := campaign{out: os.Stdout}
 	flag.StringVar(&c.command, "hcasim", "build/hcasim", "the command to run")
 	flag.StringVar(&c.dir, "dir", "build/mutate", "where results are kept, so that a run can be resumed")
-	flag.IntVar(&c.count, "count", 40, "how many mutants to try at least; every module gets one")
+	flag.Uint64Var(&c.draw, "draw", 1, "the seed of the choice of mutants; a new number gives fresh ones")
+	flag.IntVar(&c.count, "count", 72, "how many mutants to try; the kinds take turns")
 	flag.IntVar(&c.seeds, "seeds", 200, "how many seeds a mutant must survive")
 	flag.IntVar(&c.jobs, "jobs", 1, "how many mutants to try at once")
+	flag.BoolVar(&c.list, "list", false, "only print the draw")
+	flag.StringVar(&c.plant, "plant", "", "only write the RTL with the mutant of this `id`, for hcasim regress --rtl")
 	rtl := flag.String("rtl", "rtl", "the sources")
 	flag.Parse()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := c.run(ctx, *rtl)
+	if ctx.Err() != nil {
+		err = errors.New("stopped; the same command goes on from here")
+	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "mutate:", err)
 		os.Exit(1)
 	}
 }
 
-func (c *campaign) run(ctx context.Context, rtl string) (err error) {
-	if c.count < 1 || c.jobs < 1 {
-		return errors.New("-count and -jobs must be at least 1")
+func (c *campaign) run(ctx context.Context, rtl string) error {
+	if c.count < 1 || c.seeds < 1 || c.jobs < 1 {
+		return errors.New("-count, -seeds and -jobs must be at least 1")
 	}
-	if c.sources, err = snapshot(rtl); err != nil {
-		return err
-	}
-	all, modules, err := candidates(c.sources)
+	sources, err := verilate.ReadSources(rtl)
 	if err != nil {
 		return err
 	}
-	if c.journal, err = openJournal(c.dir, c.sources, c.command, c.seeds); err != nil {
+	c.files = sources.Files
+	d, err := readDesign(c.files)
+	if err != nil {
 		return err
 	}
-	// A regression that fails anyway would catch everything.
-	if base, err := c.judge(ctx, mutant{}); err != nil || base.Outcome != survived {
-		return errors.Join(err, fmt.Errorf("the RTL must first pass as it is: %s", base.Detail))
+	all := d.mutants()
+	if c.plant != "" {
+		return c.writeOne(all)
 	}
-
-	var tried []mutant
-	for want := max(c.count, modules); len(tried) < want; {
-		batch := all[:min(len(all), want-len(tried))]
-		if all = all[len(batch):]; len(batch) == 0 {
-			return fmt.Errorf("the RTL has only %d mutants that build", len(tried))
-		}
-		if err := c.judgeAll(ctx, batch); err != nil {
-			return err
-		}
-		for _, m := range batch {
-			if v, _ := c.journal.find(m); v.Outcome != unbuildable {
-				tried = append(tried, m)
-			}
-		}
+	hand, err := c.choose(ctx, shuffled(all, c.draw))
+	if err != nil {
+		return err
 	}
-	return c.report(tried)
+	fmt.Fprintf(c.out, "draw %d: %d of %d possible mutants\n", c.draw, len(hand), len(all))
+	if c.list {
+		for _, m := range hand {
+			fmt.Fprintln(c.out, m)
+		}
+		return nil
+	}
+	verdicts, err := c.judgeAll(ctx, hand)
+	if err != nil {
+		return err
+	}
+	return report(c.out, hand, verdicts, harmless)
 }
 
-func (c *campaign) judgeAll(ctx context.Context, batch []mutant) error {
+func (c *campaign) writeOne(all []mutant) error {
+	i := slices.IndexFunc(all, func(m mutant) bool { return m.id() == c.plant })
+	if i < 0 {
+		return fmt.Errorf("-plant: this RTL has no mutant %q", c.plant)
+	}
+	dir := filepath.Join(c.dir, c.plant)
+	fmt.Fprintf(c.out, "%v\n%s regress --rtl %s\n", all[i], c.command, filepath.Join(dir, "rtl"))
+	return write(dir, all[i].plantedIn(c.files))
+}
+
+func (c *campaign) judgeAll(ctx context.Context, hand []mutant) (_ []verdict, err error) {
+	if c.journal, err = openJournal(c.dir, c.files, c.command, c.seeds); err != nil {
+		return nil, err
+	}
+	files := switched(c.files, hand)
+	if err := write(c.dir, files); err != nil {
+		return nil, err
+	}
+	// A regression that fails anyway would catch everything.
+	base, err := c.judge(ctx, "none-"+digest(fmt.Append(nil, hand)), 0)
+	if err != nil {
+		return nil, err
+	}
+	if base.Outcome != survived {
+		return nil, fmt.Errorf("the RTL must first pass with no mutant switched on: %s", base.Detail)
+	}
+
+	verdicts := make([]verdict, len(hand))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(c.jobs)
-	for _, m := range batch {
-		group.Go(func() error {
-			v, err := c.judge(ctx, m)
-			if err == nil {
-				fmt.Printf("%s %s %v\n    %s\n", v.Outcome, m.id(), m, v.Detail)
+	for i, m := range hand {
+		group.Go(func() (err error) {
+			if verdicts[i], err = c.judge(ctx, m.id(), i+1); err == nil {
+				fmt.Fprintf(c.out, "[%d/%d] %s %v\n    %s\n", i+1, len(hand), verdicts[i].Outcome, m, verdicts[i].Detail)
 			}
 			return err
 		})
 	}
-	return group.Wait()
+	return verdicts, group.Wait()
 }
 
-// judge runs the regression on a mutant, unless the journal has the result. The zero mutant is the RTL as it is.
-func (c *campaign) judge(ctx context.Context, m mutant) (v verdict, err error) {
-	if v, ok := c.journal.find(m); ok {
+var failedSeed = regexp.MustCompile(`(?m)^FAIL (seed .*)`)
+
+// judge runs the regression with one mutant switched on, unless the journal has the result.
+func (c *campaign) judge(ctx context.Context, id string, number int) (verdict, error) {
+	if v, ok := c.journal.find(id); ok {
 		return v, nil
 	}
-	dir := filepath.Join(c.dir, "rtl-"+m.id())
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, c.sources)); err != nil {
-		return v, err
-	}
-	if m.File != "" {
-		if err := os.WriteFile(filepath.Join(dir, m.File), []byte(m.apply(string(c.sources[m.File].Data))), 0o666); err != nil {
-			return v, err
-		}
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, runLimit)
+	limited, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, c.command, "regress", "--rtl", dir, "--seeds", strconv.Itoa(c.seeds),
-		"--quick-build", "--fail-fast", "--shrink", "0", "--out", "")
+	cmd := exec.CommandContext(limited, c.command, "regress", "--rtl", filepath.Join(c.dir, "rtl"), "--seeds", strconv.Itoa(c.seeds),
+		"--jobs", "1", "--fail-fast", "--shrink", "0", "--out", "")
+	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d", switchVariable, number))
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 10 * time.Second
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	runErr := cmd.Run()
-	first, _, _ := strings.Cut(stdout.String(), "\n")
-	_, refusal, refused := strings.Cut(stderr.String(), "%Error")
-	switch status := cmd.ProcessState.ExitCode(); {
-	case ctx.Err() != nil:
-		return v, fmt.Errorf("mutant %s: %w", m.id(), ctx.Err())
-	case status == 0:
-		v = verdict{Outcome: survived, Detail: first}
-	case status == 1:
-		v = verdict{Outcome: caught, Detail: strings.TrimPrefix(first, "FAIL ")}
-	case refused:
-		refusal, _, _ = strings.Cut(refusal, "\n")
-		v = verdict{Outcome: unbuildable, Detail: "%Error" + refusal}
-	default:
-		return v, fmt.Errorf("mutant %s: %w\n%s", m.id(), runErr, &stderr)
-	}
-	return v, c.journal.add(m, v)
-}
+	err := cmd.Run()
 
-func (c *campaign) report(tried []mutant) error {
-	reasons := map[string]string{}
-	for line := range strings.Lines(harmless) {
-		id, reason, _ := strings.Cut(strings.TrimSpace(line), " ")
-		reasons[id] = reason
+	var v verdict
+	switch failure := failedSeed.FindSubmatch(stdout.Bytes()); {
+	case ctx.Err() != nil || cmd.ProcessState == nil:
+		return v, errors.Join(ctx.Err(), err)
+	case err == nil:
+		v = verdict{survived, strings.TrimSpace(stdout.String())}
+	case cmd.ProcessState.ExitCode() == 1 && failure != nil:
+		v = verdict{caught, string(failure[1])}
+	default:
+		v = verdict{undecided, fmt.Sprintf("%v\n%s", err, &stderr)}
 	}
-	count := 0
-	for _, m := range tried {
-		switch v, _ := c.journal.find(m); {
-		case v.Outcome == caught:
-			count++
-		case reasons[m.id()] != "":
-			fmt.Printf("\nharmless: %v\n    %s\n", m, reasons[m.id()])
-		default:
-			fmt.Printf("\nunexplained: %s %v\n", m.id(), m)
-		}
-	}
-	fmt.Printf("\ncaught %d of %d mutants, %.1f%%\n", count, len(tried), 100*float64(count)/float64(len(tried)))
-	if 100*count < leastCaughtPercent*len(tried) {
-		return fmt.Errorf("less than %d%% were caught", leastCaughtPercent)
-	}
-	return nil
+	return v, c.journal.add(id, v)
 }

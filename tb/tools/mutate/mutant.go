@@ -2,106 +2,126 @@ package main
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
-	"io/fs"
-	"path"
-	"regexp"
+	"maps"
 	"slices"
 	"strings"
 )
 
-// A mutant is the RTL with one operator changed on one line.
+// The kinds of fault.
+const (
+	kindReset      = "reset"      // a register's reset is dropped
+	kindAssignment = "assignment" // another assignment, or a task's call, is dropped
+	kindTerm       = "term"       // a term is dropped from a condition
+	kindWidth      = "width"      // a sum or a comparison loses its upper bits, or a carry
+	kindLimit      = "limit"      // a limit is moved by one
+	kindWrap       = "wrap"       // a wrap-safe comparison is made plain
+	kindPriority   = "priority"   // two priorities are swapped
+	kindOperator   = "operator"   // an operator is flipped; the others are the structural kinds
+)
+
+var kinds = []string{kindReset, kindAssignment, kindTerm, kindWidth, kindLimit, kindWrap, kindPriority, kindOperator}
+
+// A mutant is the RTL with one fault.
 type mutant struct {
-	File          string
-	Line          int
-	Before, After string
+	kind, file string
+	line       int
+	// before and after show the lines that it changes. twin counts earlier mutants that look the same.
+	before, after string
+	twin          int
+
+	// The text `with` takes the place of an expression, or of statements, between two offsets.
+	from, to  int
+	with      string
+	statement bool
 }
 
-// id leaves out the line number, so that the choice of mutants and the notes
-// on them outlast edits elsewhere in the file.
+// id leaves out the line number, so that a draw and the notes on it outlast
+// edits elsewhere in the file.
 func (m mutant) id() string {
-	return digest([]byte(m.File + "\n" + squeeze(m.Before) + "\n" + squeeze(m.After)))
+	return digest(fmt.Append(nil, m.file, "\n", m.before, "\n", m.after, m.twin))
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return fmt.Sprintf("%x", sum[:4])
 }
 
 func (m mutant) String() string {
-	return fmt.Sprintf("%s:%d\n    - %s\n    + %s", m.File, m.Line, squeeze(m.Before), squeeze(m.After))
+	return fmt.Sprintf("%s %s %s:%d\n    - %s\n    + %s", m.id(), m.kind, m.file, m.line, m.before, m.after)
 }
 
-func (m mutant) apply(source string) string {
-	lines := strings.Split(source, "\n")
-	lines[m.Line-1] = m.After
-	return strings.Join(lines, "\n")
+// plantedIn returns the files with the fault as a person would have written it.
+func (m mutant) plantedIn(files map[string][]byte) map[string][]byte {
+	files, text := maps.Clone(files), files[m.file]
+	files[m.file] = slices.Concat(text[:m.from], []byte(m.with), text[m.to:])
+	return files
 }
 
-func squeeze(line string) string { return strings.Join(strings.Fields(line), " ") }
-
-// operators are the slips that are planted. `<=` is left alone because it is
-// mostly an assignment.
-var operators = [][2]string{
-	{" == ", " != "}, {" != ", " == "}, {" && ", " || "}, {" || ", " && "},
-	{" + ", " - "}, {" - ", " + "}, {" < ", " >= "}, {" > ", " <= "}, {" >= ", " < "},
-	{" & ", " | "}, {" | ", " & "}, {" ^ ", " | "}, {" << ", " >> "}, {" >> ", " << "},
-	{" !", " "}, {"(!", "("}, {"= 1'b1;", "= 1'b0;"}, {"= 1'b0;", "= 1'b1;"},
-}
-
-// Declarations and loop bounds shape the hardware rather than decide what it
-// does, and a fault in an assertion is no fault in the design.
-var notLogic = regexp.MustCompile("^\\s*(`|(module|parameter|localparam|typedef|input|output|logic|for|function|import)\\b)|\\b(assert|assume|cover)\\b|\\$(error|fatal)")
-
-// mutantsOf lists every mutant of one source file.
-func mutantsOf(file, source string) []mutant {
-	var all []mutant
-	conditional := 0 // depth of `ifdef and `ifndef, which hold checks and no design
-	for i, line := range strings.Split(source, "\n") {
-		code, _, _ := strings.Cut(line, "//")
-		conditional += strings.Count(code, "`if") - strings.Count(code, "`endif")
-		if conditional > 0 || notLogic.MatchString(code) {
-			continue
-		}
-		for _, op := range operators {
-			for at := range len(code) {
-				if strings.HasPrefix(code[at:], op[0]) && !strings.HasPrefix(code[at:], op[0]+"=") && !inBrackets(code[:at]) {
-					all = append(all, mutant{file, i + 1, code, code[:at] + op[1] + code[at+len(op[0]):]})
-				}
-			}
-		}
+// shuffled returns the mutants of each kind in an order that the draw's number
+// alone decides, so that nobody picks them.
+func shuffled(all []mutant, draw uint64) map[string][]mutant {
+	byKind := map[string][]mutant{}
+	rank := func(m mutant) string { return digest(fmt.Append(nil, draw, m.id())) }
+	for _, m := range slices.SortedStableFunc(slices.Values(all), func(a, b mutant) int { return cmp.Compare(rank(a), rank(b)) }) {
+		byKind[m.kind] = append(byKind[m.kind], m)
 	}
-	return all
+	return byKind
 }
 
-func inBrackets(before string) bool { return strings.Count(before, "[") > strings.Count(before, "]") }
-
-// candidates orders the mutants of all modules: one from each in turn, and
-// within a module by hash, so that nobody picks them. It also counts the modules
-// that have any.
-func candidates(rtl fs.FS) ([]mutant, int, error) {
-	var modules [][]mutant
-	err := fs.WalkDir(rtl, ".", func(file string, _ fs.DirEntry, err error) error {
-		if err != nil || path.Ext(file) != ".sv" {
-			return err
-		}
-		source, err := fs.ReadFile(rtl, file)
-		if err != nil || !isModule.Match(source) {
-			return err
-		}
-		all := mutantsOf(file, string(source))
-		slices.SortStableFunc(all, func(a, b mutant) int { return cmp.Compare(a.id(), b.id()) })
-		if len(all) > 0 {
-			modules = append(modules, slices.CompactFunc(all, func(a, b mutant) bool { return a.id() == b.id() }))
-		}
-		return nil
-	})
-
-	var ordered []mutant
+// deal takes a mutant of each kind in turn, until it has count or there are no more.
+func deal(byKind map[string][]mutant, count int) []mutant {
+	var hand []mutant
 	for round, more := 0, true; more; round++ {
 		more = false
-		for _, module := range modules {
-			if round < len(module) {
-				ordered, more = append(ordered, module[round]), true
+		for _, kind := range kinds {
+			if round < len(byKind[kind]) && len(hand) < count {
+				hand, more = append(hand, byKind[kind][round]), true
 			}
 		}
 	}
-	return ordered, len(modules), err
+	return hand
 }
 
-var isModule = regexp.MustCompile(`(?m)^module\b`)
+// A model takes far longer to build than to catch a mutant, so one model holds them
+// all. This variable gives the number of the one that is switched on, from 1.
+const switchVariable = "HCASIM_MUTANT"
+
+const switchPackage = `package mutant_pkg;
+  int chosen = $c32("std::atoi(std::getenv(\"` + switchVariable + `\"))");
+endpackage
+`
+
+// switched returns the files with each mutant beside the text that it replaces. Lines keep their numbers.
+func switched(files map[string][]byte, mutants []mutant) map[string][]byte {
+	type insertion struct {
+		// Where several meet, all close before any opens, and the longest stands outermost.
+		offset, opens, rank int
+		text                string
+	}
+	insertions := map[string][]insertion{}
+	for i, m := range mutants {
+		opening, closing := "(mutant_pkg::chosen == %d ? (%s) : (", "))"
+		if m.statement {
+			opening, closing = "begin if (mutant_pkg::chosen == %d) begin %s end else begin ", " end end "
+		}
+		size := m.to - m.from
+		insertions[m.file] = append(insertions[m.file],
+			insertion{m.from, 1, -size, fmt.Sprintf(opening, i+1, m.with)}, insertion{m.to, 0, size, closing})
+	}
+	files = maps.Clone(files)
+	for name, list := range insertions {
+		slices.SortStableFunc(list, func(a, b insertion) int { return cmp.Or(a.offset-b.offset, a.opens-b.opens, a.rank-b.rank) })
+		var text strings.Builder
+		copied := 0
+		for _, at := range list {
+			text.Write(files[name][copied:at.offset])
+			text.WriteString(at.text)
+			copied = at.offset
+		}
+		files[name] = append([]byte(text.String()), files[name][copied:]...)
+	}
+	files["rtl/mutant_pkg.sv"] = []byte(switchPackage)
+	return files
+}

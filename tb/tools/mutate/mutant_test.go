@@ -1,58 +1,125 @@
 package main
 
 import (
-	"os"
+	"slices"
+	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/hcasim/hcasim/internal/verilate"
 )
 
-const source = "module m;\n" +
-	"  localparam int N = A + 1;\n" +
-	"  assign y = a[i + 1] && b; // a || b\n" +
-	"`ifndef SYNTHESIS\n" +
-	"  assign check = a == b;\n" +
-	"`endif\n" +
-	"  always_ff @(posedge clk) q <= q + 1;\n" +
-	"endmodule\n"
-
-func TestOnlyLogicIsMutated(t *testing.T) {
-	all := mutantsOf("m.sv", source)
-	require.Len(t, all, 2)
-	assert.Equal(t, "m.sv:3\n    - assign y = a[i + 1] && b;\n    + assign y = a[i + 1] || b;", all[0].String())
-	assert.Contains(t, all[1].apply(source), "`endif\n  always_ff @(posedge clk) q <= q - 1;\nendmodule")
+func topWith(body string) map[string][]byte {
+	return map[string][]byte{"rtl/hca_top.sv": []byte("module hca_top (output logic y);\n" + body + "\nendmodule\n")}
 }
 
-func TestModulesTakeTurns(t *testing.T) {
-	all, modules, err := candidates(fstest.MapFS{
-		"a.sv": {Data: []byte(source)}, "sub/b.sv": {Data: []byte(source)}, "pkg.sv": {Data: []byte("package p;\n x = a + b;\n")},
-	})
+func mutantsOf(t *testing.T, files map[string][]byte) []mutant {
+	t.Helper()
+	d, err := readDesign(files)
 	require.NoError(t, err)
-	assert.Equal(t, 2, modules)
-	var files []string
-	for _, m := range all {
-		files = append(files, m.File)
-	}
-	assert.Equal(t, []string{"a.sv", "sub/b.sv", "a.sv", "sub/b.sv"}, files)
+	return d.mutants()
 }
 
-func TestJournalRetriesSurvivorsOfAnotherRegression(t *testing.T) {
-	dir, sources, mutants := t.TempDir(), fstest.MapFS{"m.sv": {Data: []byte(source)}}, mutantsOf("m.sv", source)
-	known := func(seeds int) (found []bool) {
-		j, err := openJournal(dir, sources, os.Args[0], seeds)
-		require.NoError(t, err)
-		for i, outcome := range []string{caught, survived} {
-			_, ok := j.find(mutants[i])
-			found = append(found, ok)
-			require.NoError(t, j.add(mutants[i], verdict{Outcome: outcome}))
+func TestEachKindOfFault(t *testing.T) {
+	for _, c := range []struct {
+		kind, body string
+		want       []string
+	}{
+		{kindReset, "always_ff @(posedge clk_i) if (rst_i) q <= '0; else q <= d;", []string{"always_ff @(posedge clk_i) if (rst_i) ; else q <= d;"}},
+		{kindAssignment, "always_ff @(posedge clk_i)\nif (rst_i) q <= '0;\nelse case (s)\nA: q <= d;\nB, C: step(1);\ndefault: ;\nendcase", []string{"A: ;", "B, C: ;"}},
+		{kindAssignment, "always_comb begin\nx = a;\nif (b) x.f = c;\nif (b) z = c;\nelse z = d;\nend", []string{"if (b) ;"}},
+		{kindTerm, "assign y = a && (b || c);", []string{"assign y = (b || c);", "assign y = a;", "assign y = a && (c);", "assign y = a && (b);"}},
+		{kindWidth, "assign n = a + 1;", []string{
+			"assign n = ($bits(n) - 1)'(a + 1);", "assign n = a >> ($bits(n) / 2) << ($bits(n) / 2) | ($bits(n) / 2)'(a + 1);",
+		}},
+		{kindWidth, "assign y = a == b && c == IDLE;", []string{"assign y = ($bits(a) / 2)'(a) == ($bits(a) / 2)'(b) && c == IDLE;"}},
+		{kindLimit, "always_ff @(posedge clk_i) y <= a <= b;", []string{"always_ff @(posedge clk_i) y <= a < b;"}},
+		{kindLimit, "assign y = n != 4'(DEPTH);", []string{"assign y = n != 4'(DEPTH) - 1'b1;", "assign y = n != 4'(DEPTH) + 1'b1;"}},
+		{kindLimit, "typedef enum {RC, UC} kind_e;\nassign y = n == 2'(UC);", nil},
+		{kindWrap, "assign y = !psn_before(a, b + 1);", []string{"assign y = !(a < (b + 1));"}},
+		{kindWrap, "assign y = 1'((a - b) >> 15);", []string{"assign y = (a < b);"}},
+		{kindWrap, "assign y = line_t'(a - c) >= line_t'(b - c);", []string{"assign y = a >= b;"}},
+		{kindWrap, "assign y = tail - head < DEPTH;", []string{"assign y = tail < head + DEPTH;"}},
+		{kindPriority, "always_comb\nif (a || b) n = 1;\nelse if (c) n = 2;\nelse n = 3;", []string{"if ((a || b) && !(c)) n = 1;"}},
+		{kindPriority, "assign n = a ? 1 : b ? 2 : 3;", []string{"assign n = a && !(b) ? 1 : b ? 2 : 3;"}},
+		{kindPriority, "assign n = s == A ? 1 : s == B ? 2 : 3;", nil},
+		{kindPriority, "always_ff @(posedge clk_i) begin\nif (a) q <= 0; // first\nif (b) q <= 1;\nend", []string{"if (b) q <= 1; if (a) q <= 0;"}},
+		{kindOperator, "assign n = {N - 1{a[i + 1] - (W + 1)'(b)}};", []string{"assign n = {N - 1{a[i + 1] + (W + 1)'(b)}};"}},
+	} {
+		var got []string
+		for _, m := range mutantsOf(t, topWith(c.body)) {
+			if m.kind == c.kind {
+				got = append(got, m.after)
+			}
 		}
-		return found
+		assert.Equal(t, c.want, got, "%s in:\n%s", c.kind, c.body)
 	}
-	assert.Equal(t, []bool{false, false}, known(10))
-	assert.Equal(t, []bool{true, true}, known(10))
-	assert.Equal(t, []bool{true, false}, known(20))
-	sources["m.sv"].Data = []byte(source + "\n")
-	assert.Equal(t, []bool{false, false}, known(20))
+}
+
+func TestOnlyHardwareUnderTheTopIsMutated(t *testing.T) {
+	files := topWith(strings.Join([]string{
+		"localparam int N = A + 1;",
+		"assign unused = a || b; // a || b",
+		"`ifndef SYNTHESIS", "assign check = a == b;", "`endif",
+		"`CHECK(a && b)",
+		"initial if (N > 1) $fatal(1);",
+		"always_ff @(posedge clk_i) if (a && b) begin fits: assert (only_checked(a) || b) else $error(\"a; b\"); cover (a && b); end",
+		"watcher u_watcher (.x(a && b));",
+		"for (genvar i = 0; i < N - 1; i++) begin : g_parts", "part #(.N(N + 1)) u_part (.x(!used(a)), .t(table_of(a)), .*);", "end",
+	}, "\n"))
+	files["rtl/more.sv"] = []byte(`module part (output logic y); assign y = !x; endmodule
+module watcher (input logic x); always_ff @(posedge clk_i) seen_q <= !x; endmodule
+module spare (output logic y); assign y = !z; endmodule
+package p;
+  function automatic logic used(logic a); return !a; endfunction
+  function automatic logic only_checked(logic b); return !b; endfunction
+endpackage`)
+	files["rtl/tables.sv"] = []byte("// Code generated by a tool. DO NOT EDIT.\nfunction logic table_of(logic c); return !c; endfunction")
+	var got []string
+	for _, m := range mutantsOf(t, files) {
+		got = append(got, m.with)
+	}
+	assert.Equal(t, []string{"used(a)", "x", "a"}, got)
+}
+
+func TestSwitchedMutantsNest(t *testing.T) {
+	files := topWith("always_ff @(posedge clk_i)\ny <= !a && b;")
+	all := slices.DeleteFunc(mutantsOf(t, files), func(m mutant) bool { return m.with == "b" || m.with == "!a || b" })
+	require.Len(t, all, 3)
+	assert.Contains(t, string(switched(files, all)["rtl/hca_top.sv"]), "\nbegin if (mutant_pkg::chosen == 3) begin ; end else begin "+
+		"y <= (mutant_pkg::chosen == 1 ? (!a) : ((mutant_pkg::chosen == 2 ? (a) : (!a)) && b)); end end \n")
+	assert.Contains(t, string(all[1].plantedIn(files)["rtl/hca_top.sv"]), "\ny <= a && b;\n")
+}
+
+func TestDrawsFromTheAdapterAreFairAndFresh(t *testing.T) {
+	sources, err := verilate.ReadSources("")
+	require.NoError(t, err)
+	all := mutantsOf(t, sources.Files)
+	ids, files := map[string]bool{}, map[string]bool{}
+	for i, m := range all {
+		ids[m.id()], files[m.file] = true, true
+		for _, other := range all[:i] {
+			if other.file == m.file && (other.from < m.from && m.from < other.to && other.to < m.to || m.from < other.from && other.from < m.to && m.to < other.to) {
+				t.Errorf("these overlap, so one model cannot hold both:\n%v\n%v", m, other)
+			}
+		}
+	}
+	assert.Len(t, ids, len(all))
+	assert.True(t, files["rtl/pkg/hca_pkg.sv"] && files["rtl/common/hca_fifo.sv"] && files["rtl/hca_top.sv"])
+	assert.False(t, files["rtl/pkg/hca_layout_pkg.sv"])
+
+	first, second := deal(shuffled(all, 1), 72), deal(shuffled(all, 2), 72)
+	assert.Equal(t, first, deal(shuffled(all, 1), 72))
+	perKind, fresh := map[string]int{}, 0
+	for _, m := range second {
+		if perKind[m.kind]++; !slices.Contains(first, m) {
+			fresh++
+		}
+	}
+	for _, kind := range kinds {
+		assert.Equal(t, 9, perKind[kind], kind)
+	}
+	assert.Greater(t, fresh, 60)
 }
