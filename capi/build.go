@@ -3,7 +3,6 @@ package capi
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/hcasim/hcasim"
-	"github.com/hcasim/hcasim/internal/verilate"
+	"github.com/hcasim/hcasim/internal/cache"
 )
 
 // The front is preloaded, and loads the back from its own folder.
@@ -28,119 +27,122 @@ const (
 // Find returns the path of the library to preload. It takes the one in lib
 // beside the executable, or else the one in the cache, which it builds if need be.
 func Find(ctx context.Context, log io.Writer) (string, error) {
-	sources, name, err := load()
+	l, err := load()
 	if err != nil {
 		return "", err
 	}
 	if executable, err := os.Executable(); err == nil {
-		if folder := filepath.Join(filepath.Dir(executable), "lib", name); complete(folder) {
+		if folder := l.shippedIn(filepath.Dir(executable)); cache.Whole(folder) {
 			return filepath.Join(folder, frontName), nil
+		} else if _, err := os.Stat(folder); err == nil {
+			fmt.Fprintf(log, "hcasim: the library in %s is damaged; unpack the archive again\n", folder)
 		}
 	}
-	cache, err := verilate.CacheDir()
-	if err != nil {
-		return "", err
-	}
-	folder := filepath.Join(cache, name)
-	if !complete(folder) {
+	folder, err := cache.Get(ctx, l.localKey(), func(w *cache.Workshop) ([]string, error) {
 		fmt.Fprintln(log, "hcasim: building the libibverbs library, once")
-		if err := install(ctx, sources, folder); err != nil {
-			return "", fmt.Errorf("building the libibverbs library: %w", err)
-		}
+		return l.build(ctx, w)
+	})
+	if err != nil {
+		return "", fmt.Errorf("building the libibverbs library: %w", err)
 	}
 	return filepath.Join(folder, frontName), nil
 }
 
 // Prebuild puts the library where an hcasim executable in dir finds it.
 func Prebuild(ctx context.Context, dir string) error {
-	sources, name, err := load()
+	l, err := load()
 	if err != nil {
 		return err
 	}
-	return install(ctx, sources, filepath.Join(dir, "lib", name))
+	return cache.Install(l.shippedIn(dir), func(w *cache.Workshop) ([]string, error) { return l.build(ctx, w) })
 }
 
-// load returns the sources without their tests, and a folder name that changes
-// with them, so that an executable never takes another version's library.
-func load() (map[string][]byte, string, error) {
-	sources, hash := map[string][]byte{}, sha256.New()
+// A library is the sources, without their tests, and the commands that build them.
+type library struct {
+	sources     map[string][]byte
+	compiler    []string
+	front, back []string
+}
+
+func load() (*library, error) {
+	l := &library{
+		sources:  map[string][]byte{},
+		compiler: strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "gcc")),
+		front: []string{
+			"-std=gnu2x", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fexceptions", "-shared", "-pthread", "-o", frontName,
+		},
+		back: []string{"go", "build", "-tags=verbs", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", backName, "./capi/back"},
+	}
 	err := fs.WalkDir(hcasim.LibrarySources, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "/testdata/") {
 			return err
 		}
-		data, err := hcasim.LibrarySources.ReadFile(path)
-		sources[path] = data
-		fmt.Fprintf(hash, "%s %d %s", path, len(data), data)
+		if strings.HasPrefix(path, "capi/verbs/") {
+			switch filepath.Ext(path) {
+			case ".c":
+				l.front = append(l.front, path)
+			case ".map":
+				l.front = append(l.front, "-Wl,--version-script="+path)
+			}
+		}
+		l.sources[path], err = hcasim.LibrarySources.ReadFile(path)
 		return err
 	})
-	return sources, fmt.Sprintf("verbs-%s-%.8x", runtime.GOARCH, hash.Sum(nil)), err
+	l.front = append(l.front, "-ldl")
+	return l, err
 }
 
-func complete(folder string) bool {
-	_, front := os.Stat(filepath.Join(folder, frontName))
-	_, back := os.Stat(filepath.Join(folder, backName))
-	return front == nil && back == nil
+// key changes with the sources, so that an executable never takes another version's library.
+func (l *library) key() *cache.Key {
+	key := cache.NewKey("verbs-"+runtime.GOARCH, l.sources)
+	key.Words(slices.Concat(l.front, l.back)...)
+	return key
 }
 
-// install builds aside and renames, so two builds at once do each other no harm.
-func install(ctx context.Context, sources map[string][]byte, folder string) error {
-	compiler := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "gcc"))
-	if err := checkTools(ctx, compiler); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(folder, 0o755); err != nil {
-		return err
-	}
-	work, err := os.MkdirTemp(folder, "build")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(work) }() // what stays behind is never used
-	if err := verilate.WriteFiles(work, sources); err != nil {
-		return err
-	}
-	var front []string
-	for name := range sources {
-		if strings.HasPrefix(name, "capi/verbs/") && strings.HasSuffix(name, ".c") {
-			front = append(front, name)
-		}
-	}
-	slices.Sort(front)
+func (l *library) shippedIn(dir string) string { return filepath.Join(dir, "lib", l.key().String()) }
 
-	compiler = append(compiler, "-std=gnu2x", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fexceptions",
-		"-shared", "-pthread", "-o", frontName)
-	if err := run(ctx, work, append(append(compiler, front...), "-ldl")...); err != nil {
-		return err
-	}
-	if err := run(ctx, work, "go", "build", "-tags=verbs", "-buildmode=c-shared", "-trimpath", "-buildvcs=false",
-		"-o", backName, "./capi/back"); err != nil {
-		return err
-	}
-	return errors.Join(
-		os.Rename(filepath.Join(work, backName), filepath.Join(folder, backName)),
-		os.Rename(filepath.Join(work, frontName), filepath.Join(folder, frontName)))
+// localKey adds this machine's tools.
+func (l *library) localKey() *cache.Key {
+	key := l.key()
+	key.Words(l.compiler...)
+	key.Tools(l.compiler[1:]...) // as in CC="ccache gcc"
+	key.Compiler(l.compiler[0])
+	key.Tools("go")
+	key.Variables("CGO_CFLAGS", "CGO_CPPFLAGS", "CGO_LDFLAGS", "GOROOT", "GOTOOLCHAIN", "GOEXPERIMENT", "GOAMD64", "GOARM64", "GOFIPS140")
+	return key
 }
 
-func checkTools(ctx context.Context, compiler []string) error {
+func (l *library) build(ctx context.Context, w *cache.Workshop) ([]string, error) {
+	w.Env = append(w.Env, "CGO_ENABLED=1", "GOWORK=off", "GOFLAGS=-mod=mod", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
+	if err := l.checkTools(ctx, w); err != nil {
+		return nil, err
+	}
+	if err := cache.WriteFiles(w.Dir, l.sources); err != nil {
+		return nil, err
+	}
+	if err := run(ctx, w, slices.Concat(l.compiler, l.front)); err != nil {
+		return nil, err
+	}
+	return []string{frontName, backName}, run(ctx, w, l.back)
+}
+
+func (l *library) checkTools(ctx context.Context, w *cache.Workshop) error {
 	if _, err := exec.LookPath("go"); err != nil {
 		return errors.New("it needs Go, which is not on PATH; install Go from go.dev, or use a release archive, which has the library")
 	}
-	if _, err := exec.LookPath(compiler[0]); err != nil {
-		return fmt.Errorf("it needs the C compiler %s; run: sudo apt-get install gcc", compiler[0])
+	if _, err := exec.LookPath(l.compiler[0]); err != nil {
+		return fmt.Errorf("it needs the C compiler %s; run: sudo apt-get install gcc", l.compiler[0])
 	}
-	probe := slices.Concat(compiler, []string{"-E", "-include", "infiniband/verbs.h", "-x", "c", "-o", os.DevNull, os.DevNull})
-	if err := run(ctx, "", probe...); err != nil {
+	err := run(ctx, w, slices.Concat(l.compiler, []string{"-E", "-include", "infiniband/verbs.h", "-x", "c", "-o", os.DevNull, os.DevNull}))
+	if errors.As(err, new(*exec.ExitError)) {
 		return fmt.Errorf("it needs infiniband/verbs.h; run: sudo apt-get install libibverbs-dev\n%w", err)
 	}
-	return nil
+	return err
 }
 
-func run(ctx context.Context, dir string, words ...string) error {
-	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Dir = dir
-	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=1", "GOWORK=off", "GOFLAGS=-mod=mod", "GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", words[0], err, output)
+func run(ctx context.Context, w *cache.Workshop, words []string) error {
+	if output, err := w.Run(ctx, words...); err != nil {
+		return fmt.Errorf("%s: %w%s", words[0], err, strings.TrimRight("\n"+output, "\n"))
 	}
 	return nil
 }

@@ -97,7 +97,9 @@ func TestExecTakesAShippedLibrary(t *testing.T) {
 	cached, err := Find(t.Context(), os.Stderr)
 	require.NoError(t, err)
 	release := filepath.Join(t.TempDir(), "a b:c")
-	shipped := filepath.Join(release, "lib", filepath.Base(filepath.Dir(cached)))
+	library, err := load()
+	require.NoError(t, err)
+	shipped := library.shippedIn(release)
 	require.NoError(t, os.CopyFS(shipped, os.DirFS(filepath.Dir(cached))))
 	require.NoError(t, os.Link(testcmd.Hcasim, filepath.Join(release, "hcasim")))
 

@@ -4,7 +4,7 @@ package verilate
 
 import (
 	"context"
-	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,8 +17,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
+
+	"github.com/hcasim/hcasim/internal/cache"
 )
 
 // Spec describes one build.
@@ -43,68 +43,84 @@ type Spec struct {
 
 const product = "product"
 
-var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+// An Error says that a build failed, for whatever reason: nothing was simulated.
+type Error struct{ error }
+
+func (e Error) Unwrap() error { return e.error }
 
 // Build returns the path of the program or shared object, building it if the
 // cache lacks it. Processes that ask at once share one build.
 func Build(ctx context.Context, spec Spec) (string, error) {
-	for name := range spec.Params {
-		if !identifier.MatchString(name) {
-			return "", fmt.Errorf("%q is not the name of a parameter", name)
-		}
-	}
-	spec.Params = spec.Sources.WithoutDefaults(spec.Top, spec.Params)
-	key, err := spec.key()
+	j, err := spec.plan()
 	if err != nil {
-		return "", err
+		return "", Error{err}
 	}
-	return cached(ctx, key, func(result string) error { return spec.build(ctx, result) })
+	entry, err := cache.Get(ctx, j.key(), func(w *cache.Workshop) ([]string, error) {
+		return []string{filepath.Join("obj", product)}, j.build(ctx, w)
+	})
+	if err != nil {
+		return "", Error{err}
+	}
+	return filepath.Join(entry, product), nil
 }
 
-func (s Spec) files() map[string][]byte {
-	files := map[string][]byte{}
-	maps.Copy(files, s.Sources.Files)
-	maps.Copy(files, s.Extra)
-	return files
+// A job is a Spec worked out into files and arguments.
+type job struct {
+	Spec
+	files     map[string][]byte
+	arguments []string
 }
 
-func (s Spec) key() (string, error) {
-	hash := sha256.New()
-	for _, tool := range []string{"verilator", "g++", "make"} {
-		identity, err := identify(tool)
-		if err != nil {
-			return "", err
-		}
-		fmt.Fprintln(hash, identity)
-	}
-	fmt.Fprintf(hash, "%q %q %q\n", os.Getenv("VERILATOR_ROOT"), s.verilatorFlags(), s.makeFlags())
-	files := s.files()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		fmt.Fprintf(hash, "%q %d\n", name, len(files[name]))
-		hash.Write(files[name])
-	}
-	return fmt.Sprintf("%x", hash.Sum(nil)[:12]), nil
-}
+var identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 const howToInstall = "On Debian or Ubuntu, run: sudo apt-get install verilator g++ make zlib1g-dev liblz4-dev"
 
-var missingHeader = regexp.MustCompile(`(zlib|lz4)\.h: No such file`)
+func (s Spec) plan() (*job, error) {
+	for name := range s.Params {
+		if !identifier.MatchString(name) {
+			return nil, fmt.Errorf("%q is not the name of a parameter", name)
+		}
+	}
+	for _, tool := range []string{"verilator", "g++", "make"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			return nil, fmt.Errorf("%s is not installed, or not on PATH. %s", tool, howToInstall)
+		}
+	}
+	design, err := s.Sources.with(s.Extra).Select(s.Top)
+	if err != nil {
+		return nil, err
+	}
+	s.Params = design.withoutDefaults(s.Params)
+	j := &job{Spec: s, files: design.Files, arguments: s.verilatorFlags()}
+	for _, define := range design.Defines {
+		j.arguments = append(j.arguments, "-D"+define)
+	}
+	for _, dir := range design.IncludeDirs {
+		j.arguments = append(j.arguments, "-I"+dir)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Extra)) {
+		if j.files[name] = s.Extra[name]; path.Ext(name) == ".cpp" {
+			j.arguments = append(j.arguments, name)
+		}
+	}
+	j.arguments = append(j.arguments, design.Units...)
+	return j, nil
+}
 
-// identify tells versions of a tool apart by its file: asking Verilator for its
-// version takes longer than a small simulation.
-func identify(tool string) (string, error) {
-	file, err := exec.LookPath(tool)
-	if err != nil {
-		return "", fmt.Errorf("%s is not installed, or not on PATH. %s", tool, howToInstall)
+func (j *job) key() *cache.Key {
+	key := cache.NewKey("model", j.files)
+	key.Words(j.arguments...)
+	key.Words(j.makeFlags()...)
+	key.Compiler("g++")
+	// The command is a script, which runs verilator_bin.
+	key.Tools("make", "verilator", "verilator_bin")
+	if root := os.Getenv("VERILATOR_ROOT"); root != "" {
+		key.Tools(filepath.Join(root, "bin", "verilator_bin"))
 	}
-	if file, err = filepath.EvalSymlinks(file); err != nil {
-		return "", err
-	}
-	info, err := os.Stat(file)
-	if err != nil {
-		return "", err
-	}
-	return fmt.Sprint(file, info.Size(), info.ModTime().Unix()), nil
+	key.Variables("VERILATOR_ROOT", "VERILATOR_BIN", "VERILATOR_TEST_FLAGS",
+		// What verilated.mk takes from the environment.
+		"CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "LOADLIBES", "LIBS", "SC_LIBS", "OPT", "M32", "USER_CPPFLAGS", "USER_LDFLAGS", "USER_LDLIBS")
+	return key
 }
 
 func (s Spec) verilatorFlags() []string {
@@ -112,6 +128,9 @@ func (s Spec) verilatorFlags() []string {
 		"--cc", "--exe", "--prefix", "Vtop", "--top-module", s.Top, "--Mdir", "obj", "-o", product,
 		"--assert", "-Wno-fatal", "-O3", "--x-assign", "fast", "--x-initial", "unique",
 		"--output-split", "15000", "--output-split-cfuncs", "2000", "-CFLAGS", "-std=gnu++17 -I..",
+		// Some files may have a `timescale and delays. The harness drives the clock, in picoseconds.
+		"--no-timing", "--timescale-override", "/1ps", "-Wno-TIMESCALEMOD",
+		"-Werror-MODDUP",
 	}
 	if runtime.GOARCH == "amd64" {
 		// Wide temporaries are zeroed in every cycle, and g++ would start a slow "rep stos" for each.
@@ -146,66 +165,52 @@ func (s Spec) makeFlags() []string {
 
 // build works on a copy with relative paths, so that an edit during the build
 // cannot spoil the cache, and ccache knows the files that an edit left alone.
-func (s Spec) build(ctx context.Context, result string) error {
-	if s.Log != nil {
-		what := strings.Join(append([]string{s.Top}, s.parameterFlags("")...), " ")
-		fmt.Fprintf(s.Log, "building %s with Verilator; later runs find it cached\n", what)
+func (j *job) build(ctx context.Context, w *cache.Workshop) error {
+	if j.Log != nil {
+		what := strings.Join(append([]string{j.Top}, j.parameterFlags("")...), " ")
+		fmt.Fprintf(j.Log, "building %s with Verilator; later runs find it cached\n", what)
 	}
-	dir, err := os.MkdirTemp("", "hcasim-build-")
-	if err != nil {
+	if err := cache.WriteFiles(w.Dir, j.files); err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
-
-	files := s.files()
-	if err := WriteFiles(dir, files); err != nil {
+	if err := j.run(ctx, w, "verilator", j.arguments); err != nil {
 		return err
 	}
-	arguments := s.verilatorFlags()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if isHeader(name) {
-			arguments = append(arguments, "-I"+path.Dir(name))
-		} else if path.Ext(name) == ".cpp" {
-			arguments = append(arguments, name)
-		}
-	}
-	if err := s.run(ctx, dir, "verilator", append(arguments, Ordered(files)...)); err != nil {
-		return err
-	}
-	arguments = append(s.makeFlags(), "-j", strconv.Itoa(runtime.GOMAXPROCS(0)), "OBJCACHE=")
+	arguments := append(j.makeFlags(), "-j", strconv.Itoa(runtime.GOMAXPROCS(0)), "OBJCACHE=")
 	if _, err := exec.LookPath("ccache"); err == nil {
 		arguments = append(arguments, "OBJCACHE=ccache")
 	}
-	if err := s.run(ctx, dir, "make", arguments); err != nil {
-		return err
-	}
-	built, err := os.ReadFile(filepath.Join(dir, "obj", product))
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(result, built, 0o700)
+	return j.run(ctx, w, "make", arguments)
 }
 
-func (s Spec) run(ctx context.Context, dir, tool string, arguments []string) error {
-	cmd := exec.CommandContext(ctx, tool, arguments...)
-	cmd.Dir = dir
-	// The flags of a make that runs us are not for this one.
-	cmd.Env = append(os.Environ(), "MAKEFLAGS=", "MFLAGS=")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = time.Second
-	output, err := cmd.CombinedOutput()
-	if err == nil {
-		return nil
+// hints are the ways out of some errors.
+var hints = []struct {
+	cause *regexp.Regexp
+	text  string
+}{
+	{regexp.MustCompile(`(zlib|lz4)\.h: No such file`), howToInstall},
+	{regexp.MustCompile(`ccache: error`), "Set CCACHE_DISABLE=1 to build without ccache."},
+	{regexp.MustCompile(`Cannot find file containing (module|interface)`), "Put its file in the RTL directory, or name it in the file list."},
+	{regexp.MustCompile(`Cannot find include file`), "Put it in the RTL directory, or name its folder with +incdir+ in a file list."},
+	{regexp.MustCompile(`Define or directive not defined`), "Include the file that defines the macro, or give --define NAME=VALUE."},
+	{regexp.MustCompile(`%Error-NOTIMING|%Error-UNSUPPORTED`), "Put what only another simulator can run under `ifndef VERILATOR."},
+}
+
+func (j *job) run(ctx context.Context, w *cache.Workshop, tool string, arguments []string) error {
+	output, err := w.Run(ctx, append([]string{tool}, arguments...)...)
+	if err == nil || ctx.Err() != nil {
+		return err
 	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	if !errors.As(err, new(*exec.ExitError)) {
+		return fmt.Errorf("%s could not build %s: %w", tool, j.Top, err)
 	}
-	why := s.Sources.Locate(excerpt(string(output)))
-	if missingHeader.Match(output) {
-		why += "\n" + howToInstall
+	why := j.Sources.Locate(excerpt(output))
+	for _, hint := range hints {
+		if hint.cause.MatchString(output) {
+			why += "\n" + hint.text
+		}
 	}
-	return fmt.Errorf("%s could not build %s (%w):\n%s", tool, s.Top, err, why)
+	return fmt.Errorf("%s could not build %s (%w):\n%s", tool, j.Top, err, why)
 }
 
 // excerpt keeps a screenful from the first error on, which warnings would otherwise bury.
