@@ -30,8 +30,10 @@ type Config struct {
 	// and for outside peers. Otherwise it moves only while the one client waits.
 	FreeRunning bool
 
-	// RTL is a directory of sources to use in place of the embedded ones.
+	// RTL is a directory of sources, or a file list, to use in place of the embedded ones.
 	RTL string
+	// Defines are macros for the RTL, each NAME or NAME=VALUE.
+	Defines []string
 	// Params overrides parameters of hca_top on every node.
 	Params Params
 	// NodeParams overrides Params on single nodes.

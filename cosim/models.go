@@ -34,7 +34,7 @@ func (c Config) paramsOf(node int) Params {
 }
 
 func buildModels(ctx context.Context, config Config) ([]*group, error) {
-	sources, err := verilate.ReadSources(config.RTL)
+	sources, err := verilate.ReadSources(config.RTL, config.Defines...)
 	if err != nil {
 		return nil, err
 	}
