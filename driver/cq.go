@@ -5,7 +5,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hcasim/hcasim/internal/layout"
 )
@@ -44,7 +43,7 @@ func (d *Device) createCQ(size int) (*CQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	ring, err := d.newCompletionRing(number, size)
+	ring, err := d.newCompletionRing(number, size, d.config.Start.CQIndex)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +143,7 @@ func (cq *CQ) complete(entry *layout.CQE, wc *WC) error {
 	if qp == nil || cq != qp.cqFor(entry.Kind) {
 		return errorf(ErrAdapter, "CQ %d has a %v entry for QP %#x, which does not complete there", cq.ring.number, entry.Kind, entry.Number)
 	}
-	*wc = WC{Status: Status(entry.Status), QPN: uint32(entry.Number), Time: time.Duration(entry.Timestamp)}
+	*wc = WC{Status: Status(entry.Status), QPN: uint32(entry.Number), Time: cq.device.sinceStart(entry.Timestamp)}
 	if wc.Status != Success {
 		qp.noteFailure()
 		// An event may name a slot that this entry frees.

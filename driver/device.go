@@ -31,6 +31,8 @@ type Config struct {
 	// CommandTimeout is how long, on the adapter's clock, a command may take
 	// before the device is given up; 0 means 10 ms. Commands wait for DMA in flight.
 	CommandTimeout time.Duration
+	// Start is for tests of the adapter. If that lacks start values, Open fails with ErrUnsupported.
+	Start Start
 }
 
 // DeviceAttr holds an adapter's capabilities and limits.
@@ -101,6 +103,9 @@ func (d *Device) start() error {
 	if err := d.identify(); err != nil {
 		return err
 	}
+	if d.config.Start.needsAdapter() && !d.identity.StartValues {
+		return errorf(ErrUnsupported, "this adapter has no start values; of Config.Start it takes only KeyTag")
+	}
 	if err := d.awaitReady("its reset"); err != nil {
 		return err
 	}
@@ -111,12 +116,15 @@ func (d *Device) start() error {
 	d.srqs = newTable[SRQ]("SRQs", 0, qps)
 	d.qps = newTable[QP]("QPs", qps, qps)
 	// Adapters start from different keys, so that using the wrong side's key fails.
-	d.keyTag = uint32(address.IP.As4()[3]) << 8
+	d.keyTag = cmp.Or(d.config.Start.KeyTag, uint32(address.IP.As4()[3])<<8)
 
 	err = cmp.Or(
 		d.bus.WriteRegister(layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()),
 		d.bus.WriteRegister(layout.RegIP, layout.PortIP{IP: address.IP.As4()}.Word()),
 	)
+	if offset := d.config.Start.timeOffset(); offset != 0 {
+		err = cmp.Or(err, d.bus.WriteRegister(layout.RegTimeOffset, offset))
+	}
 	if err != nil {
 		return err
 	}
@@ -167,7 +175,10 @@ func (d *Device) QPs() []*QP { return d.qps.all() }
 // Now reads the clock that stamps completions.
 func (d *Device) Now() (time.Duration, error) {
 	nanoseconds, err := d.read(layout.RegTime)
-	return time.Duration(nanoseconds), err
+	if err != nil {
+		return 0, err
+	}
+	return d.sinceStart(nanoseconds), nil
 }
 
 // Sleep lets time pass on the adapter's clock.

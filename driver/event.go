@@ -10,29 +10,9 @@ import (
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
-// EventKind says what an asynchronous event reports.
+// EventKind says what an asynchronous event reports. EventSQDrained comes only
+// to a QP that entered SQD with Attr.NotifyDrained.
 type EventKind uint8
-
-const (
-	// EventQPFatal means that the QP entered ERR after a bus error, or because one of its CQs failed.
-	EventQPFatal = EventKind(layout.EventQPFatal)
-	// EventQPReqErr means that the QP entered ERR on an opcode that is unknown or out of order.
-	EventQPReqErr = EventKind(layout.EventQPReqErr)
-	// EventQPAccessErr means that the QP entered ERR on a peer's bad key, right, length or alignment.
-	EventQPAccessErr = EventKind(layout.EventQPAccessErr)
-	// EventInjectFailed means that the QP entered ERR because a request failed after its Inject completion.
-	EventInjectFailed = EventKind(layout.EventInjectFailed)
-	// EventCommEst means that the first packet reached a QP in RTR.
-	EventCommEst = EventKind(layout.EventCommEst)
-	// EventSQDrained means that a QP that entered SQD with Attr.NotifyDrained has finished every started message.
-	EventSQDrained = EventKind(layout.EventSQDrained)
-	// EventSRQLimit means that an SRQ holds fewer receives than its limit.
-	EventSRQLimit = EventKind(layout.EventSRQLimit)
-	// EventLastWQE means that a QP in ERR will take no more receives from its SRQ.
-	EventLastWQE = EventKind(layout.EventLastWQE)
-	// EventCQError means that a CQ has overrun or met a bus error.
-	EventCQError = EventKind(layout.EventCQError)
-)
 
 // String returns a name such as "qp_fatal".
 func (k EventKind) String() string { return layout.Event(k).String() }
@@ -78,7 +58,7 @@ type eventQueue struct {
 func (d *Device) startEvents() (err error) {
 	const perQP, perCQ, perSRQ = 4, 3, 2
 	capacity := perQP*d.qps.size() + perCQ*d.cqs.size() + perSRQ*d.srqs.size()
-	d.events.ring, err = d.newCompletionRing(layout.EventQueue, min(capacity, maxCQSize))
+	d.events.ring, err = d.newCompletionRing(layout.EventQueue, min(capacity, maxCQSize), d.config.Start.EventIndex)
 	return err
 }
 
@@ -109,10 +89,10 @@ func (d *Device) collectEvents() error {
 
 // dispatch reports whether the entry made sense.
 func (d *Device) dispatch(entry *layout.CQE) bool {
-	if entry.Kind != layout.EntryEvent || entry.Cause > layout.EventCompletion {
+	if entry.Kind != layout.EntryEvent || !slices.Contains(layout.EventValues[:], entry.Cause) {
 		return false
 	}
-	event := Event{Kind: EventKind(entry.Cause), Time: time.Duration(entry.Timestamp)}
+	event := Event{Kind: EventKind(entry.Cause), Time: d.sinceStart(entry.Timestamp)}
 	switch entry.Cause {
 	case layout.EventCompletion:
 		cq := d.cqs.get(entry.Number)
@@ -144,12 +124,12 @@ func (d *Device) dispatch(entry *layout.CQE) bool {
 
 // accept completes an event of this QP, and reports whether the application wants it.
 func (qp *QP) accept(entry *layout.CQE, event *Event) bool {
-	switch event.Kind {
-	case EventSQDrained:
+	switch {
+	case event.Kind == EventSQDrained:
 		return qp.notifyDrained.Load()
-	case EventInjectFailed:
+	case event.Kind == EventInjectFailed:
 		event.ID, event.Status = qp.send.id(entry.WQEIndex), Status(entry.Status)
-	case EventQPFatal, EventQPReqErr, EventQPAccessErr:
+	case entry.Cause.Traits().Fatal:
 		qp.noteFailure()
 	}
 	return !qp.muted.Load()

@@ -24,13 +24,13 @@ func (qp *QP) MaxInline(wr SendWR) (int, error) {
 	if err := qp.checkOp(wr.Op, wr.Level); err != nil {
 		return 0, err
 	}
-	op, kind := &operations[wr.Op], qp.config.Type
+	op, kind := wr.Op.traits(), qp.config.Type
 	switch {
-	case kind == UD && op.completion != Send, kind == UC && op.fetches:
+	case kind == UD && !op.UD, kind == UC && !op.UC:
 		return 0, errorf(ErrInvalid, "%v has no %v", kind, wr.Op)
 	case kind != RC && wr.Level == Delivery:
 		return 0, errorf(ErrInvalid, "%v has no delivery completions", kind)
-	case op.fetches:
+	case op.Fetches:
 		return 0, nil
 	case kind == UD:
 		return min(qp.config.MaxInline, qp.config.DatagramMTU), nil

@@ -145,7 +145,7 @@ func (pd *PD) register(access Access, addr *uint64, obtain func(*MR) error) (*MR
 // newKey gives each registration other upper bits, and never only zeros.
 func (d *Device) newKey(number uint16) uint32 {
 	shift := log2Ceil(d.mrs.size())
-	d.keyTag = d.keyTag%(math.MaxUint32>>shift) + 1
+	d.keyTag = max((d.keyTag+1)&(math.MaxUint32>>shift), 1)
 	return d.keyTag<<shift | uint32(number)
 }
 

@@ -233,12 +233,12 @@ func (qp *QP) returnSharedReceive() error {
 
 // restartQueues empties the queues of a QP that the adapter has in RESET.
 func (qp *QP) restartQueues() error {
-	qp.send.restart()
+	qp.send.restart(qp.device.config.Start.SendIndex)
 	qp.fused.Store(false)
 	if qp.config.SRQ != nil {
 		return nil
 	}
-	return qp.recv.restart(qp.pd)
+	return qp.recv.restart(qp.pd, qp.device.config.Start.RecvIndex)
 }
 
 // store runs a command that gives the QP new attributes.
@@ -272,6 +272,7 @@ func (qp *QP) context(attr Attr) layout.QPContext {
 		SQPSN: attr.SQPSN, Timeout: uint8(attr.Timeout), RetryCnt: uint8(attr.RetryCnt), RNRRetry: uint8(attr.RNRRetry),
 		RQPSN: attr.RQPSN, MinRNRTimer: uint8(attr.MinRNRTimer),
 		MaxRdAtomic: uint8(attr.MaxRdAtomic), MaxDestRdAtomic: uint8(attr.MaxDestRdAtomic),
+		SQIndex: qp.device.config.Start.SendIndex, MSN: qp.device.config.Start.MSN,
 	}
 }
 

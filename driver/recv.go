@@ -46,12 +46,12 @@ func (d *Device) newRecvQueue(number uint16, depth, slots, sges int) (*recvQueue
 }
 
 // restart empties the queue, in the driver and in the adapter.
-func (q *recvQueue) restart(pd *PD) error {
+func (q *recvQueue) restart(pd *PD, first uint16) error {
 	q.mu.Lock()
 	clear(q.posted)
-	q.tail, q.outstanding = 0, 0
+	q.tail, q.outstanding = first, 0
 	q.mu.Unlock()
-	queue := layout.RQContext{Base: q.ring.memory.address, PD: pd.number, LogDepth: q.ring.logDepth, LogLines: q.ring.logLines}
+	queue := layout.RQContext{Base: q.ring.memory.address, PD: pd.number, LogDepth: q.ring.logDepth, LogLines: q.ring.logLines, Index: first}
 	return q.device.command(layout.CommandWord{Opcode: layout.CommandWriteRQ, Number: q.number}, encode(layout.RQContextBytes, queue.Put))
 }
 

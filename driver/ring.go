@@ -37,13 +37,19 @@ type completionRing struct {
 	seen uint32
 }
 
-func (d *Device) newCompletionRing(number uint16, capacity int) (completionRing, error) {
-	r := completionRing{device: d, number: number, logDepth: log2Ceil(2 * capacity)}
+func (d *Device) newCompletionRing(number uint16, capacity int, first uint32) (completionRing, error) {
+	r := completionRing{device: d, number: number, logDepth: log2Ceil(2 * capacity), consumed: first, seen: first}
 	var err error
 	if r.memory, err = d.alloc(layout.CQEBytes<<r.logDepth, hca.Watched); err != nil {
 		return r, err
 	}
-	queue := layout.CQContext{Base: r.memory.address, Capacity: uint32(capacity), LogDepth: r.logDepth}
+	// Each slot must look as if the lap before had filled it.
+	for index := first - 1<<r.logDepth; index != first; index++ {
+		if r.owner(index) {
+			(&layout.CQE{Owner: true}).Put(r.slot(index))
+		}
+	}
+	queue := layout.CQContext{Base: r.memory.address, Capacity: uint32(capacity), LogDepth: r.logDepth, Index: first}
 	err = d.command(layout.CommandWord{Opcode: layout.CommandWriteCQ, Number: number}, encode(layout.CQContextBytes, queue.Put))
 	if err != nil {
 		return r, cmp.Or(err, d.free(r.memory))

@@ -7,26 +7,6 @@ import (
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
-// operation is what the driver knows of an Op.
-type operation struct {
-	work       layout.Work
-	completion Op
-	immediate  bool
-	// fetches marks those whose Local is filled, not sent.
-	fetches, atomic bool
-}
-
-var operations = [...]operation{
-	Send:          {work: layout.WorkSend, completion: Send},
-	SendWithImm:   {work: layout.WorkSendImm, completion: Send, immediate: true},
-	Write:         {work: layout.WorkWrite, completion: Write},
-	WriteWithImm:  {work: layout.WorkWriteImm, completion: Write, immediate: true},
-	Read:          {work: layout.WorkRead, completion: Read, fetches: true},
-	CompareSwap:   {work: layout.WorkCmpSwap, completion: CompareSwap, fetches: true, atomic: true},
-	FetchAdd:      {work: layout.WorkFetchAdd, completion: FetchAdd, fetches: true, atomic: true},
-	WriteThenSend: {completion: Write},
-}
-
 // PostSend queues requests, with one doorbell. It stops at the first that it
 // cannot queue, and returns a *PostError; those before it stand.
 //
@@ -91,7 +71,7 @@ func (qp *QP) checkOp(op Op, level Level) error {
 		return errorf(ErrInvalid, "%v cannot be posted to a send queue", op)
 	case level > Delivery:
 		return errorf(ErrInvalid, "completion level %d is not Transmit, Inject or Delivery", uint8(level))
-	case operations[op].immediate && !qp.device.identity.Immediate:
+	case op.traits().Immediate && !qp.device.identity.Immediate:
 		return errorf(ErrUnsupported, "this adapter was built without immediate data, so it has no %v; WriteThenSend works on every build", op)
 	}
 	return nil
@@ -110,7 +90,7 @@ func (qp *QP) checkSend(wr *SendWR) error {
 	if err := qp.checkPayload(wr); err != nil {
 		return err
 	}
-	if qp.config.Type == UD && operations[wr.Op].completion == Send {
+	if qp.config.Type == UD && wr.Op.traits().UD {
 		if err := qp.checkDestination(&wr.To); err != nil {
 			return err
 		}
@@ -122,15 +102,15 @@ func (qp *QP) checkSend(wr *SendWR) error {
 }
 
 func (qp *QP) checkPayload(wr *SendWR) error {
-	switch c, op := &qp.config, &operations[wr.Op]; {
-	case wr.Inline != nil && op.fetches:
+	switch c, op := &qp.config, wr.Op.traits(); {
+	case wr.Inline != nil && op.Fetches:
 		return errorf(ErrInvalid, "a %v has no payload to put inline", wr.Op)
 	case wr.Inline != nil && len(wr.Local) > 0:
 		return errorf(ErrInvalid, "a request has either Inline or Local, not both")
 	case len(wr.Inline) > c.MaxInline:
 		return errorf(ErrInlineTooLong, "inline data is %d bytes; this QP takes %d (create it with more SGEs or a larger MaxInline, up to %d)",
 			len(wr.Inline), c.MaxInline, maxInline)
-	case op.atomic && len(wr.Local) != 1:
+	case op.Atomic && len(wr.Local) != 1:
 		return errorf(ErrInvalid, "a %v takes one SGE, of 8 bytes; this one has %d", wr.Op, len(wr.Local))
 	case len(wr.Local) > c.SendSGEs:
 		return errorf(ErrInvalid, "the request has %d SGEs; this QP takes %d (create it with more, up to %d)",
@@ -178,7 +158,7 @@ func (qp *QP) queue(wr *SendWR) int {
 func (qp *QP) writeWQE(wr *SendWR, op *operation) int {
 	q := &qp.send
 	slot, head := q.ring.slot(q.tail), layout.SendWQEBytes
-	if op.atomic {
+	if op.work.Traits().Atomic {
 		head = layout.AtomicWQEBytes
 	}
 	// A sum beyond 32 bits is still too long once cut, and the adapter fails it.
@@ -190,7 +170,7 @@ func (qp *QP) writeWQE(wr *SendWR, op *operation) int {
 		},
 		Key: wr.Remote.Key, RemoteAddress: wr.Remote.Addr,
 	}
-	if op.immediate {
+	if op.work.Traits().Immediate {
 		wqe.Immediate = wr.Imm
 	}
 	switch {

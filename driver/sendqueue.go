@@ -43,11 +43,11 @@ func (q *sendQueue) init(qp *QP) (err error) {
 	return nil
 }
 
-func (q *sendQueue) restart() {
+func (q *sendQueue) restart(first uint16) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.head, q.polled, q.tail = 0, 0, 0
-	clear(q.status)
+	q.head, q.polled, q.tail = first, first, first
+	(&layout.StatusBlock{SendReleased: uint64(first)}).Put(q.status)
 }
 
 func (q *sendQueue) at(index uint16) *postedSend { return &q.posted[q.ring.position(index)] }

@@ -54,7 +54,7 @@ func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := queue.restart(pd); err != nil {
+	if err := queue.restart(pd, d.config.Start.SRQIndex); err != nil {
 		return nil, cmp.Or(err, d.free(queue.ring.memory))
 	}
 	srq := &SRQ{pd: pd, queue: queue}

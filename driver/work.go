@@ -42,10 +42,28 @@ const (
 	RemoteAtomic
 )
 
+// operation is what the driver knows of an Op that can be posted.
+type operation struct {
+	work       layout.Work
+	completion Op
+}
+
+var operations = [...]operation{
+	Send:          {layout.WorkSend, Send},
+	SendWithImm:   {layout.WorkSendImm, Send},
+	Write:         {layout.WorkWrite, Write},
+	WriteWithImm:  {layout.WorkWriteImm, Write},
+	Read:          {layout.WorkRead, Read},
+	CompareSwap:   {layout.WorkCmpSwap, CompareSwap},
+	FetchAdd:      {layout.WorkFetchAdd, FetchAdd},
+	WriteThenSend: {layout.WorkWrite, Write},
+}
+
+func (op Op) traits() layout.WorkTraits { return operations[op].work.Traits() }
+
+// opNames has the names that are not those of a WQE's opcode.
 var opNames = map[Op]string{
-	Send: "send", SendWithImm: "send_imm", Write: "write", WriteWithImm: "write_imm", Read: "read",
-	CompareSwap: "cmp_swap", FetchAdd: "fetch_add", WriteThenSend: "write_send",
-	Recv: "recv", RecvRDMAWithImm: "recv_rdma_with_imm",
+	WriteThenSend: "write_send", Recv: "recv", RecvRDMAWithImm: "recv_rdma_with_imm",
 	RemoteWrite: "remote_write", RemoteRead: "remote_read", RemoteAtomic: "remote_atomic",
 }
 
@@ -53,6 +71,9 @@ var opNames = map[Op]string{
 func (op Op) String() string {
 	if name, ok := opNames[op]; ok {
 		return name
+	}
+	if int(op) < len(operations) {
+		return operations[op].work.String()
 	}
 	return fmt.Sprintf("op(%d)", uint8(op))
 }
@@ -130,22 +151,6 @@ const GRHBytes = layout.GRHBytes
 
 // Status is the outcome of a request, numbered as in verbs.
 type Status uint8
-
-// The statuses.
-const (
-	Success        = Status(layout.StatusSuccess)
-	LocLenErr      = Status(layout.StatusLocLenErr)
-	LocQPOpErr     = Status(layout.StatusLocQPOpErr)
-	LocProtErr     = Status(layout.StatusLocProtErr)
-	WRFlushErr     = Status(layout.StatusWRFlushErr)
-	BadRespErr     = Status(layout.StatusBadRespErr)
-	LocAccessErr   = Status(layout.StatusLocAccessErr)
-	RemInvReqErr   = Status(layout.StatusRemInvReqErr)
-	RemAccessErr   = Status(layout.StatusRemAccessErr)
-	RemOpErr       = Status(layout.StatusRemOpErr)
-	RetryExcErr    = Status(layout.StatusRetryExcErr)
-	RNRRetryExcErr = Status(layout.StatusRNRRetryExcErr)
-)
 
 // String returns the verbs name in lower case, such as "wr_flush_err".
 func (s Status) String() string { return layout.Status(s).String() }

@@ -1,5 +1,10 @@
 # The one description of everything that hardware and software both read.
-# `go generate ./hca` writes rtl/pkg/hca_layout_pkg.sv, internal/layout and docs/layouts.md from it.
+# `go generate ./hca` writes rtl/pkg/hca_layout_pkg.sv, internal/layout, docs/layouts.md, and the names in hca/roce,
+# driver and capi from it.
+#
+# An enum's value is [name, value, doc], and may add a map. There `is` lists those of the enum's traits that the value
+# has; `target` is the entry that reports it at the peer; `driver` is its driver.Op; and `wr`, `wc` and `event` are its
+# names in libibverbs, after IBV_WR_, IBV_WC_ and IBV_EVENT_.
 #
 # A struct is little-endian and its fields are packed in order from bit 0. A field is
 # [name, type, doc]. A type is a width in bits, `bytes N` (wire order, never swapped), an enum or a struct.
@@ -39,15 +44,68 @@ enums:
   - name: work
     bits: 4
     doc: What a WQE asks for
+    traits:
+      - [send, Fills a receive at the peer]
+      - [write, Puts its payload in a remote region]
+      - [fetches, "Fills its own buffer from a remote region, and counts towards max_rd_atomic"]
+      - [atomic, Has an atomic_wqe]
+      - [immediate, Carries immediate data]
+      - [rc, May be posted on RC]
+      - [uc, May be posted on UC]
+      - [ud, May be posted on UD]
     values:
-      - [write, 0, ""]
-      - [write_imm, 1, ""]
-      - [send, 2, ""]
-      - [send_imm, 3, ""]
-      - [read, 4, ""]
-      - [cmp_swap, 5, ""]
-      - [fetch_add, 6, ""]
+      - [write, 0, "", {is: write rc uc, target: remote_write, driver: Write, wr: RDMA_WRITE, wc: RDMA_WRITE}]
+      - [write_imm, 1, "", {is: write immediate rc uc, target: write_imm, driver: WriteWithImm, wr: RDMA_WRITE_WITH_IMM}]
+      - [send, 2, "", {is: send rc uc ud, target: recv, driver: Send, wr: SEND, wc: SEND}]
+      - [send_imm, 3, "", {is: send immediate rc uc ud, target: recv, driver: SendWithImm, wr: SEND_WITH_IMM}]
+      - [read, 4, "", {is: fetches rc, target: remote_read, driver: Read, wr: RDMA_READ, wc: RDMA_READ}]
+      - [cmp_swap, 5, "", {is: fetches atomic rc, target: remote_atomic, driver: CompareSwap, wr: ATOMIC_CMP_AND_SWP, wc: COMP_SWAP}]
+      - [fetch_add, 6, "", {is: fetches atomic rc, target: remote_atomic, driver: FetchAdd, wr: ATOMIC_FETCH_AND_ADD, wc: FETCH_ADD}]
       - [recv, 8, The only opcode of a receive WQE]
+  - name: op
+    bits: 5
+    doc: What a packet does, as in bits 4:0 of a BTH opcode
+    traits:
+      - [send, Part of a SEND]
+      - [write, Part of an RDMA WRITE]
+      - [read, A READ request]
+      - [response, Sent by a responder]
+      - [data, Part of the answer to a READ]
+      - [first, Starts a message]
+      - [last, Ends a message]
+      - [reth, Has a RETH]
+      - [atomic, "An atomic request, with an AtomicETH"]
+      - [aeth, Has an AETH]
+      - [atomic_ack, Has an AtomicAckETH]
+      - [immediate, Has an ImmDt]
+      - [ieth, "Has an IETH. The adapter refuses these"]
+      - [rc, Exists on RC]
+      - [uc, Exists on UC]
+      - [ud, "Exists on UD, after a DETH"]
+    values:
+      - [send_first, 0x00, SEND First, {is: send first rc uc}]
+      - [send_middle, 0x01, SEND Middle, {is: send rc uc}]
+      - [send_last, 0x02, SEND Last, {is: send last rc uc}]
+      - [send_last_imm, 0x03, SEND Last with Immediate, {is: send last immediate rc uc}]
+      - [send_only, 0x04, SEND Only, {is: send first last rc uc ud}]
+      - [send_only_imm, 0x05, SEND Only with Immediate, {is: send first last immediate rc uc ud}]
+      - [write_first, 0x06, WRITE First, {is: write first reth rc uc}]
+      - [write_middle, 0x07, WRITE Middle, {is: write rc uc}]
+      - [write_last, 0x08, WRITE Last, {is: write last rc uc}]
+      - [write_last_imm, 0x09, WRITE Last with Immediate, {is: write last immediate rc uc}]
+      - [write_only, 0x0a, WRITE Only, {is: write first last reth rc uc}]
+      - [write_only_imm, 0x0b, WRITE Only with Immediate, {is: write first last reth immediate rc uc}]
+      - [read_request, 0x0c, READ Request, {is: read first last reth rc}]
+      - [read_response_first, 0x0d, READ Response First, {is: response data first aeth rc}]
+      - [read_response_middle, 0x0e, READ Response Middle, {is: response data rc}]
+      - [read_response_last, 0x0f, READ Response Last, {is: response data last aeth rc}]
+      - [read_response_only, 0x10, READ Response Only, {is: response data first last aeth rc}]
+      - [acknowledge, 0x11, Acknowledge, {is: response first last aeth rc}]
+      - [atomic_acknowledge, 0x12, Atomic Acknowledge, {is: response first last aeth atomic_ack rc}]
+      - [compare_swap, 0x13, Compare and Swap, {is: atomic first last rc}]
+      - [fetch_add, 0x14, Fetch and Add, {is: atomic first last rc}]
+      - [send_last_invalidate, 0x16, SEND Last with Invalidate, {is: send last ieth rc}]
+      - [send_only_invalidate, 0x17, SEND Only with Invalidate, {is: send first last ieth rc}]
   - name: level
     bits: 2
     doc: What a send completion promises
@@ -76,8 +134,8 @@ enums:
     doc: What a CQE reports
     values:
       - [send, 0, A send WQE of any opcode]
-      - [recv, 1, A receive that a SEND filled]
-      - [write_imm, 2, An incoming write with immediate]
+      - [recv, 1, A receive that a SEND filled, {driver: Recv, wc: RECV}]
+      - [write_imm, 2, An incoming write with immediate, {driver: RecvRDMAWithImm, wc: RECV_RDMA_WITH_IMM}]
       - [remote_write, 3, An incoming plain write]
       - [remote_read, 4, An incoming READ]
       - [remote_atomic, 5, An incoming atomic]
@@ -85,17 +143,21 @@ enums:
   - name: event
     bits: 4
     doc: What an entry on the event queue reports
+    traits:
+      - [fatal, Says why its QP has entered ERR where no CQE can]
+      - [srq, "The number is an SRQ's"]
+      - [cq, "The number is a CQ's"]
     values:
-      - [qp_fatal, 0, "The QP entered ERR: a bus error, or one of its CQs failed"]
-      - [qp_req_err, 1, "The QP entered ERR: an opcode that is unknown or out of order"]
-      - [qp_access_err, 2, "The QP entered ERR: a bad key, right, length or alignment, or too many READs"]
-      - [inject_failed, 3, "The QP entered ERR: a request failed after its inject completion. Has status and wqe_index"]
-      - [comm_est, 4, First packet in RTR]
-      - [sq_drained, 5, Every started message has finished]
-      - [srq_limit, 6, "Fewer receives than the limit; the number is the SRQ's"]
-      - [last_wqe, 7, A QP in ERR will take no more from its SRQ]
-      - [cq_error, 8, "Overrun, or a bus error on the ring; the number is the CQ's"]
-      - [completion, 9, "An armed CQ has a new entry; the number is the CQ's"]
+      - [qp_fatal, 0, "The QP entered ERR: a bus error, or one of its CQs failed", {is: fatal, event: QP_FATAL}]
+      - [qp_req_err, 1, "The QP entered ERR: an opcode that is unknown or out of order", {is: fatal, event: QP_REQ_ERR}]
+      - [qp_access_err, 2, "The QP entered ERR: a bad key, right, length or alignment, or too many READs", {is: fatal, event: QP_ACCESS_ERR}]
+      - [inject_failed, 3, "The QP entered ERR: a request failed after its inject completion. Has status and wqe_index", {event: QP_FATAL}]
+      - [comm_est, 4, First packet in RTR, {event: COMM_EST}]
+      - [sq_drained, 5, A QP in SQD has finished every started message, {event: SQ_DRAINED}]
+      - [srq_limit, 6, An SRQ holds fewer receives than its limit, {is: srq, event: SRQ_LIMIT_REACHED}]
+      - [last_wqe, 7, A QP in ERR will take no more from its SRQ, {event: QP_LAST_WQE_REACHED}]
+      - [cq_error, 8, "A CQ has overrun, or met a bus error on its ring", {is: cq, event: CQ_ERR}]
+      - [completion, 9, An armed CQ has a new entry, {is: cq}]
   - name: arm
     bits: 2
     doc: Which CQE raises a completion event
@@ -110,18 +172,32 @@ enums:
       - [drop_cq, 3, Invalidates a CQ and waits for DMA in flight]
       - [write_rq, 4, Stores an rq_context and empties the receive queue]
       - [arm_srq, 5, Sets a receive queue's limit to the argument]
-      - [reset_qp, 6, "Stores a qp_context in RESET, waits for work in flight and clears the QP"]
+      - [reset_qp, 6, "Stores a qp_context in RESET, waits for work in flight, clears the QP and loads sq_index"]
       - [update_qp, 7, "Stores a qp_context: to INIT, or new attributes in the same state"]
-      - [start_recv, 8, Loads rq_psn and stores a qp_context in RTR]
+      - [start_recv, 8, "Loads rq_psn and msn, and stores a qp_context in RTR"]
       - [start_send, 9, Loads sq_psn and stores a qp_context in RTS]
       - [drain_qp, 10, "Stores a qp_context in SQD; sq_drained follows"]
       - [resume_qp, 11, "Stores a qp_context in RTS, coming from SQD or SQE"]
       - [fail_qp, 12, "Stores a qp_context in ERR; flushes follow"]
       - [query_qp, 13, Fills the qp_report register]
       - [sync, 14, "Waits until all work in flight, and its CQEs, have reached memory"]
+  - name: read_id
+    bits: 2
+    doc: The AXI ID of a DMA read
+    values:
+      - [send_wqe, 0, "Send WQEs, for sending"]
+      - [payload, 1, Payload]
+      - [scatter, 2, "Receive WQEs, and send WQEs for the scatter list of a READ or atomic"]
+      - [atomic, 3, The target of an atomic]
+  - name: write_id
+    bits: 1
+    doc: The AXI ID of a DMA write
+    values:
+      - [payload, 0, Payload and atomic results]
+      - [report, 1, "CQEs, events and status blocks"]
   - name: counter
-    bits: 5
-    doc: Index into the counters register
+    bits: 7
+    doc: Index into the counters and all_counters registers
     values:
       - [tx_packets, 0, "Frames sent, loopback included"]
       - [tx_bytes, 1, "Their bytes, without FCS"]
@@ -169,7 +245,7 @@ structs:
       - [sge_count, 6, Zero for an inline request]
       - [is_inline, 1, The payload stands where the SGEs would]
       - [fence, 1, ""]
-      - [index, 16, "The WQE's position in its queue, counting from 0 modulo 2^16. Any other value is corrupt"]
+      - [index, 16, "The WQE's position in its queue, counting from the context's first index modulo 2^16. Any other value is corrupt"]
       - [length, 32, Sum of the SGEs or inline bytes; a receive's is cut to max_message_bytes]
   - name: sge
     doc: One piece of a gather or scatter list
@@ -200,7 +276,7 @@ structs:
     fields:
       - [immediate, bytes 4, ""]
       - [length, 32, "Bytes received, written or read; not set for send entries"]
-      - [timestamp, 64, Nanoseconds on the time port]
+      - [timestamp, 64, Nanoseconds on the adapter's clock]
       - [number, 16, "The QP; in an event, the QP, SRQ or CQ"]
       - [wqe_index, 16, ""]
       - [source_qpn, 24, UD only]
@@ -213,7 +289,7 @@ structs:
       - [slot_held, 1, "An inject completion: status_block.send_released frees the slot"]
       - [cause, event, Events only]
       - [reserved, 47, ""]
-      - [owner, 1, "1 on the ring's first lap, 0 on the second, and so on"]
+      - [owner, 1, "1 while index / depth is even, and else 0"]
   - name: status_block
     doc: Words in host memory that the adapter keeps current for one QP
     fields:
@@ -240,7 +316,8 @@ structs:
       - [base, 64, "Bus address of the ring, page-aligned"]
       - [capacity, 20, Entries that it holds]
       - [log_depth, 5, The ring has at least twice the capacity]
-      - [reserved, 39, ""]
+      - [index, 20, Of the first entry]
+      - [reserved, 19, ""]
   - name: rq_context
     doc: A receive queue. A QP's own has the QP's number; shared ones have the numbers below the first QP's
     fields:
@@ -248,7 +325,8 @@ structs:
       - [pd, 16, ""]
       - [log_depth, 4, ""]
       - [log_lines, 3, Lines in each WQE]
-      - [reserved, 41, ""]
+      - [index, 16, Of the first WQE]
+      - [reserved, 25, ""]
   - name: qp_context
     doc: What software decides about a QP
     fields:
@@ -282,7 +360,9 @@ structs:
       - [rnr_retry, 3, ""]
       - [max_rd_atomic, 5, ""]
       - [max_dest_rd_atomic, 5, ""]
-      - [reserved, 54, ""]
+      - [sq_index, 16, Of the first send WQE]
+      - [msn, 24, Before the first request]
+      - [reserved, 14, ""]
   - name: send_report
     doc: A requester's state
     fields:
@@ -314,7 +394,9 @@ structs:
       - [magic, 32, ""]
       - [version, 16, interface_version]
       - [immediate, 1, "Capability: immediate data"]
-      - [reserved, 15, ""]
+      - [strict_transport, 1, "Capability: duplicate READs are held to their own range, a response with a NAK in its AETH fails, and a QP that refuses its own request reports why"]
+      - [start_values, 1, "Capability: time_offset, and the contexts' msn, sq_index and index"]
+      - [reserved, 13, ""]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -356,7 +438,7 @@ structs:
       - [tail, 16, Index after the last WQE posted]
       - [shortest, 32, No receive in the queue is shorter. A UC or UD message beyond this waits for its WQE before it is accepted]
   - name: cq_doorbell
-    doc: Returns polled entries, and arms. Indexes count from 0 modulo 2^20
+    doc: Returns polled entries, and arms. Indexes count from the context's modulo 2^20
     fields:
       - [cq, 16, ""]
       - [consumed, 20, Index after the last entry polled]
@@ -369,14 +451,16 @@ registers:
   - [identity, 0x000, read, identity, 1, ""]
   - [sizes, 0x008, read, sizes, 1, ""]
   - [status, 0x010, read, device_status, 1, ""]
-  - [time, 0x018, read, "", 1, "The time port, in nanoseconds"]
+  - [time, 0x018, read, "", 1, "The adapter's clock, in nanoseconds: the time port plus time_offset"]
   - [mac, 0x020, read/write, port_mac, 1, ""]
   - [ip, 0x028, read/write, port_ip, 1, ""]
   - [command, 0x030, write, command_word, 1, Ignored while busy]
+  - [time_offset, 0x038, read/write, "", 1, "With start_values: added to the time port, modulo 2^64. Its low 10 bits are ignored"]
   - [mailbox, 0x040, write, "", 8, The context for the next command. Ignored while busy]
   - [qp_report, 0x080, read, qp_report, 3, ""]
-  - [counters, 0x100, read, "", 32, One word for each counter]
+  - [counters, 0x100, read, "", 32, One word for each of the first 32 counters]
   - [send_doorbell, 0x200, write, send_doorbell, 1, ""]
   - [recv_doorbell, 0x208, write, recv_doorbell, 1, ""]
   - [cq_doorbell, 0x210, write, cq_doorbell, 1, ""]
   - [push, 0x240, write, "", 8, "A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell"]
+  - [all_counters, 0x400, read, "", 128, "One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here"]

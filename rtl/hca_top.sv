@@ -83,8 +83,6 @@ module hca_top
   localparam int FETCH = 0, SEGMENTER = 1, TRANSMIT = 2, COMPLETER = 3, RESPONDER = 4, REPLIER = 5, SCATTER = 6, CQE = 7;
   localparam int CONTROLLED = CQE + 2;
   localparam int GATHER = 8, RECEIVE = 9, LISTS = 10, MOVER = 11, REGISTERS = 12, COMMANDS = 13, READS = 14, WRITES = 15;
-  // AXI IDs
-  localparam int READ_WQE = 0, READ_PAYLOAD = 1, READ_LIST = 2, READ_ATOMIC = 3, WRITE_DATA = 0, WRITE_ENTRY = 1;
   // Clients of the region table
   localparam int KEY_GATHER = 0, KEY_RESPONDER = 1, KEY_SCATTER = 2;
 
@@ -92,7 +90,7 @@ module hca_top
 
   control_t control;
   fault_t fault;
-  ticks_t earliest;
+  ticks_t earliest, time_offset;
   send_report_t send_report;
   recv_report_t recv_report;
   qp_report_t report;
@@ -100,27 +98,29 @@ module hca_top
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
   grant_t grants[3];
-  extent_t fetches[4];
+  extent_t fetches[READ_ID_COUNT];
   write_t writes[2];
   logic [DATA_WIDTH-1:0] write_data[2];
   logic [DATA_WIDTH/8-1:0] write_strobes[2];
   logic [8*LINE_BYTES-1:0] push;
-  logic [63:0] word, counters[$bits(counts_t)];
+  logic [63:0] word, now, counters[COUNTER_COUNT];
   logic [47:0] mac;
   logic [31:0] ip;
   logic [WRITES:0] active;
   logic [CONTROLLED-1:0] control_valid, control_ready;
-  logic [3:0] fetches_valid, fetches_ready, beats_valid;
+  logic [READ_ID_COUNT-1:0] fetches_valid, fetches_ready, beats_valid;
   logic [2:0] mailbox_word, lookups_valid, lookups_ready;
   logic [1:0] writes_valid, writes_ready, answers_valid;
   logic busy, events_lost, push_held, mailbox_valid, command_valid, barrier_valid, barrier_ready, barrier_done;
   logic send_bell, send_bell_ready, recv_bell, recv_bell_ready, cq_bell, cq_bell_ready, beat_error, read_failed, answer_error;
+  logic timers_armed;
 
   hca_registers #(
       .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE)
   ) u_registers (
       .wiping_i(control.wipe), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counters_i(counters),
       .mac_o(mac), .ip_o(ip), .push_o(push), .push_held_i(push_held), .word_o(word),
+      .now_o(now), .time_offset_o(time_offset),
       .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
       .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
@@ -159,7 +159,8 @@ module hca_top
   );
 
   hca_idle u_idle (
-      .active_i(active != '0 || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid), .earliest_i(earliest), .*
+      .active_i(active != '0 || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid),
+      .earliest_i(earliest), .armed_i(timers_armed), .time_offset_i(time_offset), .*
   );
 
   // ---- Doorbell to wire
@@ -187,8 +188,9 @@ module hca_top
       .progress_i(progress), .progress_valid_i(progress_wakes), .progress_room_o(progress_room),
       .park_i(park), .park_valid_i(park_valid), .park_ready_o(park_ready),
       .flush_qpn_o(flush_qpn), .flush_valid_o(flush_valid), .flush_ready_i(flush_ready),
-      .fetch_o(fetches[READ_WQE]), .fetch_valid_o(fetches_valid[READ_WQE]), .fetch_ready_i(fetches_ready[READ_WQE]),
-      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_WQE]),
+      .fetch_o(fetches[READ_ID_SEND_WQE]), .fetch_valid_o(fetches_valid[READ_ID_SEND_WQE]),
+      .fetch_ready_i(fetches_ready[READ_ID_SEND_WQE]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_SEND_WQE]),
       .batch_o(batch), .batch_valid_o(batch_valid), .batch_ready_i(batch_ready),
       .read_i(wqe_reads), .read_line_i(wqe_read_lines), .line_o(wqe_lines), .freed_i(wqes_freed), .active_o(active[FETCH])
   );
@@ -208,8 +210,9 @@ module hca_top
       .read_o(wqe_reads[1]), .read_line_o(wqe_read_lines[1]), .line_i(wqe_lines[1]), .freed_o(wqes_freed),
       .lookup_o(lookups[KEY_GATHER]), .lookup_valid_o(lookups_valid[KEY_GATHER]),
       .lookup_ready_i(lookups_ready[KEY_GATHER]), .grant_i(grants[KEY_GATHER]),
-      .fetch_o(fetches[READ_PAYLOAD]), .fetch_valid_o(fetches_valid[READ_PAYLOAD]), .fetch_ready_i(fetches_ready[READ_PAYLOAD]),
-      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_PAYLOAD]),
+      .fetch_o(fetches[READ_ID_PAYLOAD]), .fetch_valid_o(fetches_valid[READ_ID_PAYLOAD]),
+      .fetch_ready_i(fetches_ready[READ_ID_PAYLOAD]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_PAYLOAD]),
       .packet_o(packet), .packet_valid_o(packet_valid), .packet_ready_i(packet_ready),
       .chunk_o(chunk), .chunk_data_o(chunk_data), .chunk_valid_o(chunk_valid), .chunk_ready_i(chunk_ready),
       .active_o(active[GATHER])
@@ -272,7 +275,7 @@ module hca_top
 
   hca_completer #(.NUM_QPS(NUM_QPS)) u_completer (
       .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[COMPLETER]), .control_ready_o(control_ready[COMPLETER]),
-      .report_o(send_report), .fault_i(fault), .now_i(time_i[63:10]), .earliest_o(earliest),
+      .report_o(send_report), .fault_i(fault), .ip_i(ip), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
       .doorbell_i(word), .doorbell_valid_i(send_bell),
       .flush_qpn_i(flush_qpn), .flush_valid_i(flush_valid), .flush_ready_o(flush_ready),
       .notice_i(notice), .notice_valid_i(notice_valid), .notice_ready_o(notice_ready),
@@ -303,8 +306,9 @@ module hca_top
 
   hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_list_fetch (
       .clk_i, .rst_i, .control_i(control), .job_i(job), .job_valid_i(job_valid), .job_ready_o(job_ready),
-      .fetch_o(fetches[READ_LIST]), .fetch_valid_o(fetches_valid[READ_LIST]), .fetch_ready_i(fetches_ready[READ_LIST]),
-      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_LIST]),
+      .fetch_o(fetches[READ_ID_SCATTER]), .fetch_valid_o(fetches_valid[READ_ID_SCATTER]),
+      .fetch_ready_i(fetches_ready[READ_ID_SCATTER]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_SCATTER]),
       .job_o(listed_job), .list_o(list), .job_valid_o(listed_valid), .job_ready_i(listed_ready),
       .read_i(list_reads), .read_line_i(list_read_lines), .line_o(list_lines), .active_o(active[LISTS])
   );
@@ -315,8 +319,9 @@ module hca_top
       .read_o(list_reads[0]), .read_line_o(list_read_lines[0]), .line_i(list_lines[0]),
       .lookup_o(lookups[KEY_SCATTER]), .lookup_valid_o(lookups_valid[KEY_SCATTER]),
       .lookup_ready_i(lookups_ready[KEY_SCATTER]), .grant_i(grants[KEY_SCATTER]),
-      .fetch_o(fetches[READ_ATOMIC]), .fetch_valid_o(fetches_valid[READ_ATOMIC]), .fetch_ready_i(fetches_ready[READ_ATOMIC]),
-      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ATOMIC]),
+      .fetch_o(fetches[READ_ID_ATOMIC]), .fetch_valid_o(fetches_valid[READ_ID_ATOMIC]),
+      .fetch_ready_i(fetches_ready[READ_ID_ATOMIC]),
+      .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_ATOMIC]),
       .move_o(move), .move_valid_o(move_valid), .move_ready_i(move_ready && may_issue), .writes_done_i(all_answered),
       .probed_o(probed), .probed_valid_o(probed_valid),
       .reply_valid_o(early_valid), .reply_ready_i(early_ready), .late_done_i(late_done),
@@ -326,21 +331,21 @@ module hca_top
   hca_mover #(.DATA_WIDTH(DATA_WIDTH)) u_mover (
       .clk_i, .rst_i, .move_i(move), .move_valid_i(move_valid), .move_ready_o(move_ready),
       .read_o(payload_read), .read_spot_o(payload_spot), .read_data_i(payload), .freed_o(payload_freed),
-      .write_o(writes[WRITE_DATA]), .data_o(write_data[WRITE_DATA]), .strobe_o(write_strobes[WRITE_DATA]),
-      .valid_o(writes_valid[WRITE_DATA]), .ready_i(writes_ready[WRITE_DATA]), .active_o(active[MOVER])
+      .write_o(writes[WRITE_ID_PAYLOAD]), .data_o(write_data[WRITE_ID_PAYLOAD]), .strobe_o(write_strobes[WRITE_ID_PAYLOAD]),
+      .valid_o(writes_valid[WRITE_ID_PAYLOAD]), .ready_i(writes_ready[WRITE_ID_PAYLOAD]), .active_o(active[MOVER])
   );
 
   hca_cqe_writer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS)) u_cqe_writer (
       .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[CQE+:2]), .control_ready_o(control_ready[CQE+:2]),
-      .barrier_done_o(barrier_done), .fault_o(fault), .allowance_o(allowance), .time_i,
+      .barrier_done_o(barrier_done), .fault_o(fault), .allowance_o(allowance), .time_i(now),
       .doorbell_i(word), .doorbell_valid_i(cq_bell), .doorbell_ready_o(cq_bell_ready),
       .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),
-      .data_answer_valid_i(answers_valid[WRITE_DATA]), .all_answered_o(all_answered),
+      .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .all_answered_o(all_answered),
       .outcome_i(outcome), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
       .reply_o(late_reply), .reply_qpn_o(late_qpn), .reply_valid_o(late_valid), .reply_ready_i(late_ready), .late_done_o(late_done),
-      .write_o(writes[WRITE_ENTRY]), .data_o(write_data[WRITE_ENTRY]), .strobe_o(write_strobes[WRITE_ENTRY]),
-      .valid_o(writes_valid[WRITE_ENTRY]), .ready_i(writes_ready[WRITE_ENTRY]),
-      .answer_valid_i(answers_valid[WRITE_ENTRY]), .answer_error_i(answer_error),
+      .write_o(writes[WRITE_ID_REPORT]), .data_o(write_data[WRITE_ID_REPORT]), .strobe_o(write_strobes[WRITE_ID_REPORT]),
+      .valid_o(writes_valid[WRITE_ID_REPORT]), .ready_i(writes_ready[WRITE_ID_REPORT]),
+      .answer_valid_i(answers_valid[WRITE_ID_REPORT]), .answer_error_i(answer_error),
       .events_lost_o(events_lost), .irq_o, .active_o(active[CQE])
   );
 endmodule

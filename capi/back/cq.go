@@ -57,16 +57,6 @@ func hcasim_arm_cq(key *C.struct_ibv_cq, solicitedOnly C.bool) C.int {
 	return errno(err)
 }
 
-var completionOpcodes = [...]C.enum_ibv_wc_opcode{
-	driver.Send:            C.IBV_WC_SEND,
-	driver.Write:           C.IBV_WC_RDMA_WRITE,
-	driver.Read:            C.IBV_WC_RDMA_READ,
-	driver.CompareSwap:     C.IBV_WC_COMP_SWAP,
-	driver.FetchAdd:        C.IBV_WC_FETCH_ADD,
-	driver.Recv:            C.IBV_WC_RECV,
-	driver.RecvRDMAWithImm: C.IBV_WC_RECV_RDMA_WITH_IMM,
-}
-
 // timestamp, if not null, gets that of the last completion.
 //
 //export hcasim_poll_cq

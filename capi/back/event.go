@@ -60,18 +60,6 @@ var events = router{sources: map[any]*source{}, armable: map[*driver.CQ]*source{
 
 var errFailed = errors.New("the adapter has failed")
 
-var eventTypes = map[driver.EventKind]C.enum_ibv_event_type{
-	driver.EventQPFatal:      C.IBV_EVENT_QP_FATAL,
-	driver.EventInjectFailed: C.IBV_EVENT_QP_FATAL,
-	driver.EventQPReqErr:     C.IBV_EVENT_QP_REQ_ERR,
-	driver.EventQPAccessErr:  C.IBV_EVENT_QP_ACCESS_ERR,
-	driver.EventCommEst:      C.IBV_EVENT_COMM_EST,
-	driver.EventSQDrained:    C.IBV_EVENT_SQ_DRAINED,
-	driver.EventSRQLimit:     C.IBV_EVENT_SRQ_LIMIT_REACHED,
-	driver.EventLastWQE:      C.IBV_EVENT_QP_LAST_WQE_REACHED,
-	driver.EventCQError:      C.IBV_EVENT_CQ_ERR,
-}
-
 // run routes events until the adapter has gone, and then wakes all who wait for one.
 func (r *router) run(bus hca.Bus) {
 	var routing error

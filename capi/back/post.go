@@ -30,16 +30,6 @@ func sgeList(first *C.struct_ibv_sge, count C.int) ([]driver.SGE, error) {
 	return unsafe.Slice((*driver.SGE)(unsafe.Pointer(first)), count), nil
 }
 
-var sendOps = map[C.enum_ibv_wr_opcode]driver.Op{
-	C.IBV_WR_SEND:                 driver.Send,
-	C.IBV_WR_SEND_WITH_IMM:        driver.SendWithImm,
-	C.IBV_WR_RDMA_WRITE:           driver.Write,
-	C.IBV_WR_RDMA_WRITE_WITH_IMM:  driver.WriteWithImm,
-	C.IBV_WR_RDMA_READ:            driver.Read,
-	C.IBV_WR_ATOMIC_CMP_AND_SWP:   driver.CompareSwap,
-	C.IBV_WR_ATOMIC_FETCH_AND_ADD: driver.FetchAdd,
-}
-
 func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv_context) (wr driver.SendWR, err error) {
 	op, ok := sendOps[in.opcode]
 	if !ok {

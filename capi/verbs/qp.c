@@ -1,6 +1,7 @@
 // Queue pairs and shared receive queues.
 
 #include "front.h"
+#include "send_ops.h"
 
 EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *init) {
   struct ibv_srq *srq = malloc(sizeof *srq);
@@ -54,12 +55,8 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 }
 
 static uint64_t send_ops(enum ibv_qp_type type) {
-  uint64_t ops = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
-  if (type != IBV_QPT_UD) ops |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
-  if (type == IBV_QPT_RC)
-    ops |= IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
-  if (!host.immediate) ops &= ~(uint64_t)(IBV_QP_EX_WITH_SEND_WITH_IMM | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM);
-  return ops;
+  const uint64_t ops = type == IBV_QPT_RC ? SEND_OPS_RC : type == IBV_QPT_UD ? SEND_OPS_UD : SEND_OPS_UC;
+  return host.immediate ? ops : ops & ~(uint64_t)SEND_OPS_IMMEDIATE;
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *, struct ibv_qp_init_attr_ex *init) {

@@ -3,6 +3,8 @@ package roce
 import (
 	"fmt"
 	"time"
+
+	"github.com/hcasim/hcasim/internal/layout"
 )
 
 // Opcode is the first byte of the BTH: a service in bits 7:5 and an operation
@@ -12,37 +14,9 @@ type Opcode uint8
 
 // The services.
 const (
-	RC Opcode = 0x00
-	UC Opcode = 0x20
-	UD Opcode = 0x60
-)
-
-// The operations.
-const (
-	SendFirst Opcode = iota
-	SendMiddle
-	SendLast
-	SendLastImm
-	SendOnly
-	SendOnlyImm
-	WriteFirst
-	WriteMiddle
-	WriteLast
-	WriteLastImm
-	WriteOnly
-	WriteOnlyImm
-	ReadRequest
-	ReadResponseFirst
-	ReadResponseMiddle
-	ReadResponseLast
-	ReadResponseOnly
-	Acknowledge
-	AtomicAcknowledge
-	CompareSwap
-	FetchAdd
-	_
-	SendLastInvalidate
-	SendOnlyInvalidate
+	RC = Opcode(layout.ServiceRC) << 5
+	UC = Opcode(layout.ServiceUC) << 5
+	UD = Opcode(layout.ServiceUD) << 5
 )
 
 // CNP is the congestion notification packet, which belongs to no service.
@@ -62,38 +36,6 @@ const (
 	IETH
 )
 
-type operation struct {
-	name        string
-	headers     Headers
-	first, last bool
-}
-
-var operations = [32]operation{
-	SendFirst:          {"SEND First", 0, true, false},
-	SendMiddle:         {"SEND Middle", 0, false, false},
-	SendLast:           {"SEND Last", 0, false, true},
-	SendLastImm:        {"SEND Last with Immediate", ImmDt, false, true},
-	SendOnly:           {"SEND Only", 0, true, true},
-	SendOnlyImm:        {"SEND Only with Immediate", ImmDt, true, true},
-	WriteFirst:         {"WRITE First", RETH, true, false},
-	WriteMiddle:        {"WRITE Middle", 0, false, false},
-	WriteLast:          {"WRITE Last", 0, false, true},
-	WriteLastImm:       {"WRITE Last with Immediate", ImmDt, false, true},
-	WriteOnly:          {"WRITE Only", RETH, true, true},
-	WriteOnlyImm:       {"WRITE Only with Immediate", RETH | ImmDt, true, true},
-	ReadRequest:        {"READ Request", RETH, true, true},
-	ReadResponseFirst:  {"READ Response First", AETH, true, false},
-	ReadResponseMiddle: {"READ Response Middle", 0, false, false},
-	ReadResponseLast:   {"READ Response Last", AETH, false, true},
-	ReadResponseOnly:   {"READ Response Only", AETH, true, true},
-	Acknowledge:        {"Acknowledge", AETH, true, true},
-	AtomicAcknowledge:  {"Atomic Acknowledge", AETH | AtomicAckETH, true, true},
-	CompareSwap:        {"Compare and Swap", AtomicETH, true, true},
-	FetchAdd:           {"Fetch and Add", AtomicETH, true, true},
-	SendLastInvalidate: {"SEND Last with Invalidate", IETH, false, true},
-	SendOnlyInvalidate: {"SEND Only with Invalidate", IETH, true, true},
-}
-
 // Service returns RC, UC, UD or a value that is none of them.
 func (o Opcode) Service() Opcode { return o & 0xe0 }
 
@@ -101,56 +43,51 @@ func (o Opcode) Service() Opcode { return o & 0xe0 }
 func (o Opcode) Operation() Opcode { return o & 0x1f }
 
 // Valid reports whether the opcode's service has its operation.
-func (o Opcode) Valid() bool {
-	op := o.Operation()
-	switch o.Service() {
-	case RC:
-		return operations[op].name != ""
-	case UC:
-		return op <= WriteOnlyImm
-	case UD:
-		return op == SendOnly || op == SendOnlyImm
-	default:
-		return false
+func (o Opcode) Valid() bool { return o.traits() != layout.OpTraits{} }
+
+// traits returns none for an opcode that is not valid.
+func (o Opcode) traits() layout.OpTraits {
+	t := layout.Op(o).Traits()
+	if s := o.Service(); s == RC && t.RC || s == UC && t.UC || s == UD && t.UD {
+		return t
 	}
+	return layout.OpTraits{}
 }
 
-// Headers returns the extension headers of a valid opcode, and none otherwise.
-func (o Opcode) Headers() Headers {
-	if !o.Valid() {
-		return 0
-	}
-	headers := operations[o.Operation()].headers
-	if o.Service() == UD {
-		headers |= DETH
+var headersOf = func() (headers [256]Headers) {
+	for i := range headers {
+		o := Opcode(i)
+		t := o.traits()
+		for position, has := range []bool{t.UD && o.Service() == UD, t.RETH, t.Atomic, t.AETH, t.AtomicAck, t.Immediate, t.IETH} {
+			headers[o] |= Headers(bit(has, position))
+		}
 	}
 	return headers
-}
+}()
+
+// Headers returns the extension headers of a valid opcode, and none otherwise.
+func (o Opcode) Headers() Headers { return headersOf[o] }
 
 // Has reports whether packets with this opcode carry one of the headers.
 func (o Opcode) Has(h Headers) bool { return o.Headers()&h != 0 }
 
 // First reports whether the packet starts a message; Only packets do.
-func (o Opcode) First() bool { return o.Valid() && operations[o.Operation()].first }
+func (o Opcode) First() bool { return o.traits().First }
 
 // Last reports whether the packet ends a message; Only packets do.
-func (o Opcode) Last() bool { return o.Valid() && operations[o.Operation()].last }
+func (o Opcode) Last() bool { return o.traits().Last }
 
 // IsSend reports whether the packet is part of a SEND.
-func (o Opcode) IsSend() bool { return o.within(SendFirst, SendOnlyImm) || o.Has(IETH) }
+func (o Opcode) IsSend() bool { return o.traits().Send }
 
 // IsWrite reports whether the packet is part of an RDMA WRITE.
-func (o Opcode) IsWrite() bool { return o.within(WriteFirst, WriteOnlyImm) }
+func (o Opcode) IsWrite() bool { return o.traits().Write }
 
 // IsReadResponse reports whether the packet is part of the answer to a READ.
-func (o Opcode) IsReadResponse() bool { return o.within(ReadResponseFirst, ReadResponseOnly) }
+func (o Opcode) IsReadResponse() bool { return o.traits().Data }
 
 // IsResponse reports whether a responder sends the packet.
-func (o Opcode) IsResponse() bool { return o.within(ReadResponseFirst, AtomicAcknowledge) }
-
-func (o Opcode) within(low, high Opcode) bool {
-	return o.Valid() && low <= o.Operation() && o.Operation() <= high
-}
+func (o Opcode) IsResponse() bool { return o.traits().Response }
 
 func (o Opcode) String() string {
 	if o == CNP {
@@ -159,7 +96,7 @@ func (o Opcode) String() string {
 	if !o.Valid() {
 		return fmt.Sprintf("opcode %#02x", uint8(o))
 	}
-	return [...]string{"RC ", "UC ", "", "UD "}[o>>5] + operations[o.Operation()].name
+	return [...]string{"RC ", "UC ", "", "UD "}[o>>5] + operationNames[o.Operation()]
 }
 
 // Syndrome is the first byte of the AETH.

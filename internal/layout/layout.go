@@ -39,24 +39,27 @@ const (
 
 // Byte offsets of the registers, and the length of those with several words.
 const (
-	RegIdentity      = 0x000
-	RegSizes         = 0x008
-	RegStatus        = 0x010
-	RegTime          = 0x018 // The time port, in nanoseconds
-	RegMAC           = 0x020
-	RegIP            = 0x028
-	RegCommand       = 0x030 // Ignored while busy
-	RegMailbox       = 0x040 // The context for the next command. Ignored while busy
-	RegMailboxWords  = 8
-	RegQPReport      = 0x080
-	RegQPReportWords = 3
-	RegCounters      = 0x100 // One word for each counter
-	RegCountersWords = 32
-	RegSendDoorbell  = 0x200
-	RegRecvDoorbell  = 0x208
-	RegCQDoorbell    = 0x210
-	RegPush          = 0x240 // A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell
-	RegPushWords     = 8
+	RegIdentity         = 0x000
+	RegSizes            = 0x008
+	RegStatus           = 0x010
+	RegTime             = 0x018 // The adapter's clock, in nanoseconds: the time port plus time_offset
+	RegMAC              = 0x020
+	RegIP               = 0x028
+	RegCommand          = 0x030 // Ignored while busy
+	RegTimeOffset       = 0x038 // With start_values: added to the time port, modulo 2^64. Its low 10 bits are ignored
+	RegMailbox          = 0x040 // The context for the next command. Ignored while busy
+	RegMailboxWords     = 8
+	RegQPReport         = 0x080
+	RegQPReportWords    = 3
+	RegCounters         = 0x100 // One word for each of the first 32 counters
+	RegCountersWords    = 32
+	RegSendDoorbell     = 0x200
+	RegRecvDoorbell     = 0x208
+	RegCQDoorbell       = 0x210
+	RegPush             = 0x240 // A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell
+	RegPushWords        = 8
+	RegAllCounters      = 0x400 // One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here
+	RegAllCountersWords = 128
 )
 
 // Service: QP type, as in bits 6:5 of a BTH opcode.
@@ -181,6 +184,211 @@ func (v Work) String() string {
 	}
 	return "work(" + strconv.Itoa(int(v)) + ")"
 }
+
+// WorkTraits says what a value of Work means.
+type WorkTraits struct {
+	Send      bool // Fills a receive at the peer
+	Write     bool // Puts its payload in a remote region
+	Fetches   bool // Fills its own buffer from a remote region, and counts towards max_rd_atomic
+	Atomic    bool // Has an atomic_wqe
+	Immediate bool // Carries immediate data
+	RC        bool // May be posted on RC
+	UC        bool // May be posted on UC
+	UD        bool // May be posted on UD
+}
+
+var workTraits = [1 << 4]WorkTraits{
+	WorkWrite:    {Write: true, RC: true, UC: true},
+	WorkWriteImm: {Write: true, Immediate: true, RC: true, UC: true},
+	WorkSend:     {Send: true, RC: true, UC: true, UD: true},
+	WorkSendImm:  {Send: true, Immediate: true, RC: true, UC: true, UD: true},
+	WorkRead:     {Fetches: true, RC: true},
+	WorkCmpSwap:  {Fetches: true, Atomic: true, RC: true},
+	WorkFetchAdd: {Fetches: true, Atomic: true, RC: true},
+	WorkRecv:     {},
+}
+
+// Traits returns those of v, cut to its width. A value without a name has none.
+func (v Work) Traits() WorkTraits { return workTraits[v%(1<<4)] }
+
+// Target returns the kind of entry that reports v at the peer.
+func (v Work) Target() Entry {
+	switch v {
+	case WorkWrite:
+		return EntryRemoteWrite
+	case WorkWriteImm:
+		return EntryWriteImm
+	case WorkSend:
+		return EntryRecv
+	case WorkSendImm:
+		return EntryRecv
+	case WorkRead:
+		return EntryRemoteRead
+	case WorkCmpSwap:
+		return EntryRemoteAtomic
+	case WorkFetchAdd:
+		return EntryRemoteAtomic
+	}
+	return 0
+}
+
+// Op: What a packet does, as in bits 4:0 of a BTH opcode.
+type Op uint8
+
+// Values of Op.
+const (
+	OpSendFirst          Op = 0  // SEND First
+	OpSendMiddle         Op = 1  // SEND Middle
+	OpSendLast           Op = 2  // SEND Last
+	OpSendLastImm        Op = 3  // SEND Last with Immediate
+	OpSendOnly           Op = 4  // SEND Only
+	OpSendOnlyImm        Op = 5  // SEND Only with Immediate
+	OpWriteFirst         Op = 6  // WRITE First
+	OpWriteMiddle        Op = 7  // WRITE Middle
+	OpWriteLast          Op = 8  // WRITE Last
+	OpWriteLastImm       Op = 9  // WRITE Last with Immediate
+	OpWriteOnly          Op = 10 // WRITE Only
+	OpWriteOnlyImm       Op = 11 // WRITE Only with Immediate
+	OpReadRequest        Op = 12 // READ Request
+	OpReadResponseFirst  Op = 13 // READ Response First
+	OpReadResponseMiddle Op = 14 // READ Response Middle
+	OpReadResponseLast   Op = 15 // READ Response Last
+	OpReadResponseOnly   Op = 16 // READ Response Only
+	OpAcknowledge        Op = 17 // Acknowledge
+	OpAtomicAcknowledge  Op = 18 // Atomic Acknowledge
+	OpCompareSwap        Op = 19 // Compare and Swap
+	OpFetchAdd           Op = 20 // Fetch and Add
+	OpSendLastInvalidate Op = 22 // SEND Last with Invalidate
+	OpSendOnlyInvalidate Op = 23 // SEND Only with Invalidate
+)
+
+// OpValues lists every Op.
+var OpValues = [...]Op{
+	OpSendFirst,
+	OpSendMiddle,
+	OpSendLast,
+	OpSendLastImm,
+	OpSendOnly,
+	OpSendOnlyImm,
+	OpWriteFirst,
+	OpWriteMiddle,
+	OpWriteLast,
+	OpWriteLastImm,
+	OpWriteOnly,
+	OpWriteOnlyImm,
+	OpReadRequest,
+	OpReadResponseFirst,
+	OpReadResponseMiddle,
+	OpReadResponseLast,
+	OpReadResponseOnly,
+	OpAcknowledge,
+	OpAtomicAcknowledge,
+	OpCompareSwap,
+	OpFetchAdd,
+	OpSendLastInvalidate,
+	OpSendOnlyInvalidate,
+}
+
+func (v Op) String() string {
+	switch v {
+	case OpSendFirst:
+		return "send_first"
+	case OpSendMiddle:
+		return "send_middle"
+	case OpSendLast:
+		return "send_last"
+	case OpSendLastImm:
+		return "send_last_imm"
+	case OpSendOnly:
+		return "send_only"
+	case OpSendOnlyImm:
+		return "send_only_imm"
+	case OpWriteFirst:
+		return "write_first"
+	case OpWriteMiddle:
+		return "write_middle"
+	case OpWriteLast:
+		return "write_last"
+	case OpWriteLastImm:
+		return "write_last_imm"
+	case OpWriteOnly:
+		return "write_only"
+	case OpWriteOnlyImm:
+		return "write_only_imm"
+	case OpReadRequest:
+		return "read_request"
+	case OpReadResponseFirst:
+		return "read_response_first"
+	case OpReadResponseMiddle:
+		return "read_response_middle"
+	case OpReadResponseLast:
+		return "read_response_last"
+	case OpReadResponseOnly:
+		return "read_response_only"
+	case OpAcknowledge:
+		return "acknowledge"
+	case OpAtomicAcknowledge:
+		return "atomic_acknowledge"
+	case OpCompareSwap:
+		return "compare_swap"
+	case OpFetchAdd:
+		return "fetch_add"
+	case OpSendLastInvalidate:
+		return "send_last_invalidate"
+	case OpSendOnlyInvalidate:
+		return "send_only_invalidate"
+	}
+	return "op(" + strconv.Itoa(int(v)) + ")"
+}
+
+// OpTraits says what a value of Op means.
+type OpTraits struct {
+	Send      bool // Part of a SEND
+	Write     bool // Part of an RDMA WRITE
+	Read      bool // A READ request
+	Response  bool // Sent by a responder
+	Data      bool // Part of the answer to a READ
+	First     bool // Starts a message
+	Last      bool // Ends a message
+	RETH      bool // Has a RETH
+	Atomic    bool // An atomic request, with an AtomicETH
+	AETH      bool // Has an AETH
+	AtomicAck bool // Has an AtomicAckETH
+	Immediate bool // Has an ImmDt
+	IETH      bool // Has an IETH. The adapter refuses these
+	RC        bool // Exists on RC
+	UC        bool // Exists on UC
+	UD        bool // Exists on UD, after a DETH
+}
+
+var opTraits = [1 << 5]OpTraits{
+	OpSendFirst:          {Send: true, First: true, RC: true, UC: true},
+	OpSendMiddle:         {Send: true, RC: true, UC: true},
+	OpSendLast:           {Send: true, Last: true, RC: true, UC: true},
+	OpSendLastImm:        {Send: true, Last: true, Immediate: true, RC: true, UC: true},
+	OpSendOnly:           {Send: true, First: true, Last: true, RC: true, UC: true, UD: true},
+	OpSendOnlyImm:        {Send: true, First: true, Last: true, Immediate: true, RC: true, UC: true, UD: true},
+	OpWriteFirst:         {Write: true, First: true, RETH: true, RC: true, UC: true},
+	OpWriteMiddle:        {Write: true, RC: true, UC: true},
+	OpWriteLast:          {Write: true, Last: true, RC: true, UC: true},
+	OpWriteLastImm:       {Write: true, Last: true, Immediate: true, RC: true, UC: true},
+	OpWriteOnly:          {Write: true, First: true, Last: true, RETH: true, RC: true, UC: true},
+	OpWriteOnlyImm:       {Write: true, First: true, Last: true, RETH: true, Immediate: true, RC: true, UC: true},
+	OpReadRequest:        {Read: true, First: true, Last: true, RETH: true, RC: true},
+	OpReadResponseFirst:  {Response: true, Data: true, First: true, AETH: true, RC: true},
+	OpReadResponseMiddle: {Response: true, Data: true, RC: true},
+	OpReadResponseLast:   {Response: true, Data: true, Last: true, AETH: true, RC: true},
+	OpReadResponseOnly:   {Response: true, Data: true, First: true, Last: true, AETH: true, RC: true},
+	OpAcknowledge:        {Response: true, First: true, Last: true, AETH: true, RC: true},
+	OpAtomicAcknowledge:  {Response: true, First: true, Last: true, AETH: true, AtomicAck: true, RC: true},
+	OpCompareSwap:        {Atomic: true, First: true, Last: true, RC: true},
+	OpFetchAdd:           {Atomic: true, First: true, Last: true, RC: true},
+	OpSendLastInvalidate: {Send: true, Last: true, IETH: true, RC: true},
+	OpSendOnlyInvalidate: {Send: true, First: true, Last: true, IETH: true, RC: true},
+}
+
+// Traits returns those of v, cut to its width. A value without a name has none.
+func (v Op) Traits() OpTraits { return opTraits[v%(1<<5)] }
 
 // Level: What a send completion promises.
 type Level uint8
@@ -331,11 +539,11 @@ const (
 	EventQPAccessErr  Event = 2 // The QP entered ERR: a bad key, right, length or alignment, or too many READs
 	EventInjectFailed Event = 3 // The QP entered ERR: a request failed after its inject completion. Has status and wqe_index
 	EventCommEst      Event = 4 // First packet in RTR
-	EventSQDrained    Event = 5 // Every started message has finished
-	EventSRQLimit     Event = 6 // Fewer receives than the limit; the number is the SRQ's
+	EventSQDrained    Event = 5 // A QP in SQD has finished every started message
+	EventSRQLimit     Event = 6 // An SRQ holds fewer receives than its limit
 	EventLastWQE      Event = 7 // A QP in ERR will take no more from its SRQ
-	EventCQError      Event = 8 // Overrun, or a bus error on the ring; the number is the CQ's
-	EventCompletion   Event = 9 // An armed CQ has a new entry; the number is the CQ's
+	EventCQError      Event = 8 // A CQ has overrun, or met a bus error on its ring
+	EventCompletion   Event = 9 // An armed CQ has a new entry
 )
 
 // EventValues lists every Event.
@@ -378,6 +586,29 @@ func (v Event) String() string {
 	return "event(" + strconv.Itoa(int(v)) + ")"
 }
 
+// EventTraits says what a value of Event means.
+type EventTraits struct {
+	Fatal bool // Says why its QP has entered ERR where no CQE can
+	SRQ   bool // The number is an SRQ's
+	CQ    bool // The number is a CQ's
+}
+
+var eventTraits = [1 << 4]EventTraits{
+	EventQPFatal:      {Fatal: true},
+	EventQPReqErr:     {Fatal: true},
+	EventQPAccessErr:  {Fatal: true},
+	EventInjectFailed: {},
+	EventCommEst:      {},
+	EventSQDrained:    {},
+	EventSRQLimit:     {SRQ: true},
+	EventLastWQE:      {},
+	EventCQError:      {CQ: true},
+	EventCompletion:   {CQ: true},
+}
+
+// Traits returns those of v, cut to its width. A value without a name has none.
+func (v Event) Traits() EventTraits { return eventTraits[v%(1<<4)] }
+
 // Arm: Which CQE raises a completion event.
 type Arm uint8
 
@@ -418,9 +649,9 @@ const (
 	CommandDropCQ    Command = 3  // Invalidates a CQ and waits for DMA in flight
 	CommandWriteRQ   Command = 4  // Stores an rq_context and empties the receive queue
 	CommandArmSRQ    Command = 5  // Sets a receive queue's limit to the argument
-	CommandResetQP   Command = 6  // Stores a qp_context in RESET, waits for work in flight and clears the QP
+	CommandResetQP   Command = 6  // Stores a qp_context in RESET, waits for work in flight, clears the QP and loads sq_index
 	CommandUpdateQP  Command = 7  // Stores a qp_context: to INIT, or new attributes in the same state
-	CommandStartRecv Command = 8  // Loads rq_psn and stores a qp_context in RTR
+	CommandStartRecv Command = 8  // Loads rq_psn and msn, and stores a qp_context in RTR
 	CommandStartSend Command = 9  // Loads sq_psn and stores a qp_context in RTS
 	CommandDrainQP   Command = 10 // Stores a qp_context in SQD; sq_drained follows
 	CommandResumeQP  Command = 11 // Stores a qp_context in RTS, coming from SQD or SQE
@@ -484,7 +715,65 @@ func (v Command) String() string {
 	return "command(" + strconv.Itoa(int(v)) + ")"
 }
 
-// Counter: Index into the counters register.
+// ReadID: The AXI ID of a DMA read.
+type ReadID uint8
+
+// Values of ReadID.
+const (
+	ReadIDSendWQE ReadID = 0 // Send WQEs, for sending
+	ReadIDPayload ReadID = 1 // Payload
+	ReadIDScatter ReadID = 2 // Receive WQEs, and send WQEs for the scatter list of a READ or atomic
+	ReadIDAtomic  ReadID = 3 // The target of an atomic
+)
+
+// ReadIDValues lists every ReadID.
+var ReadIDValues = [...]ReadID{
+	ReadIDSendWQE,
+	ReadIDPayload,
+	ReadIDScatter,
+	ReadIDAtomic,
+}
+
+func (v ReadID) String() string {
+	switch v {
+	case ReadIDSendWQE:
+		return "send_wqe"
+	case ReadIDPayload:
+		return "payload"
+	case ReadIDScatter:
+		return "scatter"
+	case ReadIDAtomic:
+		return "atomic"
+	}
+	return "read_id(" + strconv.Itoa(int(v)) + ")"
+}
+
+// WriteID: The AXI ID of a DMA write.
+type WriteID uint8
+
+// Values of WriteID.
+const (
+	WriteIDPayload WriteID = 0 // Payload and atomic results
+	WriteIDReport  WriteID = 1 // CQEs, events and status blocks
+)
+
+// WriteIDValues lists every WriteID.
+var WriteIDValues = [...]WriteID{
+	WriteIDPayload,
+	WriteIDReport,
+}
+
+func (v WriteID) String() string {
+	switch v {
+	case WriteIDPayload:
+		return "payload"
+	case WriteIDReport:
+		return "report"
+	}
+	return "write_id(" + strconv.Itoa(int(v)) + ")"
+}
+
+// Counter: Index into the counters and all_counters registers.
 type Counter uint8
 
 // Values of Counter.
@@ -668,7 +957,7 @@ type WQEControl struct {
 	SGECount  uint8 // Zero for an inline request
 	IsInline  bool  // The payload stands where the SGEs would
 	Fence     bool
-	Index     uint16 // The WQE's position in its queue, counting from 0 modulo 2^16. Any other value is corrupt
+	Index     uint16 // The WQE's position in its queue, counting from the context's first index modulo 2^16. Any other value is corrupt
 	Length    uint32 // Sum of the SGEs or inline bytes; a receive's is cut to max_message_bytes
 }
 
@@ -904,7 +1193,7 @@ func GetAtomicWQE(b []byte) (v AtomicWQE) {
 type CQE struct {
 	Immediate    [4]byte
 	Length       uint32 // Bytes received, written or read; not set for send entries
-	Timestamp    uint64 // Nanoseconds on the time port
+	Timestamp    uint64 // Nanoseconds on the adapter's clock
 	Number       uint16 // The QP; in an event, the QP, SRQ or CQ
 	WQEIndex     uint16
 	SourceQPN    uint32 // UD only
@@ -915,7 +1204,7 @@ type CQE struct {
 	HasGRH       bool
 	SlotHeld     bool  // An inject completion: status_block.send_released frees the slot
 	Cause        Event // Events only
-	Owner        bool  // 1 on the ring's first lap, 0 on the second, and so on
+	Owner        bool  // 1 while index / depth is even, and else 0
 }
 
 // The size of CQE, and where its fields start.
@@ -1087,6 +1376,7 @@ type CQContext struct {
 	Base     uint64 // Bus address of the ring, page-aligned
 	Capacity uint32 // Entries that it holds
 	LogDepth uint8  // The ring has at least twice the capacity
+	Index    uint32 // Of the first entry
 }
 
 // The size of CQContext, and where its fields start.
@@ -1095,6 +1385,7 @@ const (
 	CQContextBaseBit     = 0
 	CQContextCapacityBit = 64
 	CQContextLogDepthBit = 84
+	CQContextIndexBit    = 89
 )
 
 // Put writes v to the start of b.
@@ -1102,7 +1393,8 @@ func (v *CQContext) Put(b []byte) {
 	_ = b[CQContextBytes-1]
 	binary.LittleEndian.PutUint64(b[0:], uint64(v.Base&0xffffffffffffffff)<<0)
 	binary.LittleEndian.PutUint64(b[8:], uint64(v.Capacity&0xfffff)<<0|
-		uint64(v.LogDepth&0x1f)<<20)
+		uint64(v.LogDepth&0x1f)<<20|
+		uint64(v.Index&0xfffff)<<25)
 }
 
 // GetCQContext reads the start of b.
@@ -1113,6 +1405,7 @@ func GetCQContext(b []byte) (v CQContext) {
 	v.Base = uint64(w0 >> 0 & 0xffffffffffffffff)
 	v.Capacity = uint32(w1 >> 0 & 0xfffff)
 	v.LogDepth = uint8(w1 >> 20 & 0x1f)
+	v.Index = uint32(w1 >> 25 & 0xfffff)
 	return v
 }
 
@@ -1121,7 +1414,8 @@ type RQContext struct {
 	Base     uint64 // Bus address of the ring, page-aligned
 	PD       uint16
 	LogDepth uint8
-	LogLines uint8 // Lines in each WQE
+	LogLines uint8  // Lines in each WQE
+	Index    uint16 // Of the first WQE
 }
 
 // The size of RQContext, and where its fields start.
@@ -1131,6 +1425,7 @@ const (
 	RQContextPDBit       = 64
 	RQContextLogDepthBit = 80
 	RQContextLogLinesBit = 84
+	RQContextIndexBit    = 87
 )
 
 // Put writes v to the start of b.
@@ -1139,7 +1434,8 @@ func (v *RQContext) Put(b []byte) {
 	binary.LittleEndian.PutUint64(b[0:], uint64(v.Base&0xffffffffffffffff)<<0)
 	binary.LittleEndian.PutUint64(b[8:], uint64(v.PD&0xffff)<<0|
 		uint64(v.LogDepth&0xf)<<16|
-		uint64(v.LogLines&0x7)<<20)
+		uint64(v.LogLines&0x7)<<20|
+		uint64(v.Index&0xffff)<<23)
 }
 
 // GetRQContext reads the start of b.
@@ -1151,6 +1447,7 @@ func GetRQContext(b []byte) (v RQContext) {
 	v.PD = uint16(w1 >> 0 & 0xffff)
 	v.LogDepth = uint8(w1 >> 16 & 0xf)
 	v.LogLines = uint8(w1 >> 20 & 0x7)
+	v.Index = uint16(w1 >> 23 & 0xffff)
 	return v
 }
 
@@ -1185,6 +1482,8 @@ type QPContext struct {
 	RNRRetry        uint8
 	MaxRdAtomic     uint8
 	MaxDestRdAtomic uint8
+	SQIndex         uint16 // Of the first send WQE
+	MSN             uint32 // Before the first request
 }
 
 // The size of QPContext, and where its fields start.
@@ -1219,6 +1518,8 @@ const (
 	QPContextRNRRetryBit        = 445
 	QPContextMaxRdAtomicBit     = 448
 	QPContextMaxDestRdAtomicBit = 453
+	QPContextSQIndexBit         = 458
+	QPContextMSNBit             = 474
 )
 
 // Put writes v to the start of b.
@@ -1252,7 +1553,9 @@ func (v *QPContext) Put(b []byte) {
 		uint64(v.MinRNRTimer&0x1f)<<56|
 		uint64(v.RNRRetry&0x7)<<61)
 	binary.LittleEndian.PutUint64(b[56:], uint64(v.MaxRdAtomic&0x1f)<<0|
-		uint64(v.MaxDestRdAtomic&0x1f)<<5)
+		uint64(v.MaxDestRdAtomic&0x1f)<<5|
+		uint64(v.SQIndex&0xffff)<<10|
+		uint64(v.MSN&0xffffff)<<26)
 }
 
 // GetQPContext reads the start of b.
@@ -1293,6 +1596,8 @@ func GetQPContext(b []byte) (v QPContext) {
 	v.RNRRetry = uint8(w6 >> 61 & 0x7)
 	v.MaxRdAtomic = uint8(w7 >> 0 & 0x1f)
 	v.MaxDestRdAtomic = uint8(w7 >> 5 & 0x1f)
+	v.SQIndex = uint16(w7 >> 10 & 0xffff)
+	v.MSN = uint32(w7 >> 26 & 0xffffff)
 	return v
 }
 
@@ -1424,24 +1729,30 @@ func GetQPReport(b []byte) (v QPReport) {
 
 // Identity: Who the device is.
 type Identity struct {
-	Magic     uint32
-	Version   uint16 // interface_version
-	Immediate bool   // Capability: immediate data
+	Magic           uint32
+	Version         uint16 // interface_version
+	Immediate       bool   // Capability: immediate data
+	StrictTransport bool   // Capability: duplicate READs are held to their own range, a response with a NAK in its AETH fails, and a QP that refuses its own request reports why
+	StartValues     bool   // Capability: time_offset, and the contexts' msn, sq_index and index
 }
 
 // The size of Identity, and where its fields start.
 const (
-	IdentityBytes        = 8
-	IdentityMagicBit     = 0
-	IdentityVersionBit   = 32
-	IdentityImmediateBit = 48
+	IdentityBytes              = 8
+	IdentityMagicBit           = 0
+	IdentityVersionBit         = 32
+	IdentityImmediateBit       = 48
+	IdentityStrictTransportBit = 49
+	IdentityStartValuesBit     = 50
 )
 
 // Word packs v.
 func (v Identity) Word() uint64 {
 	return uint64(v.Magic&0xffffffff)<<0 |
 		uint64(v.Version&0xffff)<<32 |
-		bit(v.Immediate)<<48
+		bit(v.Immediate)<<48 |
+		bit(v.StrictTransport)<<49 |
+		bit(v.StartValues)<<50
 }
 
 // IdentityFromWord unpacks w0.
@@ -1449,6 +1760,8 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.Magic = uint32(w0 >> 0 & 0xffffffff)
 	v.Version = uint16(w0 >> 32 & 0xffff)
 	v.Immediate = w0>>48&1 != 0
+	v.StrictTransport = w0>>49&1 != 0
+	v.StartValues = w0>>50&1 != 0
 	return v
 }
 
@@ -1716,7 +2029,7 @@ func GetRecvDoorbell(b []byte) RecvDoorbell {
 	return RecvDoorbellFromWord(binary.LittleEndian.Uint64(b))
 }
 
-// CQDoorbell: Returns polled entries, and arms. Indexes count from 0 modulo 2^20.
+// CQDoorbell: Returns polled entries, and arms. Indexes count from the context's modulo 2^20.
 type CQDoorbell struct {
 	CQ       uint16
 	Consumed uint32 // Index after the last entry polled

@@ -1,8 +1,9 @@
-// A long queue in block RAM. An entry can leave two cycles after it came. SLACK is as in hca_fifo.
+// A long queue in block RAM. An entry can leave two cycles after it came. SLACK and FULL are as in hca_fifo.
 module hca_deep_fifo #(
     parameter type data_t = logic,
     parameter int DEPTH = 2,  // A power of two
-    parameter int SLACK = 0
+    parameter int SLACK = 0,
+    parameter int FULL = DEPTH - SLACK
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -39,6 +40,10 @@ module hca_deep_fifo #(
       write_q <= '0;
       read_q  <= '0;
       valid_o <= 1'b0;
-    end else if (SLACK > 0) assert (!(valid_i && used[BITS]));
+    end else begin
+      if (SLACK > 0) assert (!(valid_i && used[BITS]));
+      full: cover (int'(used) + int'(valid_o) >= FULL);
+      empty: cover (used == '0 && valid_o && ready_i && !valid_i);
+    end
   end
 endmodule

@@ -3,7 +3,8 @@
 module hca_fifo #(
     parameter type data_t = logic,
     parameter int DEPTH = 2,  // A power of two
-    parameter int SLACK = 0
+    parameter int SLACK = 0,
+    parameter int FULL = DEPTH - SLACK  // For coverage: the most that its writer can be made to put in
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -35,6 +36,10 @@ module hca_fifo #(
     if (rst_i) begin
       write_q <= '0;
       read_q  <= '0;
-    end else if (SLACK > 0) assert (!(valid_i && used[BITS]));
+    end else begin
+      if (SLACK > 0) assert (!(valid_i && used[BITS]));
+      full: cover (int'(used) >= FULL);
+      empty: cover (int'(used) == 1 && ready_i && !valid_i);
+    end
   end
 endmodule

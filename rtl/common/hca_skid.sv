@@ -28,6 +28,9 @@ module hca_skid #(
     if (rst_i) begin
       valid_o <= 1'b0;
       ready_o <= 1'b1;
+    end else begin
+      full: cover (!ready_o);
+      empty: cover (valid_o && ready_i && ready_o && !valid_i);
     end
   end
 endmodule

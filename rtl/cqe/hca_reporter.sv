@@ -36,8 +36,6 @@ module hca_reporter
 
     output logic active_o
 );
-  localparam events_t CAUSES = raise(EVENT_QP_FATAL) | raise(EVENT_QP_REQ_ERR) | raise(EVENT_QP_ACCESS_ERR);
-
   typedef struct packed {
     state_e      state;
     logic        reliable, count_writes, count_reads;
@@ -113,9 +111,19 @@ module hca_reporter
       .write_data_i(qp_q), .read_i(start), .read_address_i(qpn), .read_data_o(stored)
   );
 
-  task automatic enter_error();
+  // Only a QP's first error says why it has failed.
+  function automatic events_t without_fatal(events_t events);
+    for (int i = 0; i < $bits(events); i++) begin
+      event_traits_t cause = event_traits(event_e'(i));
+      logic unused_traits = ^cause;
+      if (cause.fatal) events[i] = 1'b0;
+    end
+    return events;
+  endfunction
+
+  task automatic enter_error(logic nak_follows);
     qp_q.failed <= 1'b1;
-    fault_o     <= '{valid: 1'b1, failed: 1'b1, qpn: qpn_q};
+    fault_o     <= '{valid: 1'b1, failed: 1'b1, nak_follows: nak_follows, qpn: qpn_q};
   endtask
 
   task automatic load_outcome();
@@ -144,7 +152,7 @@ module hca_reporter
     events_t events = outcome_i.events;
 
     if (breaks && !outcome_i.has_wqe && events == '0) events = raise(EVENT_QP_FATAL);
-    if (stored.failed) events &= ~CAUSES;
+    if (stored.failed) events = without_fatal(events);
     todo_q <= '{
         events: live ? events : '0, barrier: outcome_i.barrier, refund: outcome_i.credit && !promises && !cqe, cqe: cqe,
         word: counts_write || counts_read || (live && outcome_i.releases), reply: outcome_i.late || naks
@@ -160,7 +168,10 @@ module hca_reporter
       if (outcome_i.requester) qp_q.send_status <= later;
       else qp_q.recv_status <= later;
     end
-    if (live && (outcome_i.fails || breaks)) enter_error();
+    // The completer may be waiting for the responder's NAK, and only an error of its own ends that.
+    if (live && (outcome_i.fails || breaks) && (!stored.failed || outcome_i.requester)) begin
+      enter_error(naks || (outcome_i.reply.kind != REPLY_NONE && is_fatal(outcome_i.reply.syndrome)));
+    end
   endtask
 
   task automatic post_word();
@@ -222,17 +233,17 @@ module hca_reporter
         else if (source_q == FATAL) begin
           if (!stored.failed && !(setting.state inside {STATE_RESET, STATE_ERR})) begin
             todo_q.events <= raise(EVENT_QP_FATAL);
-            enter_error();
+            enter_error(1'b0);
           end
         end else if (control_i.opcode == COMMAND_RESET_QP) begin
           qp_q          <= '0;
           todo_q.refund <= stored.reads_promised != '0;
           refund_q      <= stored.reads_promised;
-          fault_o       <= '{valid: 1'b1, failed: 1'b0, qpn: qpn_q};
+          fault_o       <= '{valid: 1'b1, failed: 1'b0, nak_follows: 1'b0, qpn: qpn_q};
         end
       end
 
-      default:
+      EMIT:
       if (steps) begin
         todo_q <= rest;
         if (ends) state_q <= IDLE;
@@ -250,6 +261,8 @@ module hca_reporter
           else post_event();
         end
       end
+
+      default: ;
     endcase
 
     if (rst_i) begin

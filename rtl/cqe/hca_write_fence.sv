@@ -66,6 +66,9 @@ module hca_write_fence #(
       answered_q <= '0;
       counted_q  <= '0;
       failed_o   <= 1'b0;
+    end else begin
+      writes_full: cover (!may_issue_o);
+      writes_empty: cover (answer_valid_i && answered_q + 1'b1 == issued_q);
     end
   end
 endmodule

@@ -112,10 +112,9 @@ module hca_scheduler
       .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(start && source == TURN)
   );
 
-  task automatic clear();
-    queue_q        <= '0;
-    queue_q.halted <= 1'b1;
-  endtask
+  function automatic queue_t empty_at(index_t index);
+    return '{halted: 1'b1, failed: 1'b0, waits: WAIT_NONE, epoch: '0, unacked: '0, head: index, next: index, tail: index};
+  endfunction
 
   always_ff @(posedge clk_i) begin
     batch_valid_o <= 1'b0;
@@ -166,7 +165,7 @@ module hca_scheduler
           DOORBELL: queue_q.tail <= doorbell_i.tail;
 
           CONTROL:
-          if (control_i.opcode == COMMAND_RESET_QP) clear();
+          if (control_i.opcode == COMMAND_RESET_QP) queue_q <= empty_at(control_i.given.sq_index);
           else if (control_i.opcode inside {COMMAND_UPDATE_QP, COMMAND_RESUME_QP}) queue_q.waits <= WAIT_NONE;
           else dirty_q <= 1'b0;
 
@@ -181,7 +180,7 @@ module hca_scheduler
         endcase
       end
 
-      default: begin
+      FETCH: begin
         if (runnable) begin
           automatic logic pushes = pushed_q && posted == 16'd1 && filled_i == line_q;
           automatic logic [2:0] log_lines = pushes ? '0 : ring.log_lines;
@@ -199,16 +198,21 @@ module hca_scheduler
         dirty_q <= 1'b1;
         state_q <= IDLE;
       end
+
+      default: ;
     endcase
 
     if (rst_i) begin
-      clear();
+      queue_q       <= empty_at('0);
       state_q       <= IDLE;
       dirty_q       <= 1'b0;
       line_q        <= '0;
       batch_valid_o <= 1'b0;
       fetch_valid_o <= 1'b0;
       push_o        <= 1'b0;
+    end else begin
+      lines_full: cover (line_t'(line_q - freed_i) == line_t'(BUFFER_LINES));
+      lines_empty: cover (line_q == freed_i && line_q != '0);
     end
   end
 endmodule

@@ -10,26 +10,22 @@ module hca_counters
     input span_t      received_bytes_i,  // With COUNTER_RX_PACKETS
     input logic [1:0] bus_errors_i,  // A read's and a write's
 
-    output logic [63:0] counters_o[$bits(counts_t)]
+    output logic [63:0] counters_o[COUNTER_COUNT]
 );
-  for (genvar i = 0; i < $bits(counts_t); i++) begin : g_counter
-    if (i > COUNTER_BUS_ERRORS) begin : g_spare
-      assign counters_o[i] = '0;
-    end else begin : g_used
-      logic [63:0] count_q;
+  for (genvar i = 0; i < COUNTER_COUNT; i++) begin : g_counter
+    logic [63:0] count_q;
 
-      assign counters_o[i] = count_q;
+    assign counters_o[i] = count_q;
 
-      always_ff @(posedge clk_i) begin
-        if (rst_i) count_q <= '0;
-        else if (counts_i != '0 || bus_errors_i != '0) begin
-          unique case (counter_e'(i))
-            COUNTER_TX_BYTES: if (counts_i[COUNTER_TX_PACKETS]) count_q <= count_q + 64'(sent_bytes_i);
-            COUNTER_RX_BYTES: if (counts_i[COUNTER_RX_PACKETS]) count_q <= count_q + 64'(received_bytes_i);
-            COUNTER_BUS_ERRORS: count_q <= count_q + 64'($countones(bus_errors_i));
-            default: if (counts_i[i]) count_q <= count_q + 1'b1;
-          endcase
-        end
+    always_ff @(posedge clk_i) begin
+      if (rst_i) count_q <= '0;
+      else if (counts_i != '0 || bus_errors_i != '0) begin
+        unique case (counter_e'(i))
+          COUNTER_TX_BYTES: if (counts_i[int'(COUNTER_TX_PACKETS)]) count_q <= count_q + 64'(sent_bytes_i);
+          COUNTER_RX_BYTES: if (counts_i[int'(COUNTER_RX_PACKETS)]) count_q <= count_q + 64'(received_bytes_i);
+          COUNTER_BUS_ERRORS: count_q <= count_q + 64'($countones(bus_errors_i));
+          default: if (counts_i[i]) count_q <= count_q + 1'b1;
+        endcase
       end
     end
   end

@@ -1,19 +1,19 @@
 // Shares the AXI read channels. A client's number is its AXI ID. Each asks only for what it has room for, so data
 // is never held up and no client can block another.
 module hca_dma_read
-  import hca_pkg::*;
+  import hca_layout_pkg::*, hca_pkg::*;
 #(
     parameter int DATA_WIDTH = 512
 ) (
     input logic clk_i,
     input logic rst_i,
 
-    input  extent_t    fetches_i[4],
-    input  logic [3:0] fetches_valid_i,
-    output logic [3:0] fetches_ready_o,
-    output logic [3:0] beats_valid_o,  // For m_axi_rdata
-    output logic       beat_error_o,
-    output logic       burst_failed_o,
+    input  extent_t                  fetches_i[READ_ID_COUNT],
+    input  logic [READ_ID_COUNT-1:0] fetches_valid_i,
+    output logic [READ_ID_COUNT-1:0] fetches_ready_o,
+    output logic [READ_ID_COUNT-1:0] beats_valid_o,  // For m_axi_rdata
+    output logic                     beat_error_o,
+    output logic                     burst_failed_o,
 
     output logic [1:0]  m_axi_arid,
     output logic [63:0] m_axi_araddr,
@@ -35,13 +35,13 @@ module hca_dma_read
 
   extent_t fetch;
   logic [1:0] choice;
-  logic [3:0] failed_q;
+  logic [READ_ID_COUNT-1:0] failed_q;
   logic room, asks;
 
   assign fetch           = fetches_i[choice];
   assign asks            = fetches_valid_i != '0;
-  assign fetches_ready_o = 4'(room && asks) << choice;
-  assign beats_valid_o   = 4'(m_axi_rvalid) << m_axi_rid;
+  assign fetches_ready_o = READ_ID_COUNT'(room && asks) << choice;
+  assign beats_valid_o   = READ_ID_COUNT'(m_axi_rvalid) << m_axi_rid;
   assign beat_error_o    = m_axi_rresp != '0;
   assign active_o        = asks || m_axi_arvalid;
 
@@ -49,7 +49,9 @@ module hca_dma_read
   assign m_axi_arburst = 2'b01;  // INCR
   assign m_axi_rready  = 1'b1;
 
-  hca_arbiter #(.COUNT(4)) u_arbiter (.clk_i, .rst_i, .requests_i(fetches_valid_i), .choice_o(choice), .take_i(asks && room));
+  hca_arbiter #(.COUNT(READ_ID_COUNT)) u_arbiter (
+      .clk_i, .rst_i, .requests_i(fetches_valid_i), .choice_o(choice), .take_i(asks && room)
+  );
 
   hca_skid #(.data_t(request_t)) u_requests (
       .clk_i, .rst_i, .data_i({choice, 8'(beats_of(fetch.address[5:0], fetch.length, LOG_BYTES) - 1'b1), fetch.address}),

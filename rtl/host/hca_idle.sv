@@ -8,6 +8,8 @@ module hca_idle
 
     input logic   active_i,
     input ticks_t earliest_i,
+    input logic   armed_i,  // There is such a time
+    input ticks_t time_offset_i,
 
     output logic        idle_o,
     output logic [63:0] deadline_o
@@ -17,7 +19,7 @@ module hca_idle
   logic [2:0] quiet_q;
 
   assign idle_o     = quiet_q == 3'(QUIET);
-  assign deadline_o = {earliest_i, {10{&earliest_i}}};
+  assign deadline_o = armed_i ? {earliest_i - time_offset_i, 10'd0} : '1;
 
   always_ff @(posedge clk_i) begin
     if (rst_i || active_i) quiet_q <= '0;

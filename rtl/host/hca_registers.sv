@@ -35,7 +35,10 @@ module hca_registers
     input logic        busy_i,
     input logic        events_lost_i,
     input qp_report_t  report_i,
-    input logic [63:0] counters_i[$bits(counts_t)],
+    input logic [63:0] counters_i[COUNTER_COUNT],
+
+    output logic [63:0] now_o,  // The adapter's clock
+    output ticks_t      time_offset_o,
 
     output logic [47:0]             mac_o,
     output logic [31:0]             ip_o,
@@ -94,6 +97,7 @@ module hca_registers
   assign answers  = address_valid && word_valid && !waits && answer_room;
   assign writes   = answers && good && !wiping_i;
   assign active_o = answers;
+  assign now_o    = {time_i[63:10] + time_offset_o, time_i[9:0]};
   assign unused   = ^{doorbell, s_axil_araddr};
 
   assign mailbox_word_o        = address[5:3];
@@ -107,21 +111,30 @@ module hca_registers
     if (writes) begin
       if (address == REG_MAC) mac_o <= word_o[47:0];
       if (address == REG_IP) ip_o <= word_o[31:0];
+      if (address == REG_TIME_OFFSET) time_offset_o <= word_o[63:10];
       for (int i = 0; i < LINE_BYTES / 8; i++) if (is_push && address[5:3] == 3'(i)) push_o[64*i+:64] <= word_o;
     end
     if (rst_i) begin
-      mac_o <= '0;
-      ip_o  <= '0;
+      mac_o         <= '0;
+      ip_o          <= '0;
+      time_offset_o <= '0;
     end
   end
 
   // ---- Reads
 
-  localparam identity_t IDENTITY = '{magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, reserved0: '0};
+  localparam identity_t IDENTITY = '{
+      magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
+      reserved0: '0
+  };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 
   assign s_axil_arready = !s_axil_rvalid;
   assign s_axil_rresp   = OKAY;
+
+  function automatic logic [63:0] counter(logic [$bits(counter_e)-1:0] index);
+    return int'(index) < COUNTER_COUNT ? counters_i[int'(index)] : '0;
+  endfunction
 
   always_ff @(posedge clk_i) begin
     if (s_axil_rready) s_axil_rvalid <= 1'b0;
@@ -132,13 +145,15 @@ module hca_registers
         REG_IDENTITY: s_axil_rdata <= IDENTITY;
         REG_SIZES: s_axil_rdata <= SIZES;
         REG_STATUS: s_axil_rdata <= status;
-        REG_TIME: s_axil_rdata <= time_i;
+        REG_TIME: s_axil_rdata <= now_o;
+        REG_TIME_OFFSET: s_axil_rdata <= {time_offset_o, 10'd0};
         REG_MAC: s_axil_rdata <= 64'(mac_o);
         REG_IP: s_axil_rdata <= 64'(ip_o);
         REG_QP_REPORT: s_axil_rdata <= report_i[0+:64];
         REG_QP_REPORT + 12'd8: s_axil_rdata <= report_i[64+:64];
         REG_QP_REPORT + 12'd16: s_axil_rdata <= report_i[128+:64];
-        default: s_axil_rdata <= s_axil_araddr[11:8] == REG_COUNTERS[11:8] ? counters_i[s_axil_araddr[7:3]] : '0;
+        default: s_axil_rdata <= s_axil_araddr[11:8] == REG_COUNTERS[11:8] ? counter(7'(s_axil_araddr[7:3]))
+                               : s_axil_araddr[11:10] == REG_ALL_COUNTERS[11:10] ? counter(s_axil_araddr[9:3]) : '0;
       endcase
     end
     if (rst_i) s_axil_rvalid <= 1'b0;

@@ -17,22 +17,26 @@ package hca_layout_pkg;
   localparam int unsigned SEND_WINDOW = 128;  // Unacknowledged PSNs, and unfinished WQEs, on one QP
   localparam int unsigned GRH_BYTES = 40;  // Header area at the start of every UD receive
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
+  localparam int unsigned READ_ID_COUNT = 4;
+  localparam int unsigned COUNTER_COUNT = 25;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
   localparam logic [11:0] REG_SIZES = 12'h008;
   localparam logic [11:0] REG_STATUS = 12'h010;
-  localparam logic [11:0] REG_TIME = 12'h018;  // The time port, in nanoseconds
+  localparam logic [11:0] REG_TIME = 12'h018;  // The adapter's clock, in nanoseconds: the time port plus time_offset
   localparam logic [11:0] REG_MAC = 12'h020;
   localparam logic [11:0] REG_IP = 12'h028;
   localparam logic [11:0] REG_COMMAND = 12'h030;  // Ignored while busy
+  localparam logic [11:0] REG_TIME_OFFSET = 12'h038;  // With start_values: added to the time port, modulo 2^64. Its low 10 bits are ignored
   localparam logic [11:0] REG_MAILBOX = 12'h040;  // The context for the next command. Ignored while busy
   localparam logic [11:0] REG_QP_REPORT = 12'h080;
-  localparam logic [11:0] REG_COUNTERS = 12'h100;  // One word for each counter
+  localparam logic [11:0] REG_COUNTERS = 12'h100;  // One word for each of the first 32 counters
   localparam logic [11:0] REG_SEND_DOORBELL = 12'h200;
   localparam logic [11:0] REG_RECV_DOORBELL = 12'h208;
   localparam logic [11:0] REG_CQ_DOORBELL = 12'h210;
   localparam logic [11:0] REG_PUSH = 12'h240;  // A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell
+  localparam logic [11:0] REG_ALL_COUNTERS = 12'h400;  // One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here
   /* verilator lint_on UNUSEDPARAM */
 
   // QP type, as in bits 6:5 of a BTH opcode
@@ -64,6 +68,107 @@ package hca_layout_pkg;
     WORK_FETCH_ADD = 4'd6,
     WORK_RECV = 4'd8  // The only opcode of a receive WQE
   } work_e;
+
+  typedef struct packed {
+    logic send;  // Fills a receive at the peer
+    logic write;  // Puts its payload in a remote region
+    logic fetches;  // Fills its own buffer from a remote region, and counts towards max_rd_atomic
+    logic atomic;  // Has an atomic_wqe
+    logic immediate;  // Carries immediate data
+    logic rc;  // May be posted on RC
+    logic uc;  // May be posted on UC
+    logic ud;  // May be posted on UD
+  } work_traits_t;
+
+  // A value without a name has none.
+  function automatic work_traits_t work_traits(logic [3:0] value);
+    case (value)
+      WORK_WRITE: return '{write: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      WORK_WRITE_IMM: return '{write: 1'b1, immediate: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      WORK_SEND: return '{send: 1'b1, rc: 1'b1, uc: 1'b1, ud: 1'b1, default: 1'b0};
+      WORK_SEND_IMM: return '{send: 1'b1, immediate: 1'b1, rc: 1'b1, uc: 1'b1, ud: 1'b1, default: 1'b0};
+      WORK_READ: return '{fetches: 1'b1, rc: 1'b1, default: 1'b0};
+      WORK_CMP_SWAP: return '{fetches: 1'b1, atomic: 1'b1, rc: 1'b1, default: 1'b0};
+      WORK_FETCH_ADD: return '{fetches: 1'b1, atomic: 1'b1, rc: 1'b1, default: 1'b0};
+      default: return '0;
+    endcase
+  endfunction
+
+  // What a packet does, as in bits 4:0 of a BTH opcode
+  typedef enum logic [4:0] {
+    OP_SEND_FIRST = 5'd0,  // SEND First
+    OP_SEND_MIDDLE = 5'd1,  // SEND Middle
+    OP_SEND_LAST = 5'd2,  // SEND Last
+    OP_SEND_LAST_IMM = 5'd3,  // SEND Last with Immediate
+    OP_SEND_ONLY = 5'd4,  // SEND Only
+    OP_SEND_ONLY_IMM = 5'd5,  // SEND Only with Immediate
+    OP_WRITE_FIRST = 5'd6,  // WRITE First
+    OP_WRITE_MIDDLE = 5'd7,  // WRITE Middle
+    OP_WRITE_LAST = 5'd8,  // WRITE Last
+    OP_WRITE_LAST_IMM = 5'd9,  // WRITE Last with Immediate
+    OP_WRITE_ONLY = 5'd10,  // WRITE Only
+    OP_WRITE_ONLY_IMM = 5'd11,  // WRITE Only with Immediate
+    OP_READ_REQUEST = 5'd12,  // READ Request
+    OP_READ_RESPONSE_FIRST = 5'd13,  // READ Response First
+    OP_READ_RESPONSE_MIDDLE = 5'd14,  // READ Response Middle
+    OP_READ_RESPONSE_LAST = 5'd15,  // READ Response Last
+    OP_READ_RESPONSE_ONLY = 5'd16,  // READ Response Only
+    OP_ACKNOWLEDGE = 5'd17,  // Acknowledge
+    OP_ATOMIC_ACKNOWLEDGE = 5'd18,  // Atomic Acknowledge
+    OP_COMPARE_SWAP = 5'd19,  // Compare and Swap
+    OP_FETCH_ADD = 5'd20,  // Fetch and Add
+    OP_SEND_LAST_INVALIDATE = 5'd22,  // SEND Last with Invalidate
+    OP_SEND_ONLY_INVALIDATE = 5'd23  // SEND Only with Invalidate
+  } op_e;
+
+  typedef struct packed {
+    logic send;  // Part of a SEND
+    logic write;  // Part of an RDMA WRITE
+    logic read;  // A READ request
+    logic response;  // Sent by a responder
+    logic data;  // Part of the answer to a READ
+    logic first;  // Starts a message
+    logic last;  // Ends a message
+    logic reth;  // Has a RETH
+    logic atomic;  // An atomic request, with an AtomicETH
+    logic aeth;  // Has an AETH
+    logic atomic_ack;  // Has an AtomicAckETH
+    logic immediate;  // Has an ImmDt
+    logic ieth;  // Has an IETH. The adapter refuses these
+    logic rc;  // Exists on RC
+    logic uc;  // Exists on UC
+    logic ud;  // Exists on UD, after a DETH
+  } op_traits_t;
+
+  // A value without a name has none.
+  function automatic op_traits_t op_traits(logic [4:0] value);
+    case (value)
+      OP_SEND_FIRST: return '{send: 1'b1, first: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_SEND_MIDDLE: return '{send: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_SEND_LAST: return '{send: 1'b1, last: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_SEND_LAST_IMM: return '{send: 1'b1, last: 1'b1, immediate: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_SEND_ONLY: return '{send: 1'b1, first: 1'b1, last: 1'b1, rc: 1'b1, uc: 1'b1, ud: 1'b1, default: 1'b0};
+      OP_SEND_ONLY_IMM: return '{send: 1'b1, first: 1'b1, last: 1'b1, immediate: 1'b1, rc: 1'b1, uc: 1'b1, ud: 1'b1, default: 1'b0};
+      OP_WRITE_FIRST: return '{write: 1'b1, first: 1'b1, reth: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_WRITE_MIDDLE: return '{write: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_WRITE_LAST: return '{write: 1'b1, last: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_WRITE_LAST_IMM: return '{write: 1'b1, last: 1'b1, immediate: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_WRITE_ONLY: return '{write: 1'b1, first: 1'b1, last: 1'b1, reth: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_WRITE_ONLY_IMM: return '{write: 1'b1, first: 1'b1, last: 1'b1, reth: 1'b1, immediate: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      OP_READ_REQUEST: return '{read: 1'b1, first: 1'b1, last: 1'b1, reth: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_READ_RESPONSE_FIRST: return '{response: 1'b1, data: 1'b1, first: 1'b1, aeth: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_READ_RESPONSE_MIDDLE: return '{response: 1'b1, data: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_READ_RESPONSE_LAST: return '{response: 1'b1, data: 1'b1, last: 1'b1, aeth: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_READ_RESPONSE_ONLY: return '{response: 1'b1, data: 1'b1, first: 1'b1, last: 1'b1, aeth: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_ACKNOWLEDGE: return '{response: 1'b1, first: 1'b1, last: 1'b1, aeth: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_ATOMIC_ACKNOWLEDGE: return '{response: 1'b1, first: 1'b1, last: 1'b1, aeth: 1'b1, atomic_ack: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_COMPARE_SWAP: return '{atomic: 1'b1, first: 1'b1, last: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_FETCH_ADD: return '{atomic: 1'b1, first: 1'b1, last: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_SEND_LAST_INVALIDATE: return '{send: 1'b1, last: 1'b1, ieth: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_SEND_ONLY_INVALIDATE: return '{send: 1'b1, first: 1'b1, last: 1'b1, ieth: 1'b1, rc: 1'b1, default: 1'b0};
+      default: return '0;
+    endcase
+  endfunction
 
   // What a send completion promises
   typedef enum logic [1:0] {
@@ -106,12 +211,31 @@ package hca_layout_pkg;
     EVENT_QP_ACCESS_ERR = 4'd2,  // The QP entered ERR: a bad key, right, length or alignment, or too many READs
     EVENT_INJECT_FAILED = 4'd3,  // The QP entered ERR: a request failed after its inject completion. Has status and wqe_index
     EVENT_COMM_EST = 4'd4,  // First packet in RTR
-    EVENT_SQ_DRAINED = 4'd5,  // Every started message has finished
-    EVENT_SRQ_LIMIT = 4'd6,  // Fewer receives than the limit; the number is the SRQ's
+    EVENT_SQ_DRAINED = 4'd5,  // A QP in SQD has finished every started message
+    EVENT_SRQ_LIMIT = 4'd6,  // An SRQ holds fewer receives than its limit
     EVENT_LAST_WQE = 4'd7,  // A QP in ERR will take no more from its SRQ
-    EVENT_CQ_ERROR = 4'd8,  // Overrun, or a bus error on the ring; the number is the CQ's
-    EVENT_COMPLETION = 4'd9  // An armed CQ has a new entry; the number is the CQ's
+    EVENT_CQ_ERROR = 4'd8,  // A CQ has overrun, or met a bus error on its ring
+    EVENT_COMPLETION = 4'd9  // An armed CQ has a new entry
   } event_e;
+
+  typedef struct packed {
+    logic fatal;  // Says why its QP has entered ERR where no CQE can
+    logic srq;  // The number is an SRQ's
+    logic cq;  // The number is a CQ's
+  } event_traits_t;
+
+  // A value without a name has none.
+  function automatic event_traits_t event_traits(logic [3:0] value);
+    case (value)
+      EVENT_QP_FATAL: return '{fatal: 1'b1, default: 1'b0};
+      EVENT_QP_REQ_ERR: return '{fatal: 1'b1, default: 1'b0};
+      EVENT_QP_ACCESS_ERR: return '{fatal: 1'b1, default: 1'b0};
+      EVENT_SRQ_LIMIT: return '{srq: 1'b1, default: 1'b0};
+      EVENT_CQ_ERROR: return '{cq: 1'b1, default: 1'b0};
+      EVENT_COMPLETION: return '{cq: 1'b1, default: 1'b0};
+      default: return '0;
+    endcase
+  endfunction
 
   // Which CQE raises a completion event
   typedef enum logic [1:0] {
@@ -128,9 +252,9 @@ package hca_layout_pkg;
     COMMAND_DROP_CQ = 4'd3,  // Invalidates a CQ and waits for DMA in flight
     COMMAND_WRITE_RQ = 4'd4,  // Stores an rq_context and empties the receive queue
     COMMAND_ARM_SRQ = 4'd5,  // Sets a receive queue's limit to the argument
-    COMMAND_RESET_QP = 4'd6,  // Stores a qp_context in RESET, waits for work in flight and clears the QP
+    COMMAND_RESET_QP = 4'd6,  // Stores a qp_context in RESET, waits for work in flight, clears the QP and loads sq_index
     COMMAND_UPDATE_QP = 4'd7,  // Stores a qp_context: to INIT, or new attributes in the same state
-    COMMAND_START_RECV = 4'd8,  // Loads rq_psn and stores a qp_context in RTR
+    COMMAND_START_RECV = 4'd8,  // Loads rq_psn and msn, and stores a qp_context in RTR
     COMMAND_START_SEND = 4'd9,  // Loads sq_psn and stores a qp_context in RTS
     COMMAND_DRAIN_QP = 4'd10,  // Stores a qp_context in SQD; sq_drained follows
     COMMAND_RESUME_QP = 4'd11,  // Stores a qp_context in RTS, coming from SQD or SQE
@@ -139,33 +263,47 @@ package hca_layout_pkg;
     COMMAND_SYNC = 4'd14  // Waits until all work in flight, and its CQEs, have reached memory
   } command_e;
 
-  // Index into the counters register
-  typedef enum logic [4:0] {
-    COUNTER_TX_PACKETS = 5'd0,  // Frames sent, loopback included
-    COUNTER_TX_BYTES = 5'd1,  // Their bytes, without FCS
-    COUNTER_RX_PACKETS = 5'd2,  // Frames that passed the ICRC check
-    COUNTER_RX_BYTES = 5'd3,  // Their bytes, without FCS
-    COUNTER_RESENT_PACKETS = 5'd4,  // Request packets sent again
-    COUNTER_TIMEOUTS = 5'd5,  // ACK timeouts
-    COUNTER_RX_SEQUENCE_NAKS = 5'd6,
-    COUNTER_RX_RNR_NAKS = 5'd7,
-    COUNTER_RX_ERROR_NAKS = 5'd8,
-    COUNTER_TX_SEQUENCE_NAKS = 5'd9,
-    COUNTER_TX_RNR_NAKS = 5'd10,
-    COUNTER_TX_ERROR_NAKS = 5'd11,
-    COUNTER_DUPLICATES = 5'd12,  // RC request packets seen before
-    COUNTER_DROP_OVERFLOW = 5'd13,  // No room in the receive buffer
-    COUNTER_DROP_FOREIGN = 5'd14,  // Not RoCEv2 over IPv4 for this port's addresses
-    COUNTER_DROP_MALFORMED = 5'd15,  // Bad length, IP checksum, transport version or P_Key
-    COUNTER_DROP_ICRC = 5'd16,
-    COUNTER_DROP_NOT_READY = 5'd17,  // Unknown QP, or a QP whose state takes no packets
-    COUNTER_DROP_MISMATCH = 5'd18,  // Another service, source address or Q_Key than the QP's
-    COUNTER_DROP_SEQUENCE = 5'd19,  // RC: ahead of the expected PSN. UC: after a gap
-    COUNTER_DROP_NO_RECEIVE = 5'd20,  // UC or UD with no receive posted
-    COUNTER_DROP_INVALID = 5'd21,  // UC or UD with a bad opcode, key, right or length
-    COUNTER_DROP_CQ_FULL = 5'd22,  // UC notification with no room in its CQ
-    COUNTER_DROP_STALE = 5'd23,  // A response to nothing outstanding
-    COUNTER_BUS_ERRORS = 5'd24  // DMA bursts that failed
+  // The AXI ID of a DMA read
+  typedef enum logic [1:0] {
+    READ_ID_SEND_WQE = 2'd0,  // Send WQEs, for sending
+    READ_ID_PAYLOAD = 2'd1,  // Payload
+    READ_ID_SCATTER = 2'd2,  // Receive WQEs, and send WQEs for the scatter list of a READ or atomic
+    READ_ID_ATOMIC = 2'd3  // The target of an atomic
+  } read_id_e;
+
+  // The AXI ID of a DMA write
+  typedef enum logic [0:0] {
+    WRITE_ID_PAYLOAD = 1'd0,  // Payload and atomic results
+    WRITE_ID_REPORT = 1'd1  // CQEs, events and status blocks
+  } write_id_e;
+
+  // Index into the counters and all_counters registers
+  typedef enum logic [6:0] {
+    COUNTER_TX_PACKETS = 7'd0,  // Frames sent, loopback included
+    COUNTER_TX_BYTES = 7'd1,  // Their bytes, without FCS
+    COUNTER_RX_PACKETS = 7'd2,  // Frames that passed the ICRC check
+    COUNTER_RX_BYTES = 7'd3,  // Their bytes, without FCS
+    COUNTER_RESENT_PACKETS = 7'd4,  // Request packets sent again
+    COUNTER_TIMEOUTS = 7'd5,  // ACK timeouts
+    COUNTER_RX_SEQUENCE_NAKS = 7'd6,
+    COUNTER_RX_RNR_NAKS = 7'd7,
+    COUNTER_RX_ERROR_NAKS = 7'd8,
+    COUNTER_TX_SEQUENCE_NAKS = 7'd9,
+    COUNTER_TX_RNR_NAKS = 7'd10,
+    COUNTER_TX_ERROR_NAKS = 7'd11,
+    COUNTER_DUPLICATES = 7'd12,  // RC request packets seen before
+    COUNTER_DROP_OVERFLOW = 7'd13,  // No room in the receive buffer
+    COUNTER_DROP_FOREIGN = 7'd14,  // Not RoCEv2 over IPv4 for this port's addresses
+    COUNTER_DROP_MALFORMED = 7'd15,  // Bad length, IP checksum, transport version or P_Key
+    COUNTER_DROP_ICRC = 7'd16,
+    COUNTER_DROP_NOT_READY = 7'd17,  // Unknown QP, or a QP whose state takes no packets
+    COUNTER_DROP_MISMATCH = 7'd18,  // Another service, source address or Q_Key than the QP's
+    COUNTER_DROP_SEQUENCE = 7'd19,  // RC: ahead of the expected PSN. UC: after a gap
+    COUNTER_DROP_NO_RECEIVE = 7'd20,  // UC or UD with no receive posted
+    COUNTER_DROP_INVALID = 7'd21,  // UC or UD with a bad opcode, key, right or length
+    COUNTER_DROP_CQ_FULL = 7'd22,  // UC notification with no room in its CQ
+    COUNTER_DROP_STALE = 7'd23,  // A response to nothing outstanding
+    COUNTER_BUS_ERRORS = 7'd24  // DMA bursts that failed
   } counter_e;
 
   // Where packets go
@@ -181,7 +319,7 @@ package hca_layout_pkg;
   // The first eight bytes of every WQE
   typedef struct packed {
     logic [31:0]  length;  // Sum of the SGEs or inline bytes; a receive's is cut to max_message_bytes
-    logic [15:0]  index;  // The WQE's position in its queue, counting from 0 modulo 2^16. Any other value is corrupt
+    logic [15:0]  index;  // The WQE's position in its queue, counting from the context's first index modulo 2^16. Any other value is corrupt
     logic         fence;
     logic         is_inline;  // The payload stands where the SGEs would
     logic [5:0]   sge_count;  // Zero for an inline request
@@ -230,7 +368,7 @@ package hca_layout_pkg;
 
   // An entry of a completion ring or of the event queue
   typedef struct packed {
-    logic         owner;  // 1 on the ring's first lap, 0 on the second, and so on
+    logic         owner;  // 1 while index / depth is even, and else 0
     logic [46:0]  reserved1;
     event_e       cause;  // Events only
     logic         slot_held;  // An inject completion: status_block.send_released frees the slot
@@ -243,7 +381,7 @@ package hca_layout_pkg;
     logic [23:0]  source_qpn;  // UD only
     logic [15:0]  wqe_index;
     logic [15:0]  number;  // The QP; in an event, the QP, SRQ or CQ
-    logic [63:0]  timestamp;  // Nanoseconds on the time port
+    logic [63:0]  timestamp;  // Nanoseconds on the adapter's clock
     logic [31:0]  length;  // Bytes received, written or read; not set for send entries
     logic [31:0]  immediate;
   } cqe_t;
@@ -272,7 +410,8 @@ package hca_layout_pkg;
 
   // A completion queue
   typedef struct packed {
-    logic [38:0]  reserved0;
+    logic [18:0]  reserved0;
+    logic [19:0]  index;  // Of the first entry
     logic [4:0]   log_depth;  // The ring has at least twice the capacity
     logic [19:0]  capacity;  // Entries that it holds
     logic [63:0]  base;  // Bus address of the ring, page-aligned
@@ -280,7 +419,8 @@ package hca_layout_pkg;
 
   // A receive queue. A QP's own has the QP's number; shared ones have the numbers below the first QP's
   typedef struct packed {
-    logic [40:0]  reserved0;
+    logic [24:0]  reserved0;
+    logic [15:0]  index;  // Of the first WQE
     logic [2:0]   log_lines;  // Lines in each WQE
     logic [3:0]   log_depth;
     logic [15:0]  pd;
@@ -289,7 +429,9 @@ package hca_layout_pkg;
 
   // What software decides about a QP
   typedef struct packed {
-    logic [53:0]  reserved1;
+    logic [13:0]  reserved1;
+    logic [23:0]  msn;  // Before the first request
+    logic [15:0]  sq_index;  // Of the first send WQE
     logic [4:0]   max_dest_rd_atomic;
     logic [4:0]   max_rd_atomic;
     logic [2:0]   rnr_retry;
@@ -354,7 +496,9 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [14:0]  reserved0;
+    logic [12:0]  reserved0;
+    logic         start_values;  // Capability: time_offset, and the contexts' msn, sq_index and index
+    logic         strict_transport;  // Capability: duplicate READs are held to their own range, a response with a NAK in its AETH fails, and a QP that refuses its own request reports why
     logic         immediate;  // Capability: immediate data
     logic [15:0]  version;  // interface_version
     logic [31:0]  magic;
@@ -411,7 +555,7 @@ package hca_layout_pkg;
     logic [15:0]  rq;
   } recv_doorbell_t;
 
-  // Returns polled entries, and arms. Indexes count from 0 modulo 2^20
+  // Returns polled entries, and arms. Indexes count from the context's modulo 2^20
   typedef struct packed {
     logic [5:0]   reserved0;
     arm_e         arm;

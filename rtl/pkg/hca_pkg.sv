@@ -16,8 +16,8 @@ package hca_pkg;
   typedef logic [4:0] reads_t;  // Counts READs and atomics, and wraps
   typedef logic [$clog2(BUFFER_LINES):0] line_t;  // A position in a WQE buffer, with a lap bit
   typedef logic [$clog2(RECEIVE_BUFFER_BYTES):0] spot_t;  // A byte of the receive buffer, with a lap bit
-  typedef logic [53:0] ticks_t;  // Time in units of 1024 ns
-  typedef logic [31:0] counts_t;  // A pulse for each counter_e
+  typedef logic [53:0] ticks_t;  // The adapter's clock in units of 1024 ns. It wraps
+  typedef logic [COUNTER_COUNT-1:0] counts_t;  // A pulse for each counter_e
   typedef logic [7:0] events_t;  // A bit for each event_e that concerns a QP or SRQ
 
   // ---- Commands
@@ -37,6 +37,7 @@ package hca_pkg;
   typedef struct packed {
     logic    valid;
     logic    failed;
+    logic    nak_follows;  // The responder has failed, and tells the peer why
     number_t qpn;
   } fault_t;
 
@@ -199,8 +200,6 @@ package hca_pkg;
     logic [5:0] start;
   } chunk_t;
 
-  typedef enum logic [1:0] {REFUSAL_NONE, REFUSAL_SEQUENCE, REFUSAL_RNR, REFUSAL_ERROR} refusal_e;
-
   // What the frame buffer must know of a frame.
   typedef struct packed {
     logic     silent;
@@ -217,7 +216,7 @@ package hca_pkg;
     logic        kept;  // It holds space in the receive buffer
     logic        solicited;
     logic        ack_request;
-    traits_t     traits;
+    op_traits_t  traits;
     opcode_t     opcode;
     span_t       length;
     spot_t       payload, free_to;
@@ -360,13 +359,19 @@ package hca_pkg;
 
   // Where a WQE's SGEs or inline data start, in units of one SGE.
   function automatic logic [1:0] list_start(work_e opcode);
+    work_traits_t work = work_traits(opcode);
+    logic unused = ^work;
     if (opcode == WORK_RECV) return 2'($bits(recv_wqe_t) / $bits(sge_t));
-    if (opcode inside {WORK_CMP_SWAP, WORK_FETCH_ADD}) return 2'($bits(atomic_wqe_t) / $bits(sge_t));
+    if (work.atomic) return 2'($bits(atomic_wqe_t) / $bits(sge_t));
     return 2'($bits(send_wqe_t) / $bits(sge_t));
   endfunction
 
   function automatic logic list_fits(work_e opcode, logic [5:0] sge_count, logic [2:0] log_lines);
     return sge_count <= 6'(MAX_SGES) && 7'(sge_count) + 7'(list_start(opcode)) <= 7'd4 << log_lines;
+  endfunction
+
+  function automatic logic tick_before(ticks_t a, ticks_t b);
+    return 1'((a - b) >> ($bits(ticks_t) - 1));
   endfunction
 
   function automatic span_t mtu_bytes(logic [2:0] mtu);
@@ -390,6 +395,11 @@ package hca_pkg;
 
   function automatic counts_t count(counter_e counter);
     return counts_t'(1) << counter;
+  endfunction
+
+  function automatic counts_t count_refusal(refusal_e refusal, counter_e sequence_naks, counter_e rnr_naks, counter_e error_naks);
+    if (refusal == REFUSAL_NONE) return '0;
+    return count(refusal == REFUSAL_SEQUENCE ? sequence_naks : refusal == REFUSAL_RNR ? rnr_naks : error_naks);
   endfunction
 
   function automatic events_t raise(event_e cause);

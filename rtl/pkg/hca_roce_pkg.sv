@@ -6,6 +6,9 @@ package hca_roce_pkg;
   localparam int unsigned IP_BYTES = 20;
   localparam int unsigned BASE_HEADER_BYTES = 54;  // Ethernet, IP, UDP and BTH
   localparam int unsigned MAX_HEADER_BYTES = 82;  // The same and an AtomicETH
+  localparam int unsigned DETH_BYTES = 8, RETH_BYTES = 16, ATOMIC_ETH_BYTES = 28, AETH_BYTES = 4, IETH_BYTES = 4;
+  localparam int unsigned IMMEDIATE_BYTES = 4;
+  localparam int unsigned ATOMIC_BYTES = 8;  // An atomic's target, and so the AtomicAckETH
   localparam int unsigned ICRC_BYTES = 4;
   localparam int unsigned MAX_PAYLOAD_BYTES = 4096;
 
@@ -22,24 +25,16 @@ package hca_roce_pkg;
   localparam logic [7:0] NAK_ACCESS = 8'h62;
   localparam logic [7:0] NAK_OPERATION = 8'h63;
 
-  // A SEND or WRITE is its First plus a position.
-  localparam logic [4:0] OP_SEND_FIRST = 5'h00;
-  localparam logic [4:0] OP_WRITE_FIRST = 5'h06;
-  localparam logic [4:0] OP_READ = 5'h0c;
-  localparam logic [4:0] OP_RESPONSE_FIRST = 5'h0d;
-  localparam logic [4:0] OP_RESPONSE_MIDDLE = 5'h0e;
-  localparam logic [4:0] OP_RESPONSE_LAST = 5'h0f;
-  localparam logic [4:0] OP_RESPONSE_ONLY = 5'h10;
-  localparam logic [4:0] OP_ACK = 5'h11;
-  localparam logic [4:0] OP_ATOMIC_ACK = 5'h12;
-  localparam logic [4:0] OP_CMP_SWAP = 5'h13;
-  localparam logic [4:0] OP_FETCH_ADD = 5'h14;
+  localparam logic [2:0] RNR_RETRY_FOREVER = 3'd7;
+
+  // What a syndrome says. REFUSAL_ERROR takes in the reserved ones.
+  typedef enum logic [1:0] {REFUSAL_NONE, REFUSAL_SEQUENCE, REFUSAL_RNR, REFUSAL_ERROR} refusal_e;
 
   typedef logic [23:0] psn_t;
 
   typedef struct packed {
     logic [2:0] transport;  // A service_e, or something that this adapter does not speak
-    logic [4:0] operation;
+    logic [4:0] operation;  // Likewise an op_e
   } opcode_t;
 
   // What may follow the BTH. Each of the next four structs is a view of it.
@@ -112,54 +107,44 @@ package hca_roce_pkg;
     extension_t  extension;
   } header_t;
 
-  // What an operation means. One with none of the first five bits is unknown.
-  typedef struct packed {
-    logic send, write, read, atomic, response;
-    logic data;  // A READ response
-    logic first, last, immediate;
-  } traits_t;
-
-  function automatic traits_t traits_of(logic [4:0] operation);
-    traits_t traits = '0;
-    traits.send      = operation < OP_WRITE_FIRST;
-    traits.write     = operation inside {[OP_WRITE_FIRST : OP_READ - 5'd1]};
-    traits.read      = operation == OP_READ;
-    traits.atomic    = operation inside {OP_CMP_SWAP, OP_FETCH_ADD};
-    traits.response  = operation inside {[OP_RESPONSE_FIRST : OP_ATOMIC_ACK]};
-    traits.data      = operation inside {[OP_RESPONSE_FIRST : OP_RESPONSE_ONLY]};
-    traits.first     = !(operation inside {[5'h01 : 5'h03], [5'h07 : 5'h09], OP_RESPONSE_MIDDLE, OP_RESPONSE_LAST});
-    traits.last      = !(operation inside {5'h00, 5'h01, 5'h06, 5'h07, OP_RESPONSE_FIRST, OP_RESPONSE_MIDDLE});
-    traits.immediate = operation inside {5'h03, 5'h05, 5'h09, 5'h0b};
-    return traits;
-  endfunction
-
   // The operation of a SEND or WRITE packet.
-  function automatic logic [4:0] operation_of(logic write, logic first, logic last, logic immediate);
-    logic [4:0] position = !last ? {4'd0, !first} : {2'd0, first, !first, immediate};
-    return (write ? OP_WRITE_FIRST : OP_SEND_FIRST) + position;
+  function automatic op_e operation_of(logic write, logic first, logic last, logic immediate);
+    unique case ({first, last})
+      2'b10: return write ? OP_WRITE_FIRST : OP_SEND_FIRST;
+      2'b00: return write ? OP_WRITE_MIDDLE : OP_SEND_MIDDLE;
+      2'b01: return write ? (immediate ? OP_WRITE_LAST_IMM : OP_WRITE_LAST) : immediate ? OP_SEND_LAST_IMM : OP_SEND_LAST;
+      2'b11: return write ? (immediate ? OP_WRITE_ONLY_IMM : OP_WRITE_ONLY) : immediate ? OP_SEND_ONLY_IMM : OP_SEND_ONLY;
+    endcase
   endfunction
 
   // Bytes from the start of the frame to its payload.
   function automatic logic [6:0] header_bytes(opcode_t opcode);
-    logic [6:0] base = 7'(BASE_HEADER_BYTES);
-    if (opcode.transport == 3'(SERVICE_UD)) return opcode.operation == 5'h05 ? base + 7'd12 : base + 7'd8;
-    unique case (opcode.operation)
-      5'h03, 5'h05, 5'h09, OP_RESPONSE_FIRST, OP_RESPONSE_LAST, OP_RESPONSE_ONLY, OP_ACK: return base + 7'd4;
-      OP_ATOMIC_ACK: return base + 7'd12;
-      OP_WRITE_FIRST, 5'h0a, OP_READ: return base + 7'd16;
-      5'h0b: return base + 7'd20;
-      OP_CMP_SWAP, OP_FETCH_ADD: return base + 7'd28;
-      default: return base;
-    endcase
+    logic datagram = opcode.transport == 3'(SERVICE_UD);
+    op_traits_t has = op_traits(opcode.operation);
+    logic unused = ^has;
+    if (datagram && !has.ud) has = '0;
+    return 7'(BASE_HEADER_BYTES + DETH_BYTES * datagram + RETH_BYTES * has.reth + ATOMIC_ETH_BYTES * has.atomic +
+              AETH_BYTES * has.aeth + ATOMIC_BYTES * has.atomic_ack + IMMEDIATE_BYTES * has.immediate + IETH_BYTES * has.ieth);
+  endfunction
+
+  // The ImmDt follows the DETH or the RETH, if there is one.
+  function automatic logic [31:0] immediate_of(extension_t extension, logic has_deth, logic has_reth);
+    extension_t rest = has_deth ? extension << 8 * DETH_BYTES : has_reth ? extension << 8 * RETH_BYTES : extension;
+    return 32'(rest >> $bits(rest) - 32);
+  endfunction
+
+  function automatic refusal_e refusal_of(logic [7:0] syndrome);
+    if (syndrome[7:5] == SYNDROME_ACK[7:5]) return REFUSAL_NONE;
+    return syndrome == NAK_SEQUENCE ? REFUSAL_SEQUENCE : syndrome[7:5] == SYNDROME_RNR ? REFUSAL_RNR : REFUSAL_ERROR;
+  endfunction
+
+  function automatic logic is_fatal(logic [7:0] syndrome);
+    return refusal_of(syndrome) == REFUSAL_ERROR;
   endfunction
 
   // The 2^23 values behind a PSN are earlier than it.
   function automatic logic psn_before(psn_t a, psn_t b);
     return 1'((a - b) >> 23);
-  endfunction
-
-  function automatic logic is_fatal(logic [7:0] syndrome);
-    return syndrome inside {NAK_INVALID, NAK_ACCESS, NAK_OPERATION};
   endfunction
 
   // A beat or a layout holds its first byte lowest, and a header holds it highest.

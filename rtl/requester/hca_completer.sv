@@ -15,9 +15,11 @@ module hca_completer
     output logic         control_ready_o,
     output send_report_t report_o,  // With control_ready_o
     input  fault_t       fault_i,
+    input  logic [31:0]  ip_i,
 
     input  ticks_t now_i,
     output ticks_t earliest_o,
+    output logic   armed_o,
 
     input send_doorbell_t doorbell_i,
     input logic           doorbell_valid_i,
@@ -54,6 +56,7 @@ module hca_completer
     service_e    service;
     logic [2:0]  mtu, retry_cnt, rnr_retry;
     logic [4:0]  timeout;
+    logic        own_peer;  // The QP is connected to itself
     logic [31:0] peer_ip;
   } setting_t;
 
@@ -82,13 +85,14 @@ module hca_completer
   requester_t stored, qp_q;
   record_t record;
   aeth_t aeth;
+  refusal_e refusal;
   status_e status_q;  // For the next WQE to be flushed
   psn_t covered_q;  // The response acknowledges every PSN before this one
   index_t tail, record_index;
   logic [33:0] ticks_q;
   logic [$clog2(FLUSH_TURN)-1:0] flushed_q;
-  logic steps, start, stores, dirty_q, wakes_q, restart_q, gap_q, holds_frame_q, kick_first_q;
-  logic kick_valid, due_valid, in_error, dead, reliable, timer_running, timer_expired, timer_runs;
+  logic steps, start, stores, dirty_q, wakes_q, restart_q, gap_q, holds_frame_q, kick_first_q, own_nak_q;
+  logic kick_valid, due_valid, in_error, nak_follows, awaits_own_nak, dead, reliable, is_ack, timer_running, timer_expired, timer_runs;
   logic at_fault, beyond, retires, records, clears_tail, timers_active, unused;
 
   // ---- Picking an operation
@@ -125,19 +129,26 @@ module hca_completer
   // ---- State
 
   assign aeth     = frame_i.extension;
+  assign is_ack   = frame_i.opcode.operation == OP_ACKNOWLEDGE;
+  assign refusal  = frame_i.traits.aeth ? refusal_of(aeth.syndrome) : REFUSAL_NONE;
   assign reliable = setting.service == SERVICE_RC;
-  assign dead     = in_error || setting.state == STATE_ERR;
+  assign dead     = (in_error && !awaits_own_nak) || setting.state == STATE_ERR;
   assign at_fault = qp_q.fault != STATUS_SUCCESS && qp_q.fault_index == qp_q.head;
   assign beyond   = psn_before(record.last_psn, covered_q);
   assign retires  = !at_fault && qp_q.head != qp_q.sent && record.awaits == AWAIT_ACK && beyond;
   assign records  = notice_ready_o && notice_i.kind == NOTICE_REQUEST && notice_i.status == STATUS_SUCCESS;
   assign record_index = state_q == LOAD ? stored.head : state_q == RETIRE ? qp_q.head + 1'b1 : qp_q.reported;
 
+  // A QP that has refused its own request lives on until the NAK has come round, which says what finished and what failed.
+  assign awaits_own_nak = nak_follows && setting.own_peer;
+
   hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i({
-        control_i.given.state, control_i.given.service, control_i.given.mtu, control_i.given.retry_cnt,
-        control_i.given.rnr_retry, control_i.given.timeout, control_i.given.path.ip
+      .write_data_i(setting_t'{
+        state: control_i.given.state, service: control_i.given.service, mtu: control_i.given.mtu,
+        retry_cnt: control_i.given.retry_cnt, rnr_retry: control_i.given.rnr_retry, timeout: control_i.given.timeout,
+        own_peer: control_i.given.path.ip == ip_i && control_i.given.path.qpn == 24'(control_i.number),
+        peer_ip: control_i.given.path.ip
       }),
       .read_i(start), .read_address_i(qpn), .read_data_o(setting)
   );
@@ -155,12 +166,13 @@ module hca_completer
 
   hca_ram #(.data_t(index_t), .DEPTH(NUM_QPS)) u_tails (
       .clk_i, .write_i(doorbell_valid_i || clears_tail), .write_address_i(doorbell_valid_i ? doorbell_i.qpn : control_i.number),
-      .write_data_i(doorbell_valid_i ? doorbell_i.tail : '0), .read_i(start), .read_address_i(qpn), .read_data_o(tail)
+      .write_data_i(doorbell_valid_i ? doorbell_i.tail : control_i.given.sq_index),
+      .read_i(start), .read_address_i(qpn), .read_data_o(tail)
   );
 
-  hca_flags #(.DEPTH(NUM_QPS)) u_errors (
-      .clk_i, .write_i(fault_i.valid), .write_number_i(fault_i.qpn), .write_data_i(fault_i.failed),
-      .number_i(qpn_q), .data_o(in_error)
+  hca_flags #(.WIDTH(2), .DEPTH(NUM_QPS)) u_errors (
+      .clk_i, .write_i(fault_i.valid), .write_number_i(fault_i.qpn), .write_data_i({fault_i.failed, fault_i.nak_follows}),
+      .number_i(qpn_q), .data_o({in_error, nak_follows})
   );
 
   assign timer_runs = !qp_q.failed && setting.state != STATE_RESET &&
@@ -304,17 +316,15 @@ module hca_completer
   endtask
 
   task automatic load_response(logic live);
-    logic is_ack = frame_i.opcode.operation == OP_ACK;
     holds_frame_q <= frame_i.kept;
-    covered_q     <= frame_i.psn + psn_t'(is_ack && aeth.syndrome[7:5] == '0);
+    covered_q     <= frame_i.psn + psn_t'(is_ack && refusal == REFUSAL_NONE);
+    own_nak_q     <= awaits_own_nak && frame_i.known && frame_i.source_ip == setting.peer_ip && refusal == REFUSAL_ERROR;
     state_q       <= SETTLE;
     if (!frame_i.known || !live) counts_o <= count(COUNTER_DROP_NOT_READY);
     else if (!reliable || frame_i.source_ip != setting.peer_ip) counts_o <= count(COUNTER_DROP_MISMATCH);
     else if (frame_i.psn - stored.unacked_psn >= stored.sent_psn - stored.unacked_psn) counts_o <= count(COUNTER_DROP_STALE);
     else begin
-      if (is_ack && aeth.syndrome == NAK_SEQUENCE) counts_o <= count(COUNTER_RX_SEQUENCE_NAKS);
-      else if (is_ack && aeth.syndrome[7:5] == SYNDROME_RNR) counts_o <= count(COUNTER_RX_RNR_NAKS);
-      else if (is_ack && aeth.syndrome[7:5] != '0) counts_o <= count(COUNTER_RX_ERROR_NAKS);
+      if (is_ack) counts_o <= count_refusal(refusal, COUNTER_RX_SEQUENCE_NAKS, COUNTER_RX_RNR_NAKS, COUNTER_RX_ERROR_NAKS);
       state_q <= RETIRE;
     end
   endtask
@@ -322,8 +332,11 @@ module hca_completer
   task automatic load_control();
     unique case (control_i.opcode)
       COMMAND_RESET_QP: begin
-        qp_q    <= '0;
-        wakes_q <= 1'b1;
+        qp_q          <= '0;
+        qp_q.head     <= control_i.given.sq_index;
+        qp_q.reported <= control_i.given.sq_index;
+        qp_q.sent     <= control_i.given.sq_index;
+        wakes_q       <= 1'b1;
       end
       COMMAND_START_SEND: begin
         qp_q.started     <= 1'b1;
@@ -365,7 +378,7 @@ module hca_completer
     logic awaits_data = pending && record.awaits inside {AWAIT_DATA, AWAIT_ATOMIC};
     logic gap = awaits_data ? covered_q != qp_q.unacked_psn : pending && record.awaits == AWAIT_EMPTY && beyond;
     psn_t reached = awaits_data ? qp_q.unacked_psn : gap ? record.last_psn : covered_q;
-    logic plain = source_q == NOTICE || (frame_i.opcode.operation == OP_ACK && aeth.syndrome[7:5] == '0);
+    logic plain = source_q == NOTICE || (is_ack && refusal == REFUSAL_NONE);
     gap_q <= gap;
     if (retires) begin
       new_job();
@@ -389,7 +402,8 @@ module hca_completer
       AWAIT_ATOMIC: expected = !frame_i.traits.data && frame_i.length == '0;
       default: expected = 1'b0;
     endcase
-    if (expected) begin
+    // Only an Acknowledge may carry a NAK.
+    if (expected && refusal == REFUSAL_NONE) begin
       new_job();
       free_frame();
       job_o.place           <= record.awaits == AWAIT_EMPTY ? PLACE_NONE : PLACE_LIST;
@@ -397,7 +411,7 @@ module hca_completer
       job_o.literal         <= record.awaits == AWAIT_ATOMIC;
       job_o.value           <= aeth.original;
       job_o.source          <= record.awaits == AWAIT_ATOMIC ? '0 : frame_i.payload;
-      job_o.length          <= record.awaits == AWAIT_ATOMIC ? span_t'(8) : frame_i.length;
+      job_o.length          <= record.awaits == AWAIT_ATOMIC ? span_t'(ATOMIC_BYTES) : frame_i.length;
       job_o.offset          <= packet_offset(frame_i.psn - qp_q.head_psn, setting.mtu);
       job_o.outcome.has_wqe <= 1'b1;
       advance(frame_i.psn + 1'b1);
@@ -411,13 +425,13 @@ module hca_completer
   // What the response says of the oldest unacknowledged packet. While a resend is coming anyway, a NAK is old news.
   task automatic judge();
     logic resending = qp_q.rnr_wait || qp_q.resend_due;
-    logic is_ack = frame_i.opcode.operation == OP_ACK;
+    logic rnr_spent = setting.rnr_retry != RNR_RETRY_FOREVER && qp_q.rnr_naks >= 16'(setting.rnr_retry);
     state_q <= SETTLE;
-    if (gap_q || (is_ack && aeth.syndrome == NAK_SEQUENCE)) begin
+    if (gap_q || (is_ack && refusal == REFUSAL_SEQUENCE)) begin
       if (!resending && !qp_q.recovering) retry(qp_q.retries, qp_q.epoch);
     end else if (!is_ack) take_data();
-    else if (aeth.syndrome[7:5] == SYNDROME_RNR) begin
-      if (!resending && setting.rnr_retry != 3'd7 && qp_q.rnr_naks >= 16'(setting.rnr_retry)) fail(STATUS_RNR_RETRY_EXC_ERR);
+    else if (refusal == REFUSAL_RNR) begin
+      if (!resending && rnr_spent) fail(STATUS_RNR_RETRY_EXC_ERR);
       else if (!resending) begin
         qp_q.rnr_wait   <= 1'b1;
         qp_q.rnr_naks   <= qp_q.rnr_naks + 16'(qp_q.rnr_naks != '1);
@@ -436,6 +450,11 @@ module hca_completer
     if (holds_frame_q) begin
       new_job();
       free_frame();
+    end else if (own_nak_q) begin
+      // Also if the NAK came too late to fail a WQE
+      new_job();
+      job_o.outcome.fails <= 1'b1;
+      own_nak_q           <= 1'b0;
     end else if (qp_q.failed || dead || setting.state == STATE_RESET) state_q <= IDLE;
     else if (at_fault) fail(qp_q.fault);
     else if (qp_q.injects && qp_q.reported != qp_q.sent) state_q <= REPORT;
@@ -511,6 +530,7 @@ module hca_completer
           wakes_q       <= 1'b0;
           restart_q     <= 1'b0;
           holds_frame_q <= 1'b0;
+          own_nak_q     <= 1'b0;
           state_q       <= IDLE;
           unique case (source_q)
             NOTICE: begin
@@ -527,7 +547,8 @@ module hca_completer
         JUDGE: judge();
         SETTLE: settle();
         REPORT: report_early();
-        default: flush();
+        FLUSH: flush();
+        default: ;
       endcase
     end
 
@@ -536,6 +557,9 @@ module hca_completer
       dirty_q      <= 1'b0;
       job_valid_o  <= 1'b0;
       kick_first_q <= 1'b0;
+    end else if (stores) begin
+      records_full: cover (qp_q.sent - qp_q.head == index_t'(SEND_WINDOW));
+      records_empty: cover (source_q == RESPONSE && wakes_q && qp_q.sent == qp_q.head);
     end
   end
 endmodule

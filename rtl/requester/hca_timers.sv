@@ -28,6 +28,7 @@ module hca_timers
     input  logic    due_ready_i,
 
     output ticks_t earliest_o,
+    output logic   armed_o,  // Otherwise no timer runs, or a scan is still looking
     output logic   active_o
 );
   localparam int BITS = $clog2(NUM_QPS);
@@ -49,11 +50,11 @@ module hca_timers
   assign unused = ^control_i;
 
   assign running_o   = asked.running;
-  assign expired_o   = asked.running && asked.deadline <= now_i;
+  assign expired_o   = asked.running && !tick_before(now_i, asked.deadline);
   assign due_qpn_o   = number_t'({1'b1, slot_q});
-  assign due_valid_o = scanned_q && scanned.running && scanned.deadline <= now_i;
+  assign due_valid_o = scanned_q && scanned.running && !tick_before(now_i, scanned.deadline);
   assign steps       = !fresh_valid_q && (!due_valid_o || due_ready_i);
-  assign starts      = !scanning_q && !scanned_q && earliest_o <= now_i;
+  assign starts      = !scanning_q && !scanned_q && armed_o && !tick_before(now_i, earliest_o);
   assign active_o    = starts || scanning_q || scanned_q;
 
   hca_ram #(.data_t(timer_t), .DEPTH(NUM_QPS), .FORWARD(1)) u_asked (
@@ -66,6 +67,11 @@ module hca_timers
       .read_i(scanning_q && steps), .read_address_i(number_t'(next_q)), .read_data_o(scanned)
   );
 
+  task automatic watch(ticks_t deadline);
+    if (!armed_o || tick_before(deadline, earliest_o)) earliest_o <= deadline;
+    armed_o <= 1'b1;
+  endtask
+
   always_ff @(posedge clk_i) begin
     fresh_valid_q <= set_i && set_running_i;
     if (set_i) begin
@@ -74,14 +80,13 @@ module hca_timers
       if (set_qpn_i[BITS-1:0] > highest_q) highest_q <= set_qpn_i[BITS-1:0];
     end
 
-    if (fresh_valid_q) begin
-      if (fresh_q < earliest_o) earliest_o <= fresh_q;
-    end else if (starts) begin
-      earliest_o <= '1;
+    if (fresh_valid_q) watch(fresh_q);
+    else if (starts) begin
+      armed_o    <= 1'b0;
       next_q     <= '0;
       scanning_q <= 1'b1;
     end else if (steps) begin
-      if (scanned_q && scanned.running && !due_valid_o && scanned.deadline < earliest_o) earliest_o <= scanned.deadline;
+      if (scanned_q && scanned.running && !due_valid_o) watch(scanned.deadline);
       scanned_q <= scanning_q;
       if (scanning_q) begin
         slot_q     <= next_q;
@@ -90,13 +95,16 @@ module hca_timers
       end
     end
 
-    if (running_q == '0 || rst_i) earliest_o <= '1;
+    if (running_q == '0 || rst_i) armed_o <= 1'b0;
     if (rst_i) begin
       running_q     <= '0;
       highest_q     <= '0;
       scanning_q    <= 1'b0;
       scanned_q     <= 1'b0;
       fresh_valid_q <= 1'b0;
+    end else begin
+      timers_full: cover (running_q == (BITS + 1)'(NUM_QPS));
+      timers_empty: cover (running_q == '0 && armed_o);
     end
   end
 endmodule

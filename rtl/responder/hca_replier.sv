@@ -55,16 +55,17 @@ module hca_replier
 
   typedef struct packed {
     logic        atomic;
-    logic        fresh;  // Never answered in full
+    logic        fresh;  // Its last PSN has never been answered
     logic        starts;  // The next packet is a First or Only
     psn_t        psn, ordinal;  // Of the first packet; of the next, counting from there
     logic [23:0] msn;
     length_t     length;
+    length_t     offset, stop;  // The bytes still to send. A duplicate may ask for any of the original's
     logic [31:0] key;
     logic [63:0] operand;
   } entry_t;
 
-  typedef enum logic [2:0] {IDLE, LOAD, FETCH, MATCH, PLAN, EMIT} step_e;
+  typedef enum logic [2:0] {IDLE, LOAD, FETCH, MATCH, BOUND, PLAN, EMIT} step_e;
   typedef enum logic [1:0] {NOTHING, REPLY, CONTROL, TURN} source_e;
 
   step_e state_q;
@@ -76,8 +77,8 @@ module hca_replier
   entry_t entry, entry_q;
   slot_t slot_q;
   reads_t searched_q;
-  length_t offset_q;
-  logic last_q, dirty_q, entry_dirty_q, turn_valid, start, unused;
+  span_t length_q;
+  logic last_q, last_psn_q, dirty_q, entry_dirty_q, turn_valid, start, unused;
 
   always_comb begin
     if (control_valid_i) {source, qpn} = {CONTROL, control_i.number};
@@ -131,7 +132,7 @@ module hca_replier
     state_q <= IDLE;
   endtask
 
-  task automatic send(logic [4:0] operation, psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
+  task automatic send(op_e operation, psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
     order_o                   <= '0;
     order_o.packet.opcode     <= {3'(SERVICE_RC), operation};
     order_o.packet.psn        <= psn;
@@ -144,7 +145,7 @@ module hca_replier
   endtask
 
   task automatic send_ack(psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
-    send(OP_ACK, psn, syndrome, msn);
+    send(OP_ACKNOWLEDGE, psn, syndrome, msn);
     qp_q.ack_due <= 1'b0;
   endtask
 
@@ -154,7 +155,8 @@ module hca_replier
       REPLY_READ, REPLY_ATOMIC: begin
         entry_q <= '{
             atomic: reply_q.kind == REPLY_ATOMIC, fresh: 1'b1, starts: 1'b1, psn: reply_q.psn, ordinal: '0,
-            msn: reply_q.msn, length: reply_q.length, key: reply_q.key, operand: reply_q.operand
+            msn: reply_q.msn, length: reply_q.length, offset: '0, stop: reply_q.length, key: reply_q.key,
+            operand: reply_q.operand
         };
         entry_dirty_q         <= 1'b1;
         slot_q                <= stored.next;
@@ -189,29 +191,54 @@ module hca_replier
   endtask
 
   task automatic send_response();
-    span_t length = last_q ? span_t'(entry.length - offset_q) : mtu_bytes(setting.mtu);
-    psn_t psn = entry.psn + entry.ordinal;
-    send(entry.atomic ? OP_ATOMIC_ACK
-         : entry.starts ? (last_q ? OP_RESPONSE_ONLY : OP_RESPONSE_FIRST) : last_q ? OP_RESPONSE_LAST : OP_RESPONSE_MIDDLE,
-         psn, SYNDROME_ACK, entry.msn);
-    order_o.packet.length             <= length;
-    order_o.packet.notice.read_length <= last_q && entry.fresh ? entry.length : '0;
+    op_e opening = last_q ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_FIRST;
+    op_e following = last_q ? OP_READ_RESPONSE_LAST : OP_READ_RESPONSE_MIDDLE;
+    send(entry.atomic ? OP_ATOMIC_ACKNOWLEDGE : entry.starts ? opening : following, entry.psn + entry.ordinal, SYNDROME_ACK, entry.msn);
+    order_o.packet.length             <= length_q;
+    order_o.packet.notice.read_length <= last_psn_q && entry.fresh ? entry.length : '0;
     order_o.walk.mode                 <= WALK_REGION;
     order_o.walk.right                <= RIGHT_REMOTE_READ;
     order_o.walk.pd                   <= setting.pd;
     order_o.walk.key                  <= entry.key;
-    order_o.walk.address              <= entry.operand + 64'(offset_q);
-    order_o.walk.length               <= length;
+    order_o.walk.address              <= entry.operand + 64'(entry.offset);
+    order_o.walk.length               <= length_q;
 
     entry_q         <= entry;
-    entry_q.starts  <= 1'b0;
+    entry_q.starts  <= last_q;
     entry_q.ordinal <= entry.ordinal + 1'b1;
+    entry_q.offset  <= entry.offset + length_t'(length_q);
     entry_dirty_q   <= 1'b1;
-    if (last_q) begin
+    if (last_q && entry.fresh && !last_psn_q) begin
+      // A duplicate has cut in and asked for less. The rest of the original is still owed.
+      entry_q.offset <= packet_offset(entry.ordinal + 1'b1, setting.mtu);
+      entry_q.stop   <= entry.length;
+    end else if (last_q) begin
       entry_q.fresh    <= 1'b0;
       qp_q.due[slot_q] <= 1'b0;
       qp_q.answered    <= qp_q.answered + reads_t'(entry.fresh);
     end
+  endtask
+
+  // A duplicate READ must keep to the original's key, bytes and PSNs. This is the half of that check that concerns
+  // its start. A duplicate atomic has no length, and gets the saved result whatever it says.
+  task automatic match_duplicate();
+    logic [63:0] offset = entry.atomic ? '0 : reply_q.operand - entry.operand;
+    entry_q         <= entry;
+    entry_q.starts  <= 1'b1;
+    entry_q.ordinal <= reply_q.psn - entry.psn;
+    entry_q.offset  <= length_t'(offset);
+    if (entry.atomic || (reply_q.key == entry.key && offset <= 64'(entry.length))) state_q <= BOUND;
+    else finish();
+  endtask
+
+  task automatic bound_duplicate();
+    entry_q.stop <= entry_q.offset + reply_q.length;
+    if (reply_q.length <= entry.length - entry_q.offset &&
+        entry_q.ordinal + last_packet(reply_q.length, setting.mtu) <= last_packet(entry.length, setting.mtu)) begin
+      entry_dirty_q    <= 1'b1;
+      qp_q.due[slot_q] <= 1'b1;
+    end
+    finish();
   endtask
 
   always_ff @(posedge clk_i) begin
@@ -246,16 +273,11 @@ module hca_replier
 
       FETCH: state_q <= source_q == TURN ? PLAN : MATCH;
 
-      // A duplicate may ask for just the tail of a READ. One that is no longer on record is dropped.
+      // A duplicate that is no longer on record is dropped.
       MATCH:
       if (entry.atomic == (reply_q.kind == REPLY_ATOMIC_AGAIN) &&
           reply_q.psn - entry.psn <= last_packet(entry.length, setting.mtu)) begin
-        entry_q          <= entry;
-        entry_q.starts   <= 1'b1;
-        entry_q.ordinal  <= reply_q.psn - entry.psn;
-        entry_dirty_q    <= 1'b1;
-        qp_q.due[slot_q] <= 1'b1;
-        finish();
+        match_duplicate();
       end else if (searched_q == qp_q.recorded) finish();
       else begin
         slot_q     <= slot_q - 1'b1;
@@ -263,21 +285,31 @@ module hca_replier
         state_q    <= FETCH;
       end
 
+      BOUND: bound_duplicate();
+
       PLAN: begin
-        offset_q <= packet_offset(entry.ordinal, setting.mtu);
-        last_q   <= entry.ordinal == last_packet(entry.length, setting.mtu);
-        state_q  <= EMIT;
+        automatic length_t rest = entry.stop - entry.offset;
+        automatic logic last = rest <= length_t'(mtu_bytes(setting.mtu));
+        length_q   <= last ? span_t'(rest) : mtu_bytes(setting.mtu);
+        last_q     <= last;
+        last_psn_q <= entry.ordinal == last_packet(entry.length, setting.mtu);
+        state_q    <= EMIT;
       end
 
-      default: begin
+      EMIT: begin
         send_response();
         finish();
       end
+
+      default: ;
     endcase
 
     if (rst_i) begin
       state_q       <= IDLE;
       order_valid_o <= 1'b0;
+    end else if (dirty_q) begin
+      reads_full: cover (qp_q.due == '1);
+      reads_empty: cover (qp_q.due == '0 && entry_dirty_q);
     end
   end
 endmodule

@@ -53,8 +53,9 @@ module hca_responder
   responder_t stored, qp_q;
   receive_queue_t stored_queue, queue_q;
   recv_doorbell_t doorbell;
+  rq_context_t rq;
   verdict_t verdict;
-  traits_t packet;
+  op_traits_t packet;
   reth_t reth;
   atomic_eth_t atomic;
   deth_t deth;
@@ -78,7 +79,7 @@ module hca_responder
   assign start    = state_q == IDLE && source != NOTHING && !(kicks_q && fault_i.valid);
   assign can_emit = !job_valid_o || job_ready_i;
   assign active_o = state_q == IDLE ? start || kicks_q : state_q inside {EMIT, FLUSH, FINISH} ? can_emit : state_q != PROBE;
-  assign unused   = ^{control_i, packet, reth, atomic, deth};
+  assign unused   = ^{control_i, fault_i.nak_follows, rq, packet, reth, atomic, deth};
 
   assign frame_ready_o   = state_q == EMIT && can_emit && verdict.action != DO_PROBE;
   assign control_ready_o = state_q == FINISH && can_emit;
@@ -99,6 +100,7 @@ module hca_responder
 
   // ---- State
 
+  assign rq            = control_i.given[$bits(rq)-1:0];
   assign packet        = frame_i.traits;
   assign reth          = frame_i.extension;
   assign atomic        = frame_i.extension;
@@ -157,7 +159,7 @@ module hca_responder
   assign lookup_o = '{
       right: packet.write ? RIGHT_REMOTE_WRITE : packet.read ? RIGHT_REMOTE_READ : RIGHT_REMOTE_ATOMIC,
       pd: setting.pd,
-      sge: packet.first ? {reth.key, packet.atomic ? 32'd8 : reth.length, reth.address}
+      sge: packet.first ? {reth.key, packet.atomic ? ATOMIC_BYTES : reth.length, reth.address}
                         : {stored.key, 32'(stored.remaining), stored.address}
   };
 
@@ -210,7 +212,7 @@ module hca_responder
     logic datagram = setting.service == SERVICE_UD;
     length_t offset = datagram ? length_t'(GRH_BYTES) : packet.first ? '0 : qp_q.offset;
     length_t length = length_t'(frame_i.length);
-    logic [31:0] immediate = datagram ? deth.immediate : packet.write && packet.first ? reth.immediate : reth.address[63:32];
+    logic [31:0] immediate = immediate_of(frame_i.extension, datagram, packet.reth);
 
     if (frame_i.kept) job_o.place <= packet.send ? PLACE_LIST : PLACE_BUS;
     job_o.offset                <= offset;
@@ -254,10 +256,10 @@ module hca_responder
     end else accept_data();
 
     if (packet.atomic) begin
-      job_o.place             <= frame_i.opcode.operation == OP_CMP_SWAP ? PLACE_CMP_SWAP : PLACE_FETCH_ADD;
+      job_o.place             <= frame_i.opcode.operation == OP_COMPARE_SWAP ? PLACE_CMP_SWAP : PLACE_FETCH_ADD;
       job_o.outcome.kind      <= ENTRY_REMOTE_ATOMIC;
       job_o.outcome.completes <= 1'b1;
-      job_o.outcome.length    <= length_t'(8);
+      job_o.outcome.length    <= length_t'(ATOMIC_BYTES);
     end
   endtask
 
@@ -348,9 +350,10 @@ module hca_responder
       COMMAND_START_RECV: begin
         qp_q.started      <= 1'b1;
         qp_q.expected_psn <= control_i.given.rq_psn;
+        qp_q.msn          <= control_i.given.msn;
       end
       COMMAND_FAIL_QP: state_q <= FLUSH;
-      COMMAND_WRITE_RQ: queue_q <= '0;
+      COMMAND_WRITE_RQ: queue_q <= '{shortest: '0, limit: '0, head: rq.index, tail: rq.index};
       COMMAND_ARM_SRQ: queue_q.limit <= control_i.argument;
       COMMAND_WRITE_CQ: begin
         cq_number_q <= number_q;
@@ -417,7 +420,7 @@ module hca_responder
 
       FLUSH: if (can_emit) flush();
 
-      default: if (can_emit) state_q <= IDLE;
+      FINISH: if (can_emit) state_q <= IDLE;
     endcase
 
     if (rst_i) begin
@@ -425,6 +428,9 @@ module hca_responder
       job_valid_o  <= 1'b0;
       kicks_q      <= 1'b0;
       kick_first_q <= 1'b0;
+    end else begin
+      receives_empty: cover (queue_dirty_q && source_q == PACKET && queue_q.head == queue_q.tail);
+      notifications_full: cover (state_q == EMIT && verdict.notifies && promised == allowed);
     end
   end
 endmodule

@@ -20,7 +20,7 @@ module hca_responder_rules
 
     output verdict_t verdict_o
 );
-  traits_t packet;
+  op_traits_t packet;
   reth_t reth;
   deth_t deth;
   logic reliable, datagram, unused;
@@ -33,9 +33,8 @@ module hca_responder_rules
   assign unused   = ^{frame_i, setting_i, qp_i, packet, reth, deth};
 
   function automatic logic is_known();
-    if (packet.immediate && !IMMEDIATE) return 1'b0;
-    if (datagram) return packet.send && packet.first && packet.last;
-    return packet.send || packet.write || (reliable && (packet.read || packet.atomic));
+    if (packet.response || packet.ieth || (packet.immediate && !IMMEDIATE)) return 1'b0;
+    return reliable ? packet.rc : datagram ? packet.ud : packet.uc;
   endfunction
 
   // UC starts afresh with any First or Only.
@@ -102,8 +101,9 @@ module hca_responder_rules
       };
       if (!ready) drop(DO_IGNORE, COUNTER_DROP_NOT_READY);
       else if (!matching) drop(DO_IGNORE, COUNTER_DROP_MISMATCH);
-      else if (reliable && psn_before(frame_i.psn, qp_i.expected_psn)) drop(DO_REPEAT, COUNTER_DUPLICATES);
-      else if (reliable && frame_i.psn != qp_i.expected_psn) drop(qp_i.nak_sent ? DO_IGNORE : DO_NAK, COUNTER_DROP_SEQUENCE);
+      else if (reliable && psn_before(frame_i.psn, qp_i.expected_psn)) begin
+        drop(packet.read && !has_good_length() ? DO_IGNORE : DO_REPEAT, COUNTER_DUPLICATES);
+      end else if (reliable && frame_i.psn != qp_i.expected_psn) drop(qp_i.nak_sent ? DO_IGNORE : DO_NAK, COUNTER_DROP_SEQUENCE);
       else if (!is_known()) refuse(NAK_INVALID, EVENT_QP_REQ_ERR);
       else if (!reliable && !packet.first && (frame_i.psn != qp_i.expected_psn || !is_in_order())) begin
         drop(DO_ABANDON, COUNTER_DROP_SEQUENCE);

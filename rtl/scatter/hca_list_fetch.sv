@@ -79,6 +79,9 @@ module hca_list_fetch
       fetch_valid_o <= 1'b0;
       line_q        <= '0;
       freed_q       <= '0;
+    end else begin
+      lines_full: cover (line_t'(line_q - freed_q) == line_t'(BUFFER_LINES));
+      lines_empty: cover (line_q == freed_q && line_q != '0);
     end
   end
 

@@ -42,12 +42,6 @@ module hca_header_builder
       .read_i(looks_up), .read_address_i(packet_i.notice.qpn), .read_data_o(connected)
   );
 
-  function automatic refusal_e refusal();
-    logic [7:0] syndrome = packet_i.extension[$bits(extension_t)-1-:8];
-    if (packet_i.opcode.operation != OP_ACK || syndrome[7:5] == '0) return REFUSAL_NONE;
-    return syndrome == NAK_SEQUENCE ? REFUSAL_SEQUENCE : syndrome[7:5] == SYNDROME_RNR ? REFUSAL_RNR : REFUSAL_ERROR;
-  endfunction
-
   always_ff @(posedge clk_i) begin
     if (header_ready_i) header_valid_o <= 1'b0;
 
@@ -60,7 +54,9 @@ module hca_header_builder
 
     if (packet_ready_o) begin
       automatic path_t path = packet_i.opcode.transport == 3'(SERVICE_UD) ? packet_i.extension[$bits(path_t)-1:0] : connected;
-      automatic logic unused_path = ^path.reserved0;
+      automatic aeth_t aeth = packet_i.extension;
+      automatic refusal_e refusal = packet_i.opcode.operation == OP_ACKNOWLEDGE ? refusal_of(aeth.syndrome) : REFUSAL_NONE;
+      automatic logic unused_fields = ^{path.reserved0, aeth};
       automatic ip_t ip = '{
           version_length: IPV4_NO_OPTIONS, traffic_class: path.traffic_class, length: ip_length_q, identification: '0,
           flags: 2'b01, fragment: '0, hop_limit: path.hop_limit, protocol: PROTOCOL_UDP, checksum: '0,
@@ -77,7 +73,7 @@ module hca_header_builder
       ip_sum_o       <= ip_sum(ip);
       header_bytes_o <= header_bytes_q;
       has_payload_o  <= packet_i.length != '0;
-      label_o        <= '{silent: packet_i.silent, loopback: path.ip == ip_i, refusal: refusal(), notice: packet_i.notice};
+      label_o        <= '{silent: packet_i.silent, loopback: path.ip == ip_i, refusal: refusal, notice: packet_i.notice};
       header_valid_o <= 1'b1;
       looked_up_q    <= 1'b0;
     end

@@ -28,9 +28,7 @@ step() {
 for name; do
 	model=$out/$name.smt2
 	solve="yosys-smtbmc -s z3 --unroll --noprogress --dump-vcd $out/$name.vcd"
-	step "$name" read yosys -p "read_slang --top ${name}_proof $rtl/pkg/hca_layout_pkg.sv $rtl/pkg/hca_icrc_pkg.sv \
-		$rtl/pkg/hca_roce_pkg.sv $rtl/pkg/hca_pkg.sv $rtl/common/*.sv $rtl/cqe/hca_write_fence.sv \
-		$here/queue_rules.sv $here/${name}_proof.sv
+	step "$name" read yosys -p "read_slang --top ${name}_proof -F $rtl/hca.f $here/queue_rules.sv $here/${name}_proof.sv
 		prep -top ${name}_proof; memory_map; opt -fast; async2sync; chformal -lower; dffunmap
 		select -assert-min 1 t:\$assert; select -assert-min 1 t:\$cover; write_smt2 -wires $model" &&
 		step "$name" base $solve -t $DEPTH "$model" &&

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"go/format"
 	"strings"
 )
 
@@ -33,7 +32,7 @@ var initialisms = map[string]string{
 
 // goName turns snake_case into an exported Go name.
 func goName(name string) string {
-	const upper = " cq cqe grh icrc ip mac mr mtu pd psn qp qpn rc rnr rq rtr rts sge sq sqd sqe srq uc ud wqe wr "
+	const upper = " aeth cq cqe grh icrc id ieth ip mac mr msn mtu pd psn qp qpn rc reth rnr rq rtr rts sge sq sqd sqe srq uc ud wqe wr "
 	var out strings.Builder
 	for word := range strings.SplitSeq(name, "_") {
 		switch {
@@ -48,7 +47,7 @@ func goName(name string) string {
 	return out.String()
 }
 
-func (s *spec) golang() ([]byte, error) {
+func (s *spec) golang() []byte {
 	var t text
 	t.line("// %s\n%s", notice, goPreamble)
 	t.line("\n// Constants.\nconst (")
@@ -74,7 +73,7 @@ func (s *spec) golang() ([]byte, error) {
 			r.goAccessors(&t)
 		}
 	}
-	return format.Source(t.bytes)
+	return t.bytes
 }
 
 func (e *enum) golang(t *text) {
@@ -93,6 +92,34 @@ func (e *enum) golang(t *text) {
 		t.line("case %s%s:\nreturn %q", name, goName(v.name), v.name)
 	}
 	t.line("}\nreturn \"%s(\" + strconv.Itoa(int(v)) + \")\"\n}", e.Name)
+	if e.Traits != nil {
+		e.goTraits(t)
+	}
+	if targets := e.pairs(func(v member) (string, string) { return name + goName(v.name), v.facts.Target }); targets != nil {
+		t.line("\n// Target returns the kind of entry that reports v at the peer.\nfunc (v %s) Target() Entry {\nswitch v {", name)
+		for _, pair := range targets {
+			t.line("case %s:\nreturn Entry%s", pair[0], goName(pair[1]))
+		}
+		t.line("}\nreturn 0\n}")
+	}
+}
+
+func (e *enum) goTraits(t *text) {
+	name := goName(e.Name)
+	t.line("\n// %sTraits says what a value of %[1]s means.\ntype %[1]sTraits struct {", name)
+	for _, trait := range e.Traits {
+		t.line("%s bool%s", goName(trait.name), comment(trait.doc))
+	}
+	t.line("}\n\nvar %sTraits = [1 << %d]%sTraits{", e.Name, e.Bits, name)
+	for _, v := range e.Values {
+		var set []string
+		for _, trait := range v.traits() {
+			set = append(set, goName(trait)+": true")
+		}
+		t.line("%s%s: {%s},", name, goName(v.name), strings.Join(set, ", "))
+	}
+	t.line("}\n\n// Traits returns those of v, cut to its width. A value without a name has none.")
+	t.line("func (v %s) Traits() %[1]sTraits { return %sTraits[v%%(1<<%d)] }", name, e.Name, e.Bits)
 }
 
 func (r *record) named() []*field {

@@ -1,9 +1,11 @@
 // Layoutgen turns hca/layouts.yaml into the SystemVerilog package, the Go
-// package and the reference page. Run it with `go generate ./hca`.
+// package, the reference page, and the names that other packages give to its
+// enums. Run it with `go generate ./hca`.
 package main
 
 import (
 	"fmt"
+	"go/format"
 	"log"
 	"os"
 	"path/filepath"
@@ -37,15 +39,23 @@ func generate(root string) (map[string][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("layouts.yaml: %w", err)
 	}
-	goSource, err := s.golang()
-	if err != nil {
-		return nil, err
-	}
-	return map[string][]byte{
+	files := map[string][]byte{
 		"rtl/pkg/hca_layout_pkg.sv": s.systemVerilog(),
-		"internal/layout/layout.go": goSource,
+		"internal/layout/layout.go": s.golang(),
 		"docs/layouts.md":           s.markdown(),
-	}, nil
+		"hca/roce/names.go":         s.roceNames(),
+		"driver/names.go":           s.driverNames(),
+		"capi/back/names.go":        s.verbsNames(),
+		"capi/verbs/send_ops.h":     s.verbsSendOps(),
+	}
+	for name, text := range files {
+		if filepath.Ext(name) == ".go" {
+			if files[name], err = format.Source(text); err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	}
+	return files, nil
 }
 
 // text collects the lines of an output.

@@ -18,7 +18,9 @@ func (s *spec) markdown() []byte {
 		t.line("| 0x%03x | `%s` | %s | %d | %s | %s |", r.offset, r.name, r.access, r.words, link(r.layout), r.doc)
 	}
 	t.table("## Constants", "", "Name", "Value", "Meaning")
-	t.constantRows(s.Constants)
+	for _, c := range s.Constants {
+		t.line("%s", c.row())
+	}
 
 	t.line("\n## Structures")
 	for _, r := range s.Structs {
@@ -31,10 +33,27 @@ func (s *spec) markdown() []byte {
 	}
 	t.line("\n## Enumerations")
 	for _, e := range s.Enums {
-		t.table("### "+e.Name, e.Doc+".", "Name", "Value", "Meaning")
-		t.constantRows(e.Values)
+		e.markdown(&t)
 	}
 	return t.bytes
+}
+
+func (e *enum) markdown(t *text) {
+	if e.Traits == nil {
+		t.table("### "+e.Name, e.Doc+".", "Name", "Value", "Meaning")
+		for _, v := range e.Values {
+			t.line("%s", v.row())
+		}
+		return
+	}
+	t.table("### "+e.Name, e.Doc+".", "Name", "Value", "Meaning", "Traits")
+	for _, v := range e.Values {
+		t.line("%s %s |", v.row(), strings.Join(v.traits(), ", "))
+	}
+	t.line("\n| Trait | Meaning |\n|---|---|")
+	for _, trait := range e.Traits {
+		t.line("| `%s` | %s |", trait.name, trait.doc)
+	}
 }
 
 func (t *text) table(heading, intro string, columns ...string) {
@@ -46,11 +65,7 @@ func (t *text) table(heading, intro string, columns ...string) {
 	t.line("|%s", strings.Repeat("---|", len(columns)))
 }
 
-func (t *text) constantRows(constants []constant) {
-	for _, c := range constants {
-		t.line("| `%s` | %s | %s |", c.name, c.literal, c.doc)
-	}
-}
+func (c constant) row() string { return fmt.Sprintf("| `%s` | %s | %s |", c.name, c.literal, c.doc) }
 
 func link(name string) string {
 	if name == "" {

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +24,6 @@ type spec struct {
 	Registers []register
 }
 
-// constant is also one value of an enum.
 type constant struct {
 	name, doc string
 	value     uint32
@@ -32,8 +33,22 @@ type constant struct {
 type enum struct {
 	Name, Doc string
 	Bits      int
-	Values    []constant
+	Traits    []trait
+	Values    []member
 }
+
+// trait is a property that some values of an enum have.
+type trait struct{ name, doc string }
+
+// member is one value of an enum. The head of layouts.yaml explains the facts.
+type member struct {
+	constant
+	facts struct{ Is, Target, Driver, WR, WC, Event string }
+}
+
+func (m member) traits() []string { return strings.Fields(m.facts.Is) }
+
+func (m member) is(trait string) bool { return slices.Contains(m.traits(), trait) }
 
 type record struct {
 	Name, Doc string
@@ -65,6 +80,22 @@ func (c *constant) UnmarshalYAML(n *yaml.Node) error {
 	return nil
 }
 
+func (t *trait) UnmarshalYAML(n *yaml.Node) error { return decodeRow(n, &t.name, &t.doc) }
+
+func (m *member) UnmarshalYAML(n *yaml.Node) error {
+	const columns = 3
+	if len(n.Content) != columns+1 || n.Content[columns].Kind != yaml.MappingNode {
+		return m.constant.UnmarshalYAML(n)
+	}
+	row := *n
+	row.Content = n.Content[:columns]
+	facts, err := yaml.Marshal(n.Content[columns]) // Only a decoder refuses unknown keys.
+	if err = cmp.Or(err, decodeStrictly(facts, &m.facts)); err != nil {
+		return fmt.Errorf("the map on line %d: %w", n.Line, err)
+	}
+	return m.constant.UnmarshalYAML(&row)
+}
+
 func (f *field) UnmarshalYAML(n *yaml.Node) error {
 	return decodeRow(n, &f.name, &f.kind, &f.doc)
 }
@@ -85,11 +116,15 @@ func decodeRow(n *yaml.Node, columns ...any) error {
 	return nil
 }
 
-func parse(source []byte) (*spec, error) {
-	var s spec
+func decodeStrictly(source []byte, into any) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(source))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(&s); err != nil {
+	return decoder.Decode(into)
+}
+
+func parse(source []byte) (*spec, error) {
+	var s spec
+	if err := decodeStrictly(source, &s); err != nil {
 		return nil, err
 	}
 	for _, e := range s.Enums {
@@ -115,6 +150,28 @@ func (e *enum) check() error {
 			return fmt.Errorf("%s and %s are both %d", other, v.name, v.value)
 		}
 		names[v.value] = v.name
+		for _, name := range v.traits() {
+			if !slices.ContainsFunc(e.Traits, func(t trait) bool { return t.name == name }) {
+				return fmt.Errorf("%s is %s, which is not one of the enum's traits", v.name, name)
+			}
+		}
+	}
+	return nil
+}
+
+// limit returns the number after the highest value.
+func (e *enum) limit() (limit uint32) {
+	for _, v := range e.Values {
+		limit = max(limit, v.value+1)
+	}
+	return limit
+}
+
+func (s *spec) enum(name string) *enum {
+	for _, e := range s.Enums {
+		if e.Name == name {
+			return e
+		}
 	}
 	return nil
 }
@@ -144,11 +201,9 @@ func (s *spec) place(r *record) error {
 }
 
 func (s *spec) resolve(f *field) error {
-	for _, e := range s.Enums {
-		if e.Name == f.kind {
-			f.enum, f.bits = e, e.Bits
-			return nil
-		}
+	if f.enum = s.enum(f.kind); f.enum != nil {
+		f.bits = f.enum.Bits
+		return nil
 	}
 	if f.record = s.placed(f.kind); f.record != nil {
 		f.bits = f.record.bits

@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// indexes are the enums by which the RTL sizes an array.
+var indexes = []string{"read_id", "counter"}
+
 func (s *spec) systemVerilog() []byte {
 	var t text
 	t.line("// %s\n", notice)
@@ -16,6 +19,11 @@ func (s *spec) systemVerilog() []byte {
 	for _, c := range s.Constants {
 		t.line("  localparam int unsigned %s = %s;%s",
 			strings.ToUpper(c.name), strings.Replace(c.literal, "0x", "32'h", 1), comment(c.doc))
+	}
+	for _, e := range s.Enums {
+		if slices.Contains(indexes, e.Name) {
+			t.line("  localparam int unsigned %s_COUNT = %d;", strings.ToUpper(e.Name), e.limit())
+		}
 	}
 	t.line("\n  // Byte offsets of the registers")
 	for _, r := range s.Registers {
@@ -43,6 +51,26 @@ func (e *enum) systemVerilog(t *text) {
 		t.line("    %s = %d'd%d%s%s", strings.ToUpper(e.Name+"_"+v.name), e.Bits, v.value, comma, comment(v.doc))
 	}
 	t.line("  } %s_e;", e.Name)
+	if e.Traits != nil {
+		e.systemVerilogTraits(t)
+	}
+}
+
+func (e *enum) systemVerilogTraits(t *text) {
+	t.line("\n  typedef struct packed {")
+	for _, trait := range e.Traits {
+		t.line("    logic %s;%s", trait.name, comment(trait.doc))
+	}
+	t.line("  } %s_traits_t;\n", e.Name)
+	t.line("  // A value without a name has none.")
+	t.line("  function automatic %s_traits_t %[1]s_traits(logic [%d:0] value);", e.Name, e.Bits-1)
+	t.line("    case (value)")
+	for _, v := range e.Values {
+		if v.facts.Is != "" {
+			t.line("      %s: return '{%s: 1'b1, default: 1'b0};", strings.ToUpper(e.Name+"_"+v.name), strings.Join(v.traits(), ": 1'b1, "))
+		}
+	}
+	t.line("      default: return '0;\n    endcase\n  endfunction")
 }
 
 func (r *record) systemVerilog(t *text) {

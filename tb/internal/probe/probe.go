@@ -14,13 +14,13 @@ import (
 
 // The AXI IDs of the adapter's bursts.
 const (
-	ReadSendWQE = 0
-	ReadPayload = 1
-	ReadScatter = 2 // receive WQEs, and the send WQEs of READs and atomics
-	ReadAtomic  = 3
+	ReadSendWQE = int(layout.ReadIDSendWQE)
+	ReadPayload = int(layout.ReadIDPayload)
+	ReadScatter = int(layout.ReadIDScatter)
+	ReadAtomic  = int(layout.ReadIDAtomic)
 
-	WritePayload = 0
-	WriteReport  = 1 // CQEs, events and status blocks
+	WritePayload = int(layout.WriteIDPayload)
+	WriteReport  = int(layout.WriteIDReport)
 )
 
 // A Sighting is an event at an adapter's port, with what it concerns. It is

@@ -1,10 +1,13 @@
 package scenario
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/hcasim/hcasim/internal/layout"
 )
 
 // field is a struct field that has a key in the file.
@@ -14,7 +17,28 @@ type field struct {
 	tag   reflect.StructTag
 }
 
-func (f field) list(name string) []string { return strings.Fields(f.tag.Get(name)) }
+func (f field) list(name string) (words []string) {
+	for word := range strings.FieldsSeq(f.tag.Get(name)) {
+		if values, isEnum := enums[word]; isEnum {
+			words = append(words, values...)
+		} else {
+			words = append(words, word)
+		}
+	}
+	return words
+}
+
+var enums = map[string][]string{
+	"@work": namesOf(layout.WorkValues[:]), "@state": namesOf(layout.StateValues[:]),
+	"@status": namesOf(layout.StatusValues[:]), "@event": namesOf(layout.EventValues[:]),
+}
+
+func namesOf[T fmt.Stringer](values []T) (names []string) {
+	for _, value := range values {
+		names = append(names, value.String())
+	}
+	return names
+}
 
 var fieldCache sync.Map // of reflect.Type to []field
 

@@ -10,13 +10,16 @@ import (
 	"github.com/hcasim/hcasim/driver"
 )
 
-var (
-	operations = map[Op]driver.Op{
-		Send: driver.Send, SendImm: driver.SendWithImm, Write: driver.Write, WriteImm: driver.WriteWithImm,
-		WriteSend: driver.WriteThenSend, Read: driver.Read, FetchAdd: driver.FetchAdd, CmpSwap: driver.CompareSwap,
+var levels = map[string]driver.Level{"inject": driver.Inject, "delivery": driver.Delivery}
+
+// operations has the driver's operations, whose names are those of the file.
+var operations = func() map[Op]driver.Op {
+	byName := map[Op]driver.Op{}
+	for op := range driver.Recv {
+		byName[Op(op.String())] = op
 	}
-	levels = map[string]driver.Level{"inject": driver.Inject, "delivery": driver.Delivery}
-)
+	return byName
+}()
 
 // workQueue is what posting needs of a send queue, a receive queue or an SRQ.
 type workQueue struct {

@@ -4,12 +4,15 @@
 // The struct tags are the grammar. `key` names a field in the file, `range`
 // bounds a number, `in` lists a word's values, `with` lists the kinds of step
 // that take a key, `hex` has a number written in hexadecimal, and `text` keeps
-// a string from being read in lower case.
+// a string from being read in lower case. In a list, @NAME stands for the values
+// of that enum in hca/layouts.yaml.
 package scenario
 
 import (
 	"slices"
 	"time"
+
+	"github.com/hcasim/hcasim/internal/layout"
 )
 
 // FormatVersion is the newest format that this package reads.
@@ -165,20 +168,33 @@ const (
 	CmpSwap   Op = "cmp_swap"
 )
 
+// traits takes a write_send for the write with immediate that it stands for.
+func (o Op) traits() layout.WorkTraits {
+	if o == WriteSend {
+		o = WriteImm
+	}
+	for _, work := range layout.WorkValues {
+		if work.String() == string(o) {
+			return work.Traits()
+		}
+	}
+	return layout.WorkTraits{}
+}
+
 // Writes reports whether the request puts its payload in a remote region.
-func (o Op) Writes() bool { return o == Write || o == WriteImm || o == WriteSend }
+func (o Op) Writes() bool { return o.traits().Write }
 
 // Atomic reports whether the request is one of the two atomics.
-func (o Op) Atomic() bool { return o == FetchAdd || o == CmpSwap }
+func (o Op) Atomic() bool { return o.traits().Atomic }
 
 // Fetches reports whether the request brings remote data to its own buffer.
-func (o Op) Fetches() bool { return o == Read || o.Atomic() }
+func (o Op) Fetches() bool { return o.traits().Fetches }
 
 // Remote reports whether the request names a remote region.
 func (o Op) Remote() bool { return o.Writes() || o.Fetches() }
 
 // HasImm reports whether the request carries the four bytes of imm.
-func (o Op) HasImm() bool { return o == SendImm || o == WriteImm || o == WriteSend }
+func (o Op) HasImm() bool { return o.traits().Immediate }
 
 // Flaw is a way in which a request's memory is made unusable.
 type Flaw string
@@ -203,7 +219,7 @@ type Step struct {
 	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
 	CQ string `key:"cq" with:"arm event"`
 
-	Post   Op            `key:"post" in:"recv send send_imm write write_imm write_send read fetch_add cmp_swap"`
+	Post   Op            `key:"post" in:"@work write_send"`
 	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
 	Wait   time.Duration `key:"wait"`
 	// Settle polls every CQ until the adapters are idle. What it finds needs no expect step.
@@ -215,11 +231,11 @@ type Step struct {
 	// Arm arms a CQ, or sets an SRQ's limit.
 	Arm string `key:"arm" in:"any solicited limit"`
 	// Event waits for an event of the QP, SRQ or CQ.
-	Event string `key:"event" in:"completion qp_fatal qp_req_err qp_access_err inject_failed comm_est sq_drained srq_limit last_wqe cq_error"`
+	Event string `key:"event" in:"@event"`
 	// Modify moves the QP to a state. "reconnect" resets it and its peer, and connects them again.
 	Modify string `key:"modify" in:"sqd rts err reset reconnect destroy"`
 	// State waits until the QP is in a state.
-	State string `key:"state" in:"reset init rtr rts sqd sqe err"`
+	State string `key:"state" in:"@state"`
 	// Counter waits until the QP's remote_writes or remote_reads, or one of the
 	// adapter's counters, has reached Value or AtLeast.
 	Counter string `key:"counter"`
@@ -255,7 +271,7 @@ type Step struct {
 	// Refused says that the driver must refuse the post.
 	Refused bool `key:"refused" with:"post"`
 
-	Status string `key:"status" in:"success loc_len_err loc_qp_op_err loc_prot_err wr_flush_err bad_resp_err loc_access_err rem_inv_req_err rem_access_err rem_op_err retry_exc_err rnr_retry_exc_err" with:"expect"`
+	Status string `key:"status" in:"@status" with:"expect"`
 	// Value is what an atomic fetched, or a counter's exact value.
 	Value   *uint64 `key:"value" with:"expect counter"`
 	AtLeast uint64  `key:"at_least" with:"counter"`

@@ -173,12 +173,6 @@ func (r *Recording) written(s *probe.Sighting) {
 	}
 }
 
-var reportedAs = map[layout.Work]layout.Entry{
-	layout.WorkSend: layout.EntryRecv, layout.WorkSendImm: layout.EntryRecv,
-	layout.WorkWrite: layout.EntryRemoteWrite, layout.WorkWriteImm: layout.EntryWriteImm,
-	layout.WorkRead: layout.EntryRemoteRead, layout.WorkCmpSwap: layout.EntryRemoteAtomic, layout.WorkFetchAdd: layout.EntryRemoteAtomic,
-}
-
 // reported returns the oldest request that fits a target's CQE.
 func (r *Recording) reported(s *probe.Sighting) *probe.Request {
 	cqe, length := s.CQE, s.CQE.Length
@@ -187,7 +181,7 @@ func (r *Recording) reported(s *probe.Sighting) *probe.Request {
 	}
 	waiting := r.arrived[s.QP]
 	i := slices.IndexFunc(waiting, func(request *probe.Request) bool {
-		return reportedAs[request.Control.Opcode] == cqe.Kind && request.Control.Length == length &&
+		return request.Control.Opcode.Target() == cqe.Kind && request.Control.Length == length &&
 			(!cqe.HasImmediate || request.Immediate == cqe.Immediate)
 	})
 	if i < 0 {
@@ -252,7 +246,7 @@ func (r *Recording) delivered(s *probe.Sighting) {
 	}
 
 	var target []probe.Span
-	if span, ok := s.Adapter.Translate(request.Key, request.RemoteAddress, int(request.Control.Length)); ok && reportedAs[request.Control.Opcode] != layout.EntryRecv {
+	if span, ok := s.Adapter.Translate(request.Key, request.RemoteAddress, int(request.Control.Length)); ok && request.Control.Opcode.Target() != layout.EntryRecv {
 		target = []probe.Span{span}
 	}
 	r.targets[request] = target
@@ -262,7 +256,7 @@ func (r *Recording) delivered(s *probe.Sighting) {
 	if request.Fetches() {
 		r.claim(request, Placement, request.QP.Adapter.Port, request.Spans)
 	}
-	if kind, c := reportedAs[request.Control.Opcode], &s.QP.Context; kind <= layout.EntryWriteImm || c.NotifyWrites || c.NotifyReads {
+	if kind, c := request.Control.Opcode.Target(), &s.QP.Context; kind <= layout.EntryWriteImm || c.NotifyWrites || c.NotifyReads {
 		// After a loss, RC messages first show up out of order.
 		waiting := r.arrived[s.QP]
 		at := len(waiting)
