@@ -41,16 +41,16 @@ type peer struct {
 }
 
 // startPeer starts an adapter as node a or b. The test has the other one's addresses.
-func startPeer(t *testing.T, node int) *peer {
+func startPeer(t *testing.T, node int, options ...tb.Option) *peer {
 	t.Helper()
 	p := &peer{t: t, address: driver.Address{IP: client.IP(1 - node), MAC: [6]byte(client.MAC(1 - node))}}
-	sim := tb.Start(t, tb.WithSim(cosim.Config{Nodes: node + 1, Observer: func(e *cosim.Event) {
+	sim := tb.Start(t, append(options, tb.WithSim(cosim.Config{Nodes: node + 1, Observer: func(e *cosim.Event) {
 		if e.Kind == cosim.FrameSent && e.Port == node {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			p.heard = append(p.heard, bytes.Clone(e.Data))
 		}
-	}}))
+	}}))...)
 	sim.Client.SetStallGrace(0)
 	var err error
 	p.port, err = sim.Client.OpenPort()

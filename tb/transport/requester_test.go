@@ -231,3 +231,26 @@ func TestLoopbackStaysOffTheWire(t *testing.T) {
 		assert.Empty(t, s.play(t).frames)
 	}
 }
+
+func TestOnlyAnAcknowledgeMayCarryANAK(t *testing.T) {
+	p := newPeer(t, driver.RC)
+	for _, syndrome := range []roce.Syndrome{roce.RNRNak | 1, 0x40, roce.NakSequence, roce.NakRemoteAccess, 0x9f} {
+		for _, c := range []struct {
+			wr        driver.SendWR
+			responses []roce.Frame
+		}{
+			{p.wr(driver.Read, 4), []roce.Frame{response(roce.ReadResponseOnly, 101, pattern(4))}},
+			{p.wr(driver.Read, 0), []roce.Frame{response(roce.ReadResponseOnly, 101, nil)}},
+			{p.wr(driver.Read, mtu+1), []roce.Frame{response(roce.ReadResponseFirst, 101, pattern(mtu))}},
+			{p.wr(driver.Read, mtu+1), []roce.Frame{response(roce.ReadResponseFirst, 101, filled(mtu)), response(roce.ReadResponseLast, 102, pattern(1))}},
+			{p.wr(driver.FetchAdd, 8), []roce.Frame{response(roce.AtomicAcknowledge, 101, nil)}},
+		} {
+			p.newQP(driver.RC)
+			require.Len(t, p.post(p.wr(driver.Write, 1), c.wr), 2)
+			c.responses[len(c.responses)-1].Syndrome = syndrome
+			p.want(p.send(c.responses...))
+			p.wantStatuses(p.SendCQ, driver.Success, driver.BadRespErr)
+			require.Equal(t, filled(2*mtu), p.region.Bytes()[:2*mtu])
+		}
+	}
+}
