@@ -85,7 +85,7 @@ func TestBadInputNamesLineAndCause(t *testing.T) {
 		"link: {drop: nan}":         `is not a number from 0 to 1`,
 		"steps: {wait: 1us}":        "steps takes a list",
 
-		step("{node: a, post: sned}"):                              `test.yaml:3: post: unknown value "sned"; use one of recv, send,`,
+		step("{node: a, post: sned}"):                              `test.yaml:3: post: unknown value "sned"; use one of write, write_imm, send`,
 		step("{node: c, post: send}"):                              `test.yaml:3: there is no node named "c"`,
 		step("{post: send}"):                                       "say which node",
 		step("{node: a}"):                                          "test.yaml:3: a step needs exactly one of the keys post, expect,",
