@@ -44,6 +44,10 @@ type Sighting struct {
 	// Frame is nil, and FrameErr says why, if a frame does not decode.
 	Frame    *roce.Frame
 	FrameErr error
+
+	// Cause says why a packet is sent again, refused or dropped, or a request has
+	// failed. The monitor sets it for the listeners after it.
+	Cause string
 }
 
 // Probe follows every adapter of one simulation.
