@@ -18,7 +18,7 @@ type arming struct {
 
 func (n *node) armingOf(cq *probe.CQ) *arming {
 	if n.armings[cq] == nil {
-		n.armings[cq] = &arming{}
+		n.armings[cq] = &arming{consumed: cq.Context.Index}
 	}
 	return n.armings[cq]
 }

@@ -272,7 +272,7 @@ func (q *responder) checkMSN(f *roce.Frame, seq, covered probe.Seq) {
 			least--
 		}
 	}
-	if msn := roce.PSN(f.MSN); msn.Sub(roce.PSN(least).Add(0)) < 0 && least > 0 || msn.Sub(roce.PSN(q.messages).Add(0)) > 0 {
+	if msn := roce.PSN(f.MSN - q.Context.MSN).Add(0); msn.Sub(roce.PSN(least).Add(0)) < 0 && least > 0 || msn.Sub(roce.PSN(q.messages).Add(0)) > 0 {
 		q.fail(ruleResponse, "sent %v; the MSN must be from %d to %d", f, least, q.messages)
 	}
 }

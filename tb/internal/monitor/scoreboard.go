@@ -46,7 +46,7 @@ func (n *node) checkEntry(s *probe.Sighting) {
 	if len(s.Requests) > 0 {
 		least = s.Requests[0].Posted
 	}
-	if stamp := time.Duration(s.CQE.Timestamp); stamp < least || stamp > s.Time {
+	if stamp := time.Duration(s.CQE.Timestamp - n.TimeOffset); stamp < least || stamp > s.Time {
 		n.fail(ruleCQE, "wrote entry %d of %v with the timestamp %v", index, s.CQ, stamp)
 	}
 }
@@ -215,7 +215,7 @@ func (q *queue) targetCompleted(s *probe.Sighting) {
 			q.fail(ruleCQE, "completed receive %d, which is not posted", cqe.WQEIndex)
 			return
 		}
-		if receive = s.Receives[0]; q.Context.RQ == q.Number && receive.Index != q.recv.taken {
+		if receive = s.Receives[0]; q.Context.RQ == q.Number && receive.Index != q.recv.taken+receive.Queue.Context.Index {
 			q.fail(ruleCQE, "completed receive %d before receive %d", receive.Index, q.recv.taken)
 		}
 		q.recv.taken++

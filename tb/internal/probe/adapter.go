@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -18,6 +19,13 @@ type Adapter struct {
 	// Loopback is set once a request has been addressed to the adapter itself.
 	// Such frames cross no port.
 	Loopback bool
+	// Identity and Sizes are what software has read, or those of a default build.
+	Identity layout.Identity
+	Sizes    layout.Sizes
+	// TimeOffset is how far its clock is ahead of the simulation's.
+	TimeOffset uint64
+	// Rested is when it last settled.
+	Rested time.Duration
 
 	qps     map[uint16]*QP
 	rqs     map[uint16]*RecvQueue
@@ -47,7 +55,7 @@ type completion struct {
 type CQ struct {
 	Number  uint16
 	Context layout.CQContext
-	// Entries counts the entries that the adapter has begun to write.
+	// Entries is the index after the last entry that the adapter has begun to write. It does not wrap.
 	Entries int
 }
 
@@ -82,8 +90,8 @@ const PageShift = 12
 
 func newAdapter(port int) *Adapter {
 	return &Adapter{
-		Port: port,
-		qps:  map[uint16]*QP{}, rqs: map[uint16]*RecvQueue{}, cqs: map[uint16]*CQ{},
+		Port: port, Identity: layout.Identity{Immediate: true}, Sizes: layout.Sizes{QPs: 1024, DataWidth: 512},
+		qps: map[uint16]*QP{}, rqs: map[uint16]*RecvQueue{}, cqs: map[uint16]*CQ{},
 		regions: map[uint32]layout.MRContext{}, keys: map[uint16]uint32{},
 		pages: map[uint64]any{}, statusBlocks: map[uint64]*QP{},
 		senders: map[destination][]*QP{}, completing: map[uint64]completion{},
@@ -112,6 +120,9 @@ func (a *Adapter) QPs() []*QP {
 // CQ returns the CQ with a number, or nil.
 func (a *Adapter) CQ(number uint16) *CQ { return a.cqs[number] }
 
+// RecvQueue returns the receive queue with a number, or nil.
+func (a *Adapter) RecvQueue(number uint16) *RecvQueue { return a.rqs[number] }
+
 // Region returns the region with a number.
 func (a *Adapter) Region(number uint16) (layout.MRContext, bool) {
 	key, ok := a.keys[number]
@@ -128,21 +139,20 @@ func (a *Adapter) Translate(key uint32, address uint64, length int) (Span, bool)
 	return Span{address + r.Displacement, length}, true
 }
 
-// spans translates a WQE's SGEs, up to the first that is bad.
-func (a *Adapter) spans(sges []byte, count uint8) []Span {
-	var spans []Span
-	for ; count > 0 && len(sges) >= layout.SGEBytes; count, sges = count-1, sges[layout.SGEBytes:] {
-		sge := layout.GetSGE(sges)
+// list decodes a WQE's SGEs, and translates them up to the first that is bad.
+func (a *Adapter) list(data []byte, count uint8) (sges []layout.SGE, spans []Span) {
+	sound := true
+	for ; count > 0 && len(data) >= layout.SGEBytes; count, data = count-1, data[layout.SGEBytes:] {
+		sge := layout.GetSGE(data)
 		if sge.Length == 0 {
 			continue
 		}
 		span, ok := a.Translate(sge.Key, sge.Address, int(sge.Length))
-		if !ok {
-			break
+		if sges, sound = append(sges, sge), sound && ok; sound {
+			spans = append(spans, span)
 		}
-		spans = append(spans, span)
 	}
-	return spans
+	return sges, spans
 }
 
 func (p *Probe) registerWrite(s *Sighting) {
@@ -152,6 +162,8 @@ func (p *Probe) registerWrite(s *Sighting) {
 		a.MAC = layout.PortMACFromWord(s.Value).MAC
 	case offset == layout.RegIP:
 		a.IP = layout.PortIPFromWord(s.Value).IP
+	case offset == layout.RegTimeOffset && a.Identity.StartValues:
+		a.TimeOffset = s.Value &^ 1023
 	case offset == layout.RegCommand:
 		p.command = layout.CommandWordFromWord(s.Value)
 		s.Command = &p.command
@@ -167,6 +179,15 @@ func (p *Probe) registerWrite(s *Sighting) {
 	}
 }
 
+func (a *Adapter) registerRead(s *Sighting) {
+	switch s.Address {
+	case layout.RegIdentity:
+		a.Identity = layout.IdentityFromWord(s.Value)
+	case layout.RegSizes:
+		a.Sizes = layout.SizesFromWord(s.Value)
+	}
+}
+
 func (a *Adapter) run(s *Sighting) {
 	number := s.Command.Number
 	switch s.Command.Opcode {
@@ -178,14 +199,14 @@ func (a *Adapter) run(s *Sighting) {
 		a.dropRegion(number)
 	case layout.CommandWriteCQ:
 		cq := &CQ{Number: number, Context: layout.GetCQContext(a.mailbox[:])}
-		a.cqs[number] = cq
+		a.cqs[number], cq.Entries = cq, int(cq.Context.Index)
 		a.claimPages(cq.ring(), cq)
 	case layout.CommandDropCQ:
 		// Its pages stay claimed: entries may be on their way.
 		delete(a.cqs, number)
 	case layout.CommandWriteRQ:
 		rq := &RecvQueue{Adapter: a, Number: number, Context: layout.GetRQContext(a.mailbox[:]), posted: map[uint16]*Receive{}}
-		a.rqs[number] = rq
+		a.rqs[number], rq.tail = rq, rq.Context.Index
 		a.claimPages(rq.ring().Span, rq)
 	case layout.CommandArmSRQ, layout.CommandSync:
 	case layout.CommandQueryQP:
@@ -227,22 +248,32 @@ func (c *CQ) String() string {
 
 // fetched decodes the WQEs that a read has brought.
 func (a *Adapter) fetched(s *Sighting) {
-	if s.ID != ReadSendWQE && s.ID != ReadScatter || s.Failed {
+	if s.ID != ReadSendWQE && s.ID != ReadScatter {
 		return
 	}
 	switch owner := a.pages[s.Address>>PageShift].(type) {
 	case *QP:
-		owner = owner.acting()
-		s.QP = owner
-		owner.ring().each(s, func(index uint16, wqe []byte) {
-			if r := owner.request(index); r != nil {
-				owner.decode(r, wqe)
+		owner = owner.Acting()
+		s.QP, s.InRing = owner, owner.ring().holds(s)
+		owner.ring().each(s, owner.tail, func(index uint16, wqe []byte) {
+			switch r := owner.request(index); {
+			case r == nil:
+			case wqe == nil:
+				r.Unreadable = true
+			default:
+				owner.decode(s, r, wqe)
 				s.Requests = append(s.Requests, r)
 			}
 		})
 	case *RecvQueue:
-		owner.ring().each(s, func(index uint16, wqe []byte) {
-			if r := owner.posted[index]; r != nil {
+		s.RecvQueue, s.InRing = owner, s.ID == ReadScatter && owner.ring().holds(s)
+		owner.ring().each(s, owner.tail, func(index uint16, wqe []byte) {
+			switch r := owner.posted[index]; {
+			case r == nil:
+			case wqe == nil:
+				r.Unreadable = true
+				s.Receives = append(s.Receives, r)
+			default:
 				r.decode(wqe)
 				s.Receives = append(s.Receives, r)
 			}
@@ -261,13 +292,20 @@ func newWorkRing(base uint64, logDepth, logLines uint8) workRing {
 	return workRing{Span{base, slot << logDepth}, slot}
 }
 
-// each visits the WQEs that start within a read and stand in their own slot.
-func (r workRing) each(s *Sighting, visit func(index uint16, wqe []byte)) {
-	offset := int(s.Address - r.Address)
-	for at := -offset & (r.slotBytes - 1); at+layout.RecvWQEBytes <= len(s.Data) && offset+at < r.Length; at += r.slotBytes {
-		wqe := s.Data[at:min(at+r.slotBytes, len(s.Data))]
-		if index := layout.GetWQEControl(wqe).Index; int(index)*r.slotBytes%r.Length == offset+at {
-			visit(index, wqe)
+func (r workRing) holds(s *Sighting) bool {
+	return r.Contains(s.Address) && r.Contains(s.Address+uint64(s.Length)-1)
+}
+
+// each visits the slots that start within a read, with the index that each was
+// last announced for. The WQE is nil if the read has failed or shows another index.
+func (r workRing) each(s *Sighting, tail uint16, visit func(index uint16, wqe []byte)) {
+	offset, depth := int(s.Address-r.Address), r.Length/r.slotBytes
+	for at := -offset & (r.slotBytes - 1); at+layout.RecvWQEBytes <= s.Length && offset+at < r.Length; at += r.slotBytes {
+		index := tail - 1 - (tail-1-uint16((offset+at)/r.slotBytes))&uint16(depth-1)
+		if s.Failed || layout.GetWQEControl(s.Data[at:]).Index != index {
+			visit(index, nil)
+		} else {
+			visit(index, s.Data[at:min(at+r.slotBytes, len(s.Data))])
 		}
 	}
 }
@@ -278,13 +316,13 @@ func (a *Adapter) complete(s *Sighting) {
 	if cqe.Kind == layout.EntryEvent && (cqe.Cause == layout.EventSRQLimit || cqe.Cause == layout.EventCQError || cqe.Cause == layout.EventCompletion) {
 		return
 	}
-	qp := a.qps[cqe.Number].acting()
+	qp := a.qps[cqe.Number].Acting()
 	if s.QP = qp; qp == nil {
 		return
 	}
 	switch {
 	case cqe.Kind == layout.EntrySend, cqe.Kind == layout.EntryEvent && cqe.Cause == layout.EventInjectFailed:
-		s.Requests = qp.finish(s.Requests, cqe)
+		s.Requests = qp.finish(s.Requests, cqe, s.Time)
 	case cqe.Kind != layout.EntryEvent && cqe.HasWQE:
 		if rq := qp.RecvQueue(); rq != nil && rq.posted[cqe.WQEIndex] != nil {
 			s.Receives = append(s.Receives, rq.posted[cqe.WQEIndex])
@@ -293,7 +331,8 @@ func (a *Adapter) complete(s *Sighting) {
 	}
 }
 
-func (a *Adapter) settle() {
+func (a *Adapter) settle(now time.Duration) {
+	a.Rested = now
 	for _, qp := range a.gone {
 		a.forgetSender(qp)
 		if now := a.qps[qp.Number]; now.previous == qp {

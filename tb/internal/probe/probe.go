@@ -36,6 +36,13 @@ type Sighting struct {
 	Requests []*Request
 	// Receives are those that a doorbell announces, a read fetches or a CQE completes.
 	Receives []*Receive
+	// Learned are the requests whose WQEs cross a port for the first time.
+	Learned []*Request
+
+	// RecvQueue is set for a receive doorbell and the fetch of a receive.
+	RecvQueue *RecvQueue
+	// InRing says that a fetch stays within one ring of WQEs.
+	InRing bool
 
 	Command *layout.CommandWord
 	// CQE is set, with CQ, for each event of the write that carries it.
@@ -102,11 +109,13 @@ func (p *Probe) Observe(e *cosim.Event) {
 		return
 	}
 	s := &p.sighting
-	*s = Sighting{Event: e, Adapter: a, Requests: s.Requests[:0], Receives: s.Receives[:0]}
+	*s = Sighting{Event: e, Adapter: a, Requests: s.Requests[:0], Receives: s.Receives[:0], Learned: s.Learned[:0]}
 
 	switch e.Kind {
 	case cosim.RegisterWrite:
 		p.registerWrite(s)
+	case cosim.RegisterRead:
+		a.registerRead(s)
 	case cosim.ReadDone:
 		a.fetched(s)
 	case cosim.WriteIssued, cosim.WriteLanded:
@@ -119,7 +128,7 @@ func (p *Probe) Observe(e *cosim.Event) {
 	}
 	switch e.Kind {
 	case cosim.Settled:
-		a.settle()
+		a.settle(e.Time)
 	case cosim.Detached:
 		p.adapters[e.Port] = nil
 	}

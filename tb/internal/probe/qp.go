@@ -52,9 +52,8 @@ type RecvQueue struct {
 	Adapter *Adapter
 	Number  uint16
 	Context layout.RQContext
-	// Announced counts the receives that doorbells have announced.
-	Announced int
 
+	tail   uint16
 	posted map[uint16]*Receive
 }
 
@@ -64,9 +63,14 @@ type Receive struct {
 	Index uint16
 	// Rung is when its doorbell arrived.
 	Rung time.Duration
-	// Known is set once it has been fetched. Spans then holds its buffers.
-	Known bool
-	Spans []Span
+	// Known is set once it has been fetched. SGEs then holds its buffers that are
+	// not empty, and Spans their bus addresses.
+	Known   bool
+	Control layout.WQEControl
+	SGEs    []layout.SGE
+	Spans   []Span
+	// Unreadable is set once a fetch has failed, or found another index.
+	Unreadable bool
 }
 
 func (q *QP) String() string { return fmt.Sprintf("%v: QP %#x", q.Adapter, q.Number) }
@@ -85,15 +89,29 @@ func (q *QP) Loops() bool {
 // Unfinished returns the requests that no CQE has finished, oldest first.
 func (q *QP) Unfinished() []*Request { return q.queue }
 
+// Unnumbered returns the oldest request that has no PSNs yet, or nil.
+func (q *QP) Unnumbered() *Request {
+	if len(q.unknown) == 0 {
+		return nil
+	}
+	return q.unknown[0]
+}
+
+// Tail returns the index after the last request that has been announced.
+func (q *QP) Tail() uint16 { return q.tail }
+
+// Tail returns the index after the last receive that has been announced.
+func (q *RecvQueue) Tail() uint16 { return q.tail }
+
 // RecvQueue returns the queue from which the QP takes receives, or nil.
 func (q *QP) RecvQueue() *RecvQueue { return q.Adapter.rqs[q.Context.RQ] }
 
 // Waiting counts the receives that have been announced and not completed.
 func (q *RecvQueue) Waiting() int { return len(q.posted) }
 
-// acting returns the life that the adapter's work is for. A reset takes a few
+// Acting returns the life that the adapter's work is for. A reset takes a few
 // cycles to reach the pipelines, and longer to empty them.
-func (q *QP) acting() *QP {
+func (q *QP) Acting() *QP {
 	if q != nil && q.Context.State == layout.StateReset && q.previous != nil {
 		return q.previous
 	}
@@ -112,7 +130,7 @@ func (q *RecvQueue) ring() workRing {
 func (a *Adapter) store(number uint16, command layout.Command, context layout.QPContext) *QP {
 	qp := a.qps[number]
 	if qp == nil || command == layout.CommandResetQP {
-		fresh := &QP{Adapter: a, Number: number}
+		fresh := &QP{Adapter: a, Number: number, tail: context.SQIndex}
 		if qp != nil {
 			qp.Gone, fresh.previous = true, qp
 			a.gone = append(a.gone, qp)
@@ -146,19 +164,19 @@ func (a *Adapter) ringSend(s *Sighting, bell layout.SendDoorbell) {
 	qp.queue, qp.unknown = append(qp.queue, s.Requests...), append(qp.unknown, s.Requests...)
 	// Software has reused the slots of inject requests that finished without a CQE.
 	for len(qp.queue) > 1<<qp.Context.SQLogDepth {
-		qp.queue[0].Finished, qp.queue = true, qp.queue[1:]
+		qp.queue[0].Finished, qp.queue[0].Ended, qp.queue = true, s.Time, qp.queue[1:]
 	}
 	if bell.Pushed && len(s.Requests) > 0 {
 		last := s.Requests[len(s.Requests)-1]
 		last.Pushed = true
-		qp.decode(last, a.push[:])
+		qp.decode(s, last, a.push[:])
 	}
 }
 
 func (a *Adapter) ringRecv(s *Sighting, bell layout.RecvDoorbell) {
 	rq := a.rqs[bell.RQ]
-	for ; rq != nil && uint16(rq.Announced) != bell.Tail; rq.Announced++ {
-		r := &Receive{Queue: rq, Index: uint16(rq.Announced), Rung: s.Time}
+	for s.RecvQueue = rq; rq != nil && rq.tail != bell.Tail; rq.tail++ {
+		r := &Receive{Queue: rq, Index: rq.tail, Rung: s.Time}
 		rq.posted[r.Index] = r
 		s.Receives = append(s.Receives, r)
 	}
@@ -166,7 +184,8 @@ func (a *Adapter) ringRecv(s *Sighting, bell layout.RecvDoorbell) {
 
 func (r *Receive) decode(wqe []byte) {
 	if !r.Known {
-		r.Known, r.Spans = true, r.Queue.Adapter.spans(wqe[layout.RecvWQEBytes:], layout.GetWQEControl(wqe).SGECount)
+		r.Known, r.Control = true, layout.GetWQEControl(wqe)
+		r.SGEs, r.Spans = r.Queue.Adapter.list(wqe[layout.RecvWQEBytes:], r.Control.SGECount)
 	}
 }
 
@@ -178,9 +197,10 @@ func (q *QP) request(index uint16) *Request {
 	return q.queue[index-q.queue[0].Index]
 }
 
-func (q *QP) decode(r *Request, wqe []byte) {
+func (q *QP) decode(s *Sighting, r *Request, wqe []byte) {
 	if !r.Known && len(wqe) >= layout.SendWQEBytes {
 		r.decode(wqe)
+		s.Learned = append(s.Learned, r)
 	}
 	q.Adapter.Loopback = q.Adapter.Loopback || r.Loops()
 	q.number()
@@ -194,15 +214,20 @@ func (q *QP) number() {
 			q.started = append(q.started, r)
 		}
 	}
-	// A resend can leave after its request has finished, but not this long after.
-	const history = 4 * layout.SendWindow
-	for len(q.started) > history && q.started[history].Finished && q.started[history].First < q.Next {
-		q.started = q.started[1:]
+	for len(q.started) > 1 && q.started[1].First < q.Next && q.Forgotten(q.started[1]) {
+		q.started[0], q.started = nil, q.started[1:]
 	}
 }
 
+// Forgotten reports whether the adapter can have nothing more to do with a request.
+// A resend can leave after the CQE, but not after a rest or several windows later.
+func (q *QP) Forgotten(r *Request) bool {
+	const history = 4 * layout.SendWindow
+	return r.Finished && (r.Ended < q.Adapter.Rested || q.tail-uint16(len(q.queue))-r.Index > history)
+}
+
 // finish appends the requests that a send CQE finishes: its own comes last.
-func (q *QP) finish(done []*Request, cqe *layout.CQE) []*Request {
+func (q *QP) finish(done []*Request, cqe *layout.CQE, now time.Duration) []*Request {
 	last := q.request(cqe.WQEIndex)
 	if last == nil {
 		return done
@@ -214,7 +239,7 @@ func (q *QP) finish(done []*Request, cqe *layout.CQE) []*Request {
 	}
 	count := int(last.Index-q.queue[0].Index) + 1
 	for _, r := range q.queue[:count] {
-		r.Finished = true
+		r.Finished, r.Ended = true, now
 	}
 	done, q.queue = append(done, q.queue[:count]...), q.queue[count:]
 	q.number()
@@ -247,7 +272,7 @@ func (a *Adapter) addSender(qp *QP) {
 	}
 	to := qp.destination()
 	for _, other := range a.senders[to] {
-		if !other.Gone {
+		if !other.Gone && other.Context.State != layout.StateErr && qp.Context.State != layout.StateErr {
 			qp.Blurred, other.Blurred = true, true
 		}
 	}

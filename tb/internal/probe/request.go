@@ -24,16 +24,20 @@ type Request struct {
 	SwapAdd, Compare uint64
 	QKey             uint32
 	Path             layout.Path
-	// Spans holds the local buffers, or Inline the payload.
+	// SGEs holds the local buffers that are not empty and Spans their bus addresses, or Inline the payload.
+	SGEs   []layout.SGE
 	Spans  []Span
 	Inline []byte
 	// First is its first PSN. On UC and UD that is known once it has been sent.
 	First Seq
 
+	// Unreadable is set once a fetch has failed, or found another index.
+	Unreadable bool
 	// Sent counts the PSNs that have been sent at least once.
 	Sent int
-	// Finished is set by its own CQE, which gives Status, or by a later one.
+	// Finished is set by its own CQE, which gives Status, or by a later one, at Ended.
 	Finished bool
+	Ended    time.Duration
 	Status   layout.Status
 	// Early is set by an inject completion, which does not finish it.
 	Early bool
@@ -51,7 +55,7 @@ func (r *Request) decode(wqe []byte) {
 		r.SwapAdd, r.Compare, head = atomic.SwapAdd, atomic.Compare, layout.AtomicWQEBytes
 	}
 	if !r.Control.IsInline {
-		r.Spans = r.QP.Adapter.spans(wqe[head:], r.Control.SGECount)
+		r.SGEs, r.Spans = r.QP.Adapter.list(wqe[head:], r.Control.SGECount)
 	} else if int(r.Control.Length) <= len(wqe)-head {
 		r.Inline = bytes.Clone(wqe[head:][:r.Control.Length])
 	}
