@@ -2,11 +2,7 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"maps"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,9 +10,6 @@ import (
 	"github.com/hcasim/hcasim/scenarios"
 	"github.com/hcasim/hcasim/tb/forcmd"
 )
-
-// mostWays is how many requests of a scenario are printed as text.
-const mostWays = 100
 
 type runFlags struct {
 	config         cosim.Config
@@ -51,7 +44,10 @@ func (f *runFlags) run(cmd *cobra.Command, files []string) (err error) {
 	if err != nil {
 		return err
 	}
-	options := forcmd.ScenarioOptions{Config: f.config, Ways: true}
+	options := forcmd.ScenarioOptions{Config: f.config, Ways: true, FindArrows: f.config.RTL != ""}
+	if !*f.json {
+		options.MostWays = mostWays
+	}
 	defer f.pcap.closeInto(&err)
 	if options.Config.Pcap, err = f.pcap.create(); err != nil {
 		return err
@@ -124,44 +120,5 @@ func (f *runFlags) override(cmd *cobra.Command, s *forcmd.Scenario) {
 	}
 	if s.Params != nil {
 		maps.Copy(s.Params, f.config.Params)
-	}
-}
-
-func printResult(w io.Writer, result *forcmd.ScenarioResult, gap bool) {
-	if gap {
-		fmt.Fprintln(w)
-	}
-	fmt.Fprintln(w, strings.TrimSuffix(result.File+": "+result.Name, ": "))
-	for _, way := range result.Ways[:min(len(result.Ways), mostWays)] {
-		printWay(w, way)
-	}
-	if more := len(result.Ways) - mostWays; more > 0 {
-		fmt.Fprintf(w, "\n%d more requests are in the output of --json and --timeline.\n", more)
-	}
-	if result.Passed {
-		fmt.Fprintf(w, "\nPASS: %d completions in %v of simulated time\n", len(result.Completions), result.Time)
-	} else {
-		fmt.Fprintf(w, "\nFAIL at %v: %v\n", result.Failure.Time, result.Failure)
-	}
-}
-
-// printWay gives times in nanoseconds from the host's write to the doorbell.
-func printWay(w io.Writer, way forcmd.Way) {
-	if len(way.Stages) == 0 {
-		return
-	}
-	posted := way.Stages[0].Start
-	fmt.Fprintf(w, "\n%v, posted at %v\n", way, posted)
-	digits, nodeWidth := 0, 0
-	for _, s := range way.Stages {
-		digits, nodeWidth = max(digits, len(fmt.Sprint(int64(s.End-posted)))), max(nodeWidth, len(s.Node))
-	}
-	since := func(t time.Duration) int64 { return (t - posted).Nanoseconds() }
-	for _, s := range way.Stages {
-		detail := s.Detail
-		if s.Count > 1 {
-			detail = fmt.Sprintf("%d times, last: %s", s.Count, detail)
-		}
-		fmt.Fprintf(w, "  %*d to %*d ns  %-*s  %-12s  %s\n", digits, since(s.Start), digits, since(s.End), nodeWidth, s.Node, s.Name, detail)
 	}
 }

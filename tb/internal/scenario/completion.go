@@ -85,7 +85,7 @@ func given[T comparable](expected, actual *T) bool {
 
 func wrongCompletion(c *Completion, what, expected string) *Failure {
 	f := failf(FailedCompletion, "%s has %s\n  expected: %s\n  actual:   %v", c.QP, what, expected, c)
-	f.Status = c.Status.String()
+	f.Status, f.completion = c.Status.String(), c
 	return f
 }
 

@@ -28,6 +28,10 @@ type Options struct {
 	Timeline io.Writer
 	// Ways asks for Result.Ways.
 	Ways bool
+	// MostWays is the number of WQEs whose ways are kept; 0 stands for 100,000.
+	MostWays int
+	// FindArrows has a run that hangs repeated with a waveform, unless it has one, to find the arrows that are stuck.
+	FindArrows bool
 	// Listen sees everything that crosses a port. It has the limits of Config.Observer.
 	Listen func(*probe.Sighting)
 }
@@ -42,6 +46,10 @@ type Result struct {
 	// Time is the simulated time that the steps took.
 	Time time.Duration `json:"time_ns"`
 	Ways []Way         `json:"requests"`
+	// Omitted counts the requests after those in Ways.
+	Omitted int `json:"requests_omitted,omitempty"`
+	// TimelineCut is when the timeline became full, or 0 if it reaches to the end.
+	TimelineCut time.Duration `json:"timeline_cut_ns,omitempty"`
 
 	// Completions holds all that were polled, in that order.
 	Completions []*Completion    `json:"-"`
@@ -71,6 +79,10 @@ type Failure struct {
 	Time time.Duration `json:"time_ns"`
 	// Status is the actual one, if a completion is at fault.
 	Status string `json:"status,omitempty"`
+	// Explanation says where to look.
+	Explanation *Explanation `json:"explanation,omitempty"`
+
+	completion *Completion
 }
 
 func (f *Failure) Error() string { return place(f.File, f.Line) + f.Text }
@@ -97,7 +109,11 @@ type run struct {
 // Run carries out a scenario on fresh adapters. Its error is one of input or
 // set-up, or the context's. A check that fails is in the Result.
 func Run(ctx context.Context, s *Scenario, o Options) (*Result, error) {
-	return newRun(s).execute(ctx, o)
+	result, err := newRun(s).execute(ctx, o)
+	if err == nil && result.Failure != nil {
+		result.Failure.Explanation.look(ctx, s, o)
+	}
+	return result, err
 }
 
 func newRun(s *Scenario) *run { return &run{Scenario: s, monitor: monitor.New(), step: -1} }
@@ -111,16 +127,23 @@ func (r *run) execute(ctx context.Context, o Options) (*Result, error) {
 		r.monitor.Probe().Listen(o.Listen)
 	}
 	var recording *timeline.Recording
-	if o.Ways || o.Timeline != nil {
+	if o.Timeline != nil {
 		recording = timeline.Record(r.monitor.Probe())
 	}
+	var summary *timeline.Summary
+	if o.Ways {
+		summary = timeline.Summarize(r.monitor.Probe(), cmp.Or(o.MostWays, mostWays))
+	}
+	witness := newWitness(r.monitor.Probe())
 
 	result := &Result{File: r.File, Name: r.Name, Monitor: r.monitor}
 	r.rig, err = rig.Start(ctx, rig.Config{Sim: config, WrapBus: newSpoiler})
 	if err == nil {
 		err = r.play(ctx)
 	}
-	result.Failure, err = r.judge(ctx, err)
+	if result.Failure, err = r.judge(ctx, err); result.Failure != nil {
+		result.Failure.Explanation = r.explain(result.Failure, witness)
+	}
 	result.Passed, result.Time, result.Completions = result.Failure == nil, r.elapsed, r.completions
 	if r.rig != nil {
 		result.Stats = r.rig.Server.Stats()
@@ -128,13 +151,13 @@ func (r *run) execute(ctx context.Context, o Options) (*Result, error) {
 	}
 	if o.Timeline != nil {
 		_, failed := recording.WriteTo(o.Timeline)
-		err = cmp.Or(err, failed)
+		result.TimelineCut, err = recording.Cut(), cmp.Or(err, failed)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if o.Ways {
-		result.Ways = r.ways(recording)
+		result.Ways, result.Omitted = r.ways(summary)
 	}
 	return result, nil
 }

@@ -1,12 +1,16 @@
 package scenario
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/tb/internal/timeline"
 )
+
+// mostWays bounds the memory of a result, at some 2 KB for each WQE.
+const mostWays = 100_000
 
 // Way is what became of one request, from its doorbell to its CQE.
 type Way struct {
@@ -16,6 +20,8 @@ type Way struct {
 	Bytes  int     `json:"bytes"`
 	Inline bool    `json:"inline"`
 	Stages []Stage `json:"stages"`
+	// Reasons says why it waited, was sent again or failed.
+	Reasons []Reason `json:"reasons,omitempty"`
 }
 
 // Stage sums up all that crossed one port of one node for a request.
@@ -30,13 +36,23 @@ type Stage struct {
 	Detail string `json:"detail"`
 }
 
-// ways returns the way of each send request, in the order of the doorbells.
-func (r *run) ways(recording *timeline.Recording) []Way {
-	ways := []Way{}
+// Reason is something that held a request up or ended it.
+type Reason struct {
+	Kind string `json:"kind"`
+	Node string `json:"node"`
+	// Count is the number of those alike. Time and Text are the first one's.
+	Count int           `json:"count"`
+	Time  time.Duration `json:"time_ns"`
+	Text  string        `json:"text"`
+}
+
+// ways returns the ways of the first send requests, in the order of the doorbells, and counts the others.
+func (r *run) ways(summary *timeline.Summary) (ways []Way, omitted int) {
+	ways = []Way{}
 	seen := map[*pair]int{}
 	index := map[*Request]int{} // a write_send has two WQEs
-	for _, journey := range recording.Journeys() {
-		qp := journey.Request.QP
+	for _, wqe := range summary.Ways {
+		qp := wqe.Request.QP
 		p := r.hosts[qp.Adapter.Port].pairs[uint32(qp.Number)]
 		request := p.wqes[seen[p]]
 		seen[p]++
@@ -44,25 +60,36 @@ func (r *run) ways(recording *timeline.Recording) []Way {
 			index[request] = len(ways)
 			ways = append(ways, Way{QP: p.Name, Op: request.Step.Post, ID: request.ID, Bytes: request.Step.Bytes(), Inline: request.Step.Inline})
 		}
-		for _, stage := range journey.Stages {
-			ways[index[request]].add(stage, r.hosts[stage.Port].name)
+		r.addTo(&ways[index[request]], wqe)
+	}
+	if !summary.Full() {
+		return ways, 0
+	}
+	for _, p := range r.pairByName {
+		rest := p.wqes[seen[p]:]
+		omitted += len(slices.Compact(slices.Clone(rest)))
+		if len(rest) > 0 && seen[p] > 0 && rest[0] == p.wqes[seen[p]-1] { // half of a way is no way
+			ways[index[rest[0]]].Stages = nil
 		}
 	}
-	return ways
+	return slices.DeleteFunc(ways, func(w Way) bool { return w.Stages == nil }), omitted
 }
 
-func (w *Way) add(stage timeline.Stage, node string) {
-	// On a loopback, one node has the CQEs of both ends.
-	at := slices.IndexFunc(w.Stages, func(s Stage) bool { return s.Name == stage.Name && s.Node == node && s.Name != timeline.CQE })
-	if at < 0 {
-		at = slices.IndexFunc(w.Stages, func(s Stage) bool { return s.Start > stage.Start })
+func (r *run) addTo(w *Way, wqe *timeline.Way) {
+	for _, sum := range wqe.Sums() {
+		node := r.hosts[sum.Port].name
+		at := slices.IndexFunc(w.Stages, func(s Stage) bool { return s.Name == sum.Name && s.Node == node && s.Name != timeline.CQE })
 		if at < 0 {
-			at = len(w.Stages)
+			at, w.Stages = len(w.Stages), append(w.Stages, Stage{Name: sum.Name, Node: node, Start: sum.Start})
 		}
-		w.Stages = slices.Insert(w.Stages, at, Stage{Name: stage.Name, Node: node, Start: stage.Start})
+		s := &w.Stages[at]
+		s.End, s.Count, s.Detail = max(s.End, sum.End), s.Count+sum.Count, sum.Detail
 	}
-	s := &w.Stages[at]
-	s.End, s.Count, s.Detail = max(s.End, stage.End), s.Count+1, stage.Detail
+	for _, reason := range wqe.Reasons {
+		w.Reasons = append(w.Reasons, Reason{reason.Kind, r.hosts[reason.Port].name, reason.Count, reason.Time, reason.Text})
+	}
+	slices.SortStableFunc(w.Stages, func(a, b Stage) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(w.Reasons, func(a, b Reason) int { return cmp.Compare(a.Time, b.Time) })
 }
 
 func (w Way) String() string {

@@ -50,8 +50,13 @@ type traceWriter struct {
 func (r *Recording) WriteTo(w io.Writer) (int64, error) {
 	type flow struct{ id, stages, written int }
 	flows := map[*probe.Request]*flow{}
-	for i, journey := range r.Journeys() {
-		flows[journey.Request] = &flow{id: i + 1, stages: len(journey.Stages)}
+	stages := r.stages()
+	for _, stage := range stages {
+		if f := flows[stage.Request]; f != nil {
+			f.stages++
+		} else if stage.Request != nil {
+			flows[stage.Request] = &flow{id: len(flows) + 1, stages: 1}
+		}
 	}
 
 	t := &traceWriter{out: bufio.NewWriter(w), lanes: map[track][]time.Duration{}}
@@ -65,7 +70,7 @@ func (r *Recording) WriteTo(w io.Writer) (int64, error) {
 		t.print(append([]byte(separator), text...))
 		separator = ",\n"
 	}
-	for _, stage := range r.stages {
+	for _, stage := range stages {
 		e := t.slice(stage, emit)
 		if f := flows[stage.Request]; f != nil {
 			f.written++
@@ -74,8 +79,14 @@ func (r *Recording) WriteTo(w io.Writer) (int64, error) {
 		}
 		emit(e)
 	}
+	mark := func(at time.Duration, format string, slices int) {
+		emit(traceEvent{Name: fmt.Sprintf(format, slices), Phase: "i", Time: microseconds(at), Process: 1, Thread: 1})
+	}
+	if r.dropped > 0 {
+		mark(r.kept[0].end, "the timeline starts here, without %d earlier slices", r.dropped)
+	}
 	if r.cut > 0 {
-		emit(traceEvent{Name: fmt.Sprintf("the timeline ends here, after %d slices", maxStages), Phase: "i", Time: microseconds(r.cut), Process: 1, Thread: 1})
+		mark(r.cut, "the timeline ends here, after %d slices", len(stages))
 	}
 	t.print([]byte("\n]}\n"))
 	if t.err != nil {

@@ -1,0 +1,80 @@
+package scenario
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/hcasim/hcasim/tb/internal/monitor"
+)
+
+// suspects names, for a kind of failure or an arrow of the monitor, the modules
+// that decide such things, the likeliest first.
+var suspects = map[string]string{
+	"frame":           "header_builder framer packer icrc_maker frame_buffer",
+	"request":         "segmenter header_builder scheduler",
+	"sequence":        "segmenter completer frame_buffer",
+	"resend":          "completer timers frame_buffer",
+	"response":        "responder responder_rules replier scatter",
+	"refusal":         "responder_rules responder regions scatter",
+	"payload":         "gather walker collector packer",
+	"cqe":             "completer responder reporter cq_rings",
+	"cause":           "completer responder_rules walker reporter",
+	"retries":         "completer timers",
+	"timer":           "timers completer",
+	"placement":       "scatter walker mover receive",
+	"data-before-cqe": "write_fence reporter dma_write",
+	"protection":      "regions walker responder_rules",
+	"event":           "cq_rings reporter",
+	"interrupt":       "cq_rings entry_writer",
+	"overrun":         "cq_rings cq_sweeper",
+	"counter":         "counters completer responder receive frame_buffer",
+	"report":          "commands registers completer responder",
+	"progress":        "scheduler completer responder idle",
+
+	FailedCompletion: "completer responder reporter",
+	FailedMemory:     "scatter walker mover collector",
+	FailedStep:       "commands registers reporter",
+	FailedStall:      "receive responder cq_rings idle",
+	FailedRTL:        "registers commands cq_rings",
+
+	string(monitor.ArrowFetch):    "scheduler registers dma_read",
+	string(monitor.ArrowSend):     "segmenter gather frame_buffer scheduler",
+	string(monitor.ArrowRespond):  "receive responder scatter replier timers",
+	string(monitor.ArrowComplete): "completer frame_buffer write_fence reporter cq_rings",
+	string(monitor.ArrowReceive):  "list_fetch scatter write_fence reporter cq_rings",
+	string(monitor.ArrowCommand):  "commands registers",
+	string(monitor.ArrowFlush):    "completer responder reporter",
+}
+
+// drivers names the modules behind a port of hca_top, by the start of the port's name.
+var drivers = map[string]string{
+	"m_axi_ar": "dma_read", "m_axi_aw": "dma_write mover entry_writer", "m_axi_w": "dma_write mover entry_writer",
+	"m_axis": "frame_buffer", "s_axil": "registers", "irq_o": "cq_rings", "idle_o": "idle timers",
+}
+
+var (
+	assertedIn = regexp.MustCompile(`\bhca_(\w+)\.sv:\d+`)
+	portNamed  = regexp.MustCompile(`\b(m_axi_(ar|aw|w)|m_axis|s_axil|irq_o|idle_o)`)
+)
+
+// suspectsOfRTL goes by the file of an assertion, or the port of a bus rule.
+func suspectsOfRTL(message string) string {
+	if file := assertedIn.FindStringSubmatch(message); file != nil {
+		return file[1]
+	}
+	return drivers[portNamed.FindString(message)]
+}
+
+// shortInstances holds the modules whose instance is not u_ and their name.
+var shortInstances = map[string]string{
+	"responder_rules": "responder.rules", "write_fence": "cqe_writer.fence", "cq_rings": "cqe_writer.rings", "cq_sweeper": "cqe_writer.sweeper",
+}
+
+// instance returns the end of a module's path in a waveform.
+func instance(module string) string {
+	module = strings.TrimPrefix(module, "hca_")
+	if short, ok := shortInstances[module]; ok {
+		module = short
+	}
+	return "u_" + strings.ReplaceAll(module, ".", ".u_")
+}
