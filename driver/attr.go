@@ -53,6 +53,8 @@ type Attr struct {
 	// MaxRdAtomic and MaxDestRdAtomic bound the outstanding reads and atomics,
 	// as requester and as responder.
 	MaxRdAtomic, MaxDestRdAtomic int
+	// PathMigState is from 0 to 2. It is only kept: there is no path to migrate to.
+	PathMigState int
 	// Fuse sends WriteThenSend as one WriteWithImm, if this adapter has immediate
 	// data. Give it to Modify only if the peer's has too; Connect sees to that.
 	Fuse bool
@@ -61,8 +63,7 @@ type Attr struct {
 // Mask says which attributes Modify sets. The bits are those of ibv_qp_attr_mask.
 type Mask uint32
 
-// Each bit stands for the field of Attr with its name. AttrPathMigState has
-// none: it is accepted where verbs allow it, and there is no path to migrate to.
+// Each bit stands for the field of Attr with its name.
 const (
 	AttrState           Mask = 1 << 0
 	AttrCurState        Mask = 1 << 1
@@ -140,7 +141,7 @@ var attributes = []attribute{
 	bounded(AttrMinRNRTimer, "MinRNRTimer", 0, 31, func(a *Attr) *int { return &a.MinRNRTimer }),
 	bounded(AttrMaxRdAtomic, "MaxRdAtomic", 0, layout.MaxReads, func(a *Attr) *int { return &a.MaxRdAtomic }),
 	bounded(AttrMaxDestRdAtomic, "MaxDestRdAtomic", 0, layout.MaxReads, func(a *Attr) *int { return &a.MaxDestRdAtomic }),
-	{AttrPathMigState, "PathMigState", func(_, _ *Attr) error { return nil }},
+	bounded(AttrPathMigState, "PathMigState", 0, 2, func(a *Attr) *int { return &a.PathMigState }),
 	unchecked(AttrFuse, "Fuse", func(a *Attr) *bool { return &a.Fuse }),
 }
 

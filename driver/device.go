@@ -221,24 +221,3 @@ func (d *Device) Close() error {
 		d.bus.Close(),
 	)
 }
-
-// dmaMemory is an allocation that the adapter can reach.
-type dmaMemory struct {
-	bytes   []byte
-	address uint64
-}
-
-func (d *Device) alloc(size int, use hca.Use) (dmaMemory, error) {
-	bytes, address, err := d.bus.Alloc(size, use)
-	if err != nil {
-		return dmaMemory{}, fmt.Errorf("allocating %d bytes for DMA: %w", size, err)
-	}
-	return dmaMemory{bytes, address}, nil
-}
-
-func (d *Device) free(memory dmaMemory) error {
-	if memory.bytes == nil {
-		return nil
-	}
-	return d.bus.Free(memory.address)
-}

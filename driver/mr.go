@@ -73,10 +73,17 @@ func (pd *PD) Register(memory []byte, access Access) (*MR, error) {
 
 // RegisterAt is Register with an I/O address of the caller's choice.
 func (pd *PD) RegisterAt(memory []byte, addr uint64, access Access) (*MR, error) {
-	if uint64(len(memory)) > math.MaxUint64-addr {
-		return nil, errorf(ErrInvalid, "%d bytes at I/O address %#x reach the end of the address space", len(memory), addr)
+	if err := checkIOAddress(addr, memory); err != nil {
+		return nil, err
 	}
 	return pd.register(access, &addr, func(mr *MR) error { return mr.mapMemory(memory) })
+}
+
+func checkIOAddress(addr uint64, memory []byte) error {
+	if uint64(len(memory)) > math.MaxUint64-addr {
+		return errorf(ErrInvalid, "%d bytes at I/O address %#x reach the end of the address space", len(memory), addr)
+	}
+	return nil
 }
 
 // Alloc registers new, zeroed, page-aligned memory from the bus, which a
@@ -162,6 +169,45 @@ func (mr *MR) store(access Access) error {
 	}
 	return mr.pd.device.command(layout.CommandWord{Opcode: layout.CommandWriteMR, Number: mr.number},
 		encode(layout.MRContextBytes, region.Put))
+}
+
+// Reregister gives the region another PD, I/O address and rights at one instant,
+// and other memory unless that is nil. The key stays. Once it returns, no DMA is
+// made on the old terms, and replaced memory is released as by Close. A bad
+// argument changes nothing. No other call on the region may be under way.
+func (mr *MR) Reregister(pd *PD, memory []byte, addr uint64, access Access) error {
+	d := mr.pd.device
+	d.control.Lock()
+	defer d.control.Unlock()
+	switch {
+	case mr.release == nil:
+		return errorf(ErrClosed, "the region is closed")
+	case pd.device != d:
+		return errorf(ErrInvalid, "a region cannot move to a PD of another device")
+	}
+	if err := cmp.Or(pd.usable(), access.validForRegion()); err != nil {
+		return err
+	}
+	next := *mr
+	next.pd, next.addr = pd, addr
+	undo, releaseOld := func() error { return nil }, func() error { return nil }
+	if memory != nil {
+		if err := next.mapMemory(memory); err != nil {
+			return err
+		}
+		undo, releaseOld = next.release, mr.release
+	}
+	err := checkIOAddress(addr, next.memory)
+	if err == nil {
+		err = next.store(access)
+	}
+	if err != nil {
+		return cmp.Or(err, undo())
+	}
+	mr.pd.users--
+	pd.users++
+	*mr = next
+	return cmp.Or(d.command(layout.CommandWord{Opcode: layout.CommandSync}, nil), releaseOld())
 }
 
 // Bytes returns the region's memory.

@@ -38,6 +38,8 @@ type QPConfig struct {
 	DatagramMTU int
 	// Target chooses how an RC or UC QP learns of its peer's one-sided requests.
 	Target Target
+	// Allocator, if set, provides the rings of the two queues.
+	Allocator Allocator
 }
 
 func (c *QPConfig) validate(d *Device) error {
@@ -126,7 +128,7 @@ func (qp *QP) build() (err error) {
 	if c.SRQ != nil {
 		qp.recv, c.RecvDepth = c.SRQ.queue, 0
 	} else {
-		if qp.recv, err = qp.device.newRecvQueue(qp.number, c.RecvDepth, c.RecvDepth, c.RecvSGEs); err != nil {
+		if qp.recv, err = qp.device.newRecvQueue(qp.number, c.RecvDepth, c.RecvDepth, c.RecvSGEs, c.Allocator); err != nil {
 			return err
 		}
 		c.RecvSGEs = qp.recv.sges
@@ -279,5 +281,5 @@ func (qp *QP) context(attr Attr) layout.QPContext {
 func (qp *QP) statusBlock() dmaMemory {
 	d := qp.device
 	offset := (int(qp.number) - d.qps.first) * layout.StatusBlockBytes
-	return dmaMemory{d.status.bytes[offset:][:layout.StatusBlockBytes], d.status.address + uint64(offset)}
+	return dmaMemory{bytes: d.status.bytes[offset:][:layout.StatusBlockBytes], address: d.status.address + uint64(offset)}
 }

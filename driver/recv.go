@@ -33,9 +33,9 @@ type postedRecv struct {
 	busy  bool
 }
 
-func (d *Device) newRecvQueue(number uint16, depth, slots, sges int) (*recvQueue, error) {
+func (d *Device) newRecvQueue(number uint16, depth, slots, sges int, from Allocator) (*recvQueue, error) {
 	size := wqeSize(layout.RecvWQEBytes + sges*layout.SGEBytes)
-	ring, err := d.newWorkRing(slots, size)
+	ring, err := d.newWorkRing(slots, size, from)
 	if err != nil {
 		return nil, err
 	}

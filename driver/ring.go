@@ -131,13 +131,13 @@ type workRing struct {
 	logDepth, logLines uint8
 }
 
-func (d *Device) newWorkRing(slots, wqeBytes int) (workRing, error) {
+func (d *Device) newWorkRing(slots, wqeBytes int, from Allocator) (workRing, error) {
 	r := workRing{
 		logDepth: log2Ceil(max(slots, layout.MinRingBytes/wqeBytes)),
 		logLines: log2Ceil(wqeBytes / layout.LineBytes),
 	}
 	var err error
-	r.memory, err = d.alloc(wqeBytes<<r.logDepth, hca.Data)
+	r.memory, err = d.allocFrom(from, wqeBytes<<r.logDepth)
 	return r, err
 }
 

@@ -36,7 +36,7 @@ type postedSend struct {
 
 func (q *sendQueue) init(qp *QP) (err error) {
 	q.depth, q.status = qp.config.SendDepth, qp.statusBlock().bytes
-	if q.ring, err = qp.device.newWorkRing(q.depth, layout.SendWQEBytes+qp.config.MaxInline); err != nil {
+	if q.ring, err = qp.device.newWorkRing(q.depth, layout.SendWQEBytes+qp.config.MaxInline, qp.config.Allocator); err != nil {
 		return err
 	}
 	q.posted = make([]postedSend, q.ring.slots())

@@ -21,6 +21,8 @@ type SRQConfig struct {
 	Depth int
 	// SGEs is the least number of SGEs that a receive may have.
 	SGEs int
+	// Allocator, if set, provides the ring.
+	Allocator Allocator
 }
 
 // SRQ is a receive queue that several QPs share.
@@ -50,7 +52,7 @@ func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
 		return nil, err
 	}
 	slots := min(max(srqSlotsPerReceive*depth, srqLeastSlots), 1<<layout.MaxLogDepth)
-	queue, err := d.newRecvQueue(number, depth, slots, config.SGEs)
+	queue, err := d.newRecvQueue(number, depth, slots, config.SGEs, config.Allocator)
 	if err != nil {
 		return nil, err
 	}

@@ -56,11 +56,12 @@ func strobedRuns(e *cosim.Event) []probe.Span {
 }
 
 // regions knows the bus addresses that software has registered. A region counts
-// until software has seen the end of the command that drops it.
+// until software has seen the end of the command that drops it, or of the first
+// sync after the one that replaces it.
 type regions struct {
-	live    []region
-	dropped []region
-	hint    int // where the last search ended, as the next is likely to
+	live, replaced, dropped []region
+
+	hint int // where the last search ended, as the next is likely to
 }
 
 type region struct {
@@ -70,14 +71,21 @@ type region struct {
 }
 
 func (r *regions) add(number uint16, c layout.MRContext) {
-	r.drop(number)
+	r.retire(number, &r.replaced)
 	span := probe.Span{Address: c.First + c.Displacement, Length: int(c.Limit - c.First)}
 	r.live = append(r.live, region{span, number, c.LocalWrite || c.RemoteWrite || c.RemoteAtomic})
 }
 
 func (r *regions) drop(number uint16) {
+	r.retire(number, &r.dropped)
+	r.sync()
+}
+
+func (r *regions) sync() { r.dropped, r.replaced = append(r.dropped, r.replaced...), nil }
+
+func (r *regions) retire(number uint16, to *[]region) {
 	if i := slices.IndexFunc(r.live, func(g region) bool { return g.number == number }); i >= 0 {
-		r.dropped = append(r.dropped, r.live[i])
+		*to = append(*to, r.live[i])
 		r.live = slices.Delete(r.live, i, i+1)
 	}
 }
@@ -94,7 +102,7 @@ func (r *regions) cover(span probe.Span, write bool) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(r.dropped, holds)
+	return slices.ContainsFunc(r.dropped, holds) || slices.ContainsFunc(r.replaced, holds)
 }
 
 // historyBytes is the least that a history remembers, and half the most.

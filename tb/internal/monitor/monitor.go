@@ -285,6 +285,8 @@ func (n *node) command(s *probe.Sighting, q *queue) {
 		n.regions.add(s.Command.Number, region)
 	case layout.CommandDropMR:
 		n.regions.drop(s.Command.Number)
+	case layout.CommandSync:
+		n.regions.sync()
 	case layout.CommandDropCQ:
 		maps.DeleteFunc(n.armings, func(cq *probe.CQ, _ *arming) bool { return cq.Number == s.Command.Number })
 	case layout.CommandResetQP:
