@@ -30,6 +30,8 @@ type buffer struct {
 	// request and sge name it in messages. The remote buffer has an sge of -1.
 	request *Request
 	sge     int
+	// region is the name of a declared one, which has no request.
+	region string
 	// loose counts the leading bytes that the last check leaves out, because the
 	// adapter may have changed them.
 	loose int
@@ -94,6 +96,8 @@ func (b *buffer) describe(at int) string {
 
 func (b *buffer) String() string {
 	switch {
+	case b.region != "":
+		return "region " + b.region
 	case b.sge < 0:
 		return fmt.Sprintf("the remote buffer of %v", b.request)
 	case len(b.request.local) > 1:

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -93,7 +94,7 @@ func (r *run) finish(ctx context.Context) error {
 		if left := slices.Concat(p.send.polled, p.recv.polled); len(left) > 0 {
 			return wrongCompletion(left[0], "a completion that no step expects", "none")
 		}
-		if err := p.confirm(); err != nil {
+		if err := cmp.Or(r.checkScriptTaken(p), p.confirm()); err != nil {
 			return err
 		}
 	}
@@ -157,7 +158,7 @@ func (r *run) loosenUnfinished() {
 	// completion, and reused those where the next message then takes the same receive.
 	broken, reused := map[subject]bool{}, map[subject]bool{}
 	for _, request := range r.requests {
-		if request.life == nil || !slices.Contains(request.reports(), driver.Recv) {
+		if request.life == nil || request.to == "" || !slices.Contains(request.reports(), driver.Recv) {
 			continue
 		}
 		to := r.pairByName[request.to]
@@ -169,7 +170,7 @@ func (r *run) loosenUnfinished() {
 		reused[queue] = reused[queue] || to.Type == UC && len(request.Payload) > to.MTU
 	}
 	for _, request := range r.requests {
-		fetch := request.Step.Post.Fetches() && request.life != nil
+		fetch := request.Step.Post.Fetches() && request.life != nil && request.target != nil
 		recv := request.Step.Post == Recv
 		if !request.filled && (fetch || recv && broken[request.who]) || recv && reused[request.who] {
 			request.loosen()

@@ -134,6 +134,9 @@ func (r *run) completed(h *host, wc driver.WC) error {
 	if wc.Status != driver.Success {
 		return nil
 	}
+	if p.far != nil {
+		return p.far.reported(c)
+	}
 	return p.inbox.reported(p, c)
 }
 
@@ -157,7 +160,7 @@ func (l *life) completed(c *Completion) error {
 	if request.Step.Post.Atomic() {
 		c.Value = binary.LittleEndian.Uint64(request.local[0].live())
 	}
-	if request.Step.Level == "delivery" && request.Step.Post.Writes() {
+	if request.Step.Level == "delivery" && request.Step.Post.Writes() && request.target != nil {
 		return request.checkPlaced("its delivery completion")
 	}
 	return nil
@@ -174,7 +177,7 @@ func (l *life) succeed(n int, c *Completion) error {
 		if l.reliable() && (step.Level != "inject" || c == nil) {
 			l.confirmed = request.serial + 1
 		}
-		if step.Post.Fetches() {
+		if step.Post.Fetches() && request.target != nil {
 			if err := request.checkFetched(); err != nil {
 				return err
 			}

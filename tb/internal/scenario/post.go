@@ -124,7 +124,9 @@ func (r *run) postSends(p *pair, requests []*Request) error {
 		if request.target != nil {
 			request.target.posted(request)
 		}
-		r.pairByName[request.to].inbox.add(request)
+		if p.far == nil {
+			r.pairByName[request.to].inbox.add(request)
+		}
 	}
 	return nil
 }
@@ -141,7 +143,9 @@ func (r *run) sendWR(p *pair, request *Request) (wr driver.SendWR, err error) {
 	} else {
 		wr.Local = r.sges(request)
 	}
-	if p.Type == UD {
+	if p.far != nil {
+		p.far.address(&wr, p, step)
+	} else if p.Type == UD {
 		to := r.pairByName[request.to]
 		wr.To = driver.Destination{QPN: to.qp.Number(), QKey: *cmp.Or(step.QKey, &to.QKey)}
 		wr.To.AH, err = p.host.handle(to.host)

@@ -162,6 +162,9 @@ func (s *Scenario) decode(n *yaml.Node, v reflect.Value, f field) error {
 			node.Name = word(n.Value)
 			return nil
 		}
+		if frame, ok := v.Addr().Interface().(*Frame); ok && n.Kind == yaml.ScalarNode {
+			return s.decode(n, reflect.ValueOf(&frame.Op).Elem(), frameFields[0])
+		}
 		return s.decodeMapping(n, v, f)
 	case n.Kind != yaml.ScalarNode:
 		return s.errorf(line, "%s takes a single value", f.key)

@@ -17,7 +17,7 @@ type Request struct {
 	// gets: those in the file need not be unique.
 	serial int
 	who    subject
-	to     string // the QP that it goes to
+	to     string // the QP that it goes to, or "" for a scripted peer
 	local  []*buffer
 	target *target
 	// ownLocal and ownRemote give the last SGE and the target a region apart from
@@ -83,6 +83,7 @@ type plan struct {
 	about    [][]*Request // by step: what it posts, or whose region it deregisters
 	arenas   map[string]*arena
 	targets  []*target
+	regions  map[string]*buffer
 }
 
 // label is a shared target's name.
@@ -118,7 +119,7 @@ func (s *Scenario) newPlan(n *names) (*plan, error) {
 		for k := range step.Times() {
 			r := p.add(step, k, n, who)
 			p.about[i] = append(p.about[i], r)
-			if !step.Post.Remote() {
+			if !step.Post.Remote() || r.to == "" {
 				continue
 			}
 			l := label{n.qps[r.to].Node, step.Target}

@@ -61,6 +61,7 @@ type Result struct {
 const (
 	FailedCompletion = "completion" // it differs from the step, or has none
 	FailedMemory     = "memory"     // a wrong byte
+	FailedFrame      = "peer"       // a scripted peer has got another frame than its step's
 	FailedStep       = "step"       // another step's condition
 	FailedStall      = "stall"      // a wait that cannot finish
 	FailedRTL        = "rtl"        // an assertion, a bus rule, or the contract with the driver

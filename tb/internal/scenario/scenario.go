@@ -35,6 +35,8 @@ type Scenario struct {
 	Nodes []Node `key:"nodes"`
 	CQs   []CQ   `key:"cqs"`
 	SRQs  []SRQ  `key:"srqs"`
+	// Regions are for a scripted peer.
+	Regions []Region `key:"regions"`
 	// QPs, if empty, stands for one on each of the first two nodes, named after
 	// its node and connected to the other.
 	QPs   []QP   `key:"qps"`
@@ -107,6 +109,7 @@ type QP struct {
 	SendCQ string `key:"send_cq"` // empty means a CQ of its own, sized to match
 	RecvCQ string `key:"recv_cq"`
 	SRQ    string `key:"srq"`
+	Script
 	Attrs
 }
 
@@ -213,8 +216,8 @@ type Step struct {
 	Line int
 
 	// Who: an SRQ, a CQ, a QP, or by itself a node, which stands for its first QP.
-	Node string `key:"node" with:"post expect fault dma arm event modify state counter deregister"`
-	QP   string `key:"qp" with:"post expect arm event modify state counter deregister"`
+	Node string `key:"node" with:"post expect fault dma arm event modify state counter deregister peer_sends peer_gets holds"`
+	QP   string `key:"qp" with:"post expect arm event modify state counter deregister peer_sends peer_gets holds"`
 	SRQ  string `key:"srq" with:"post arm event deregister"`
 	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
 	CQ string `key:"cq" with:"arm event"`
@@ -233,7 +236,7 @@ type Step struct {
 	// Event waits for an event of the QP, SRQ or CQ.
 	Event string `key:"event" in:"@event"`
 	// Modify moves the QP to a state. "reconnect" resets it and its peer, and connects them again.
-	Modify string `key:"modify" in:"sqd rts err reset reconnect destroy"`
+	Modify string `key:"modify" in:"init rtr sqd rts err reset reconnect destroy"`
 	// State waits until the QP is in a state.
 	State string `key:"state" in:"@state"`
 	// Counter waits until the QP's remote_writes or remote_reads, or one of the
@@ -241,6 +244,10 @@ type Step struct {
 	Counter string `key:"counter"`
 	// Deregister takes away the local or remote region of the earlier request with this ID.
 	Deregister string `key:"deregister" in:"local remote"`
+	// PeerSends and PeerGets play the QP's scripted peer. Holds checks memory that it has changed.
+	PeerSends *Frame    `key:"peer_sends"`
+	PeerGets  *Frame    `key:"peer_gets"`
+	Holds     *Contents `key:"holds"`
 
 	ID *uint64 `key:"id" with:"post expect deregister"`
 	// Size has one length for each SGE. In an expect step, the sum counts.

@@ -72,6 +72,12 @@ func (r *run) do(ctx context.Context, step *Step) error {
 		return r.state(ctx, step.State, p)
 	case step.Counter != "":
 		return r.counter(ctx, step, h, p)
+	case step.PeerSends != nil:
+		return r.peerSends(step.PeerSends, p)
+	case step.PeerGets != nil:
+		return r.peerGets(ctx, step.PeerGets, p)
+	case step.Holds != nil:
+		return r.holds(step.Holds, r.about[r.step])
 	default:
 		return deregister(step, r.about[r.step][0])
 	}
@@ -140,7 +146,12 @@ func (h *host) takeEvent(matches func(driver.Event) bool) (bool, error) {
 }
 
 func (r *run) modify(ctx context.Context, change string, p *pair) error {
+	if err := r.checkScriptTaken(p); err != nil {
+		return err
+	}
 	switch change {
+	case "init", "rtr":
+		return r.connectPartly(p, change)
 	case "reset":
 		return p.reset()
 	case "destroy":
@@ -152,6 +163,19 @@ func (r *run) modify(ctx context.Context, change string, p *pair) error {
 	default:
 		return p.qp.SetState(states[change])
 	}
+}
+
+// connectPartly takes a QP from RESET to INIT, or from there to RTR.
+func (r *run) connectPartly(p *pair, state string) error {
+	to, attr := r.connection(p)
+	attr.Dest, attr.DestQPN, attr.Port, attr.State = to.Address, to.QPN, 1, driver.Init
+	const path = driver.AttrDest | driver.AttrPathMTU | driver.AttrDestQPN | driver.AttrRQPSN
+	mask := driver.AttrPKeyIndex | driver.AttrPort | map[Service]driver.Mask{RC: driver.AttrAccess, UC: driver.AttrAccess, UD: driver.AttrQKey}[p.Type]
+	if state == "rtr" {
+		attr.State = driver.RTR
+		mask = map[Service]driver.Mask{RC: path | driver.AttrMaxDestRdAtomic | driver.AttrMinRNRTimer, UC: path}[p.Type]
+	}
+	return p.qp.Modify(attr, driver.AttrState|mask)
 }
 
 func (p *pair) reset() error {

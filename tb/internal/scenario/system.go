@@ -17,6 +17,7 @@ type system struct {
 	queues     []*queue
 	cqByName   map[string]*queue
 	srqByName  map[string]*driver.SRQ
+	script     script
 }
 
 // host is a node at run time.
@@ -59,6 +60,8 @@ type pair struct {
 	// wqes has the request in each send WQE that was ever posted.
 	wqes      []*Request
 	destroyed bool
+	// far is set if its peer is scripted.
+	far *farEnd
 }
 
 // side is where one work queue completes.
@@ -110,6 +113,9 @@ func (r *run) build(ctx context.Context) error {
 		if err := cmp.Or(r.addPair(qp), ctx.Err()); err != nil {
 			return fmt.Errorf("QP %s: %w", qp.Name, err)
 		}
+	}
+	if err := r.buildScript(); err != nil {
+		return err
 	}
 	for _, p := range r.pairs {
 		if err := cmp.Or(r.connect(p), ctx.Err()); err != nil {
@@ -195,7 +201,10 @@ func (r *run) addPair(qp QP) (err error) {
 }
 
 // connect takes a QP from RESET to RTS.
-func (r *run) connect(p *pair) error {
+func (r *run) connect(p *pair) error { return p.qp.Connect(r.connection(p)) }
+
+// connection returns what a QP is connected to, and how.
+func (r *run) connection(p *pair) (driver.Endpoint, driver.Attr) {
 	peer := cmp.Or(r.pairByName[p.Peer], p)
 	attr := driver.Attr{
 		QKey: p.QKey, PathMTU: p.MTU, SQPSN: p.PSN, RQPSN: peer.PSN, Fuse: p.Fuse,
@@ -210,7 +219,11 @@ func (r *run) connect(p *pair) error {
 			attr.Access |= right
 		}
 	}
-	return p.qp.Connect(peer.qp.Endpoint(), attr)
+	if p.far != nil {
+		attr.RQPSN = p.PeerPSN
+		return driver.Endpoint{Address: peerAddress, QPN: p.far.number, Immediate: true}, attr
+	}
+	return peer.qp.Endpoint(), attr
 }
 
 // handle returns an address handle for datagrams to a host.

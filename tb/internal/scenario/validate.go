@@ -34,7 +34,10 @@ func (s *Scenario) resolve() (*names, *plan, error) {
 		return nil, nil, err
 	}
 	p, err := s.newPlan(n)
-	return n, p, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return n, p, s.planScript(p, n)
 }
 
 func (s *Scenario) checkSteps(n *names) error {
@@ -82,6 +85,7 @@ type names struct {
 	srqs    map[string]*SRQ
 	qps     map[string]*QP
 	firstQP map[string]*QP // by node
+	regions map[string]*Region
 }
 
 // declare adds one entry of a list to its table.
@@ -108,7 +112,7 @@ func find[T any](table map[string]*T, kind, name string) (*T, error) {
 }
 
 func (s *Scenario) names() (*names, error) {
-	n := &names{map[string]*Node{}, map[string]*CQ{}, map[string]*SRQ{}, map[string]*QP{}, map[string]*QP{}}
+	n := &names{map[string]*Node{}, map[string]*CQ{}, map[string]*SRQ{}, map[string]*QP{}, map[string]*QP{}, map[string]*Region{}}
 	for i, node := range s.AllNodes() {
 		if i == maxNodes {
 			return nil, s.errorf(node.Line, "more than %d nodes", maxNodes)
@@ -143,7 +147,7 @@ func (s *Scenario) names() (*names, error) {
 			return nil, s.errorf(qp.Line, "%v", err)
 		}
 	}
-	return n, nil
+	return n, s.declareScript(n)
 }
 
 func (n *names) checkNode(name string) error {
@@ -160,7 +164,7 @@ func (n *names) checkQP(qp *QP) error {
 	if srq := n.srqs[qp.SRQ]; qp.SRQ != "" && (srq == nil || srq.Node != qp.Node) {
 		return fmt.Errorf("node %s has no SRQ named %s", qp.Node, quote(qp.SRQ))
 	}
-	if qp.Type == UD && qp.Peer == "" {
+	if qp.Scripted || qp.Type == UD && qp.Peer == "" {
 		return nil
 	}
 	switch peer := n.qps[qp.Peer]; {
@@ -240,6 +244,9 @@ func (n *names) checkStep(s *Step) error {
 			quote(s.Counter), strings.Join(slices.Sorted(maps.Keys(counters)), ", "))
 	}
 	who, err := n.subject(s)
+	if err == nil {
+		err = n.checkScriptStep(s, who)
+	}
 	if err != nil {
 		return err
 	}
@@ -271,7 +278,7 @@ func (s *Step) aboutCQ() bool {
 func (n *names) checkPost(s *Step, who subject) error {
 	op := s.Post
 	datagram := op != Recv && who.qp != "" && n.qps[who.qp].Type == UD
-	if datagram {
+	if datagram && !n.qps[who.qp].Scripted {
 		to := cmp.Or(s.To, n.qps[who.qp].Peer)
 		if to == "" {
 			return errors.New("say where the datagram goes, with the key to")

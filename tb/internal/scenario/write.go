@@ -20,8 +20,10 @@ func (s *Scenario) Marshal() ([]byte, error) {
 }
 
 // String returns the step as it would stand in a file.
-func (s Step) String() string {
-	text, err := render(New().encodeStruct(reflect.ValueOf(s), reflect.ValueOf(Step{})))
+func (s Step) String() string { return inline(reflect.ValueOf(s)) }
+
+func inline(v reflect.Value) string {
+	text, err := render(New().encodeStruct(v, reflect.Zero(v.Type())))
 	if err != nil {
 		return err.Error()
 	}
@@ -59,7 +61,7 @@ func (s *Scenario) encode(v, defaults reflect.Value, f field) *yaml.Node {
 	case reflect.Struct:
 		return s.encodeStruct(v, defaults)
 	case reflect.Pointer:
-		return s.encode(v.Elem(), defaults, f)
+		return s.encode(v.Elem(), reflect.Zero(v.Type().Elem()), f)
 	case reflect.Map:
 		n := &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
 		params := v.Interface().(map[string]int)
@@ -74,7 +76,7 @@ func (s *Scenario) encode(v, defaults reflect.Value, f field) *yaml.Node {
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: v.String()}
 	}
 	if _, hex := f.tag.Lookup("hex"); hex {
-		return scalar("0x%08x", v.Interface())
+		return scalar("%s", fmt.Sprintf("0x%0*x", min(8, 2*v.Type().Size()), v.Interface()))
 	}
 	n := scalar("%v", v.Interface())
 	n.Value = strings.ReplaceAll(n.Value, "µ", "u")
