@@ -13,6 +13,7 @@ type (
 
 // For hcasim regress.
 var (
-	RunRegression = regress.Run
-	WriteJUnit    = regress.WriteJUnit
+	RunRegression        = regress.Run
+	WriteJUnit           = regress.WriteJUnit
+	WriteUnfinishedJUnit = regress.WriteUnfinishedJUnit
 )

@@ -17,6 +17,7 @@ type junitSuite struct {
 	Name     string      `xml:"name,attr"`
 	Tests    int         `xml:"tests,attr"`
 	Failures int         `xml:"failures,attr"`
+	Errors   int         `xml:"errors,attr"`
 	Time     string      `xml:"time,attr"`
 	Cases    []junitCase `xml:"testcase"`
 }
@@ -26,6 +27,7 @@ type junitCase struct {
 	Class   string        `xml:"classname,attr"`
 	Time    string        `xml:"time,attr"`
 	Failure *junitFailure `xml:"failure"`
+	Error   *junitFailure `xml:"error"`
 }
 
 type junitFailure struct {
@@ -35,7 +37,11 @@ type junitFailure struct {
 }
 
 // WriteJUnit writes one test case for each result.
-func WriteJUnit(w io.Writer, results []Result) error {
+func WriteJUnit(w io.Writer, results []Result) error { return WriteUnfinishedJUnit(w, results, nil) }
+
+// WriteUnfinishedJUnit adds a case in error for whatever ended the run early, if
+// anything did, so that the seeds so far do not pass for the whole.
+func WriteUnfinishedJUnit(w io.Writer, results []Result, why error) error {
 	suite := junitSuite{Name: "hcasim regress", Tests: len(results)}
 	var total time.Duration
 	for _, r := range results {
@@ -48,7 +54,14 @@ func WriteJUnit(w io.Writer, results []Result) error {
 		suite.Cases = append(suite.Cases, test)
 		total += r.Took
 	}
-	suite.Time = seconds(total)
+	if suite.Time = seconds(total); why != nil {
+		headline, _, _ := strings.Cut(why.Error(), "\n")
+		suite.Cases = append(suite.Cases, junitCase{
+			Name: "all seeds are run", Class: "regress", Time: seconds(0),
+			Error: &junitFailure{Message: headline, Type: "unfinished", Text: why.Error()},
+		})
+		suite.Tests, suite.Errors = suite.Tests+1, 1
+	}
 
 	text, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
 	if err != nil {

@@ -10,13 +10,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/internal/shortage"
+	"github.com/hcasim/hcasim/internal/verilate"
 	"github.com/hcasim/hcasim/tb/internal/monitor"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
@@ -24,7 +25,8 @@ import (
 
 // Options describe a regression.
 type Options struct {
-	// Sim chooses the model: RTL, Params, QuickBuild, Coverage and Log count.
+	// Sim chooses the model: RTL, Defines, Params, QuickBuild and Coverage count.
+	// Its Log gets the builds, and some of what the RTL prints.
 	Sim   cosim.Config
 	Seeds []uint64
 	// Jobs is how many seeds run at once.
@@ -60,6 +62,8 @@ type Failure struct {
 	Steps, ShrunkSteps int
 	// Dir holds its files, and Replay is the command that shows it again.
 	Dir, Replay string
+	// saved names the files that are in Dir.
+	saved string
 }
 
 func (f *Failure) String() string {
@@ -68,7 +72,7 @@ func (f *Failure) String() string {
 		text += fmt.Sprintf("\nshrunk from %d steps to %d", f.Steps, f.ShrunkSteps)
 	}
 	if f.Dir != "" {
-		text += fmt.Sprintf("\nsaved in %s: %s\nreplay: %s", f.Dir, strings.Join(savedFiles, ", "), f.Replay)
+		text += fmt.Sprintf("\nsaved in %s: %s\nreplay: %s", f.Dir, f.saved, f.Replay)
 	}
 	return text
 }
@@ -104,9 +108,16 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 	if err := checkOut(o.Out); err != nil {
 		return nil, err
 	}
+	release, err := verilate.Hold(o.Sim.RTL)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	if err := cosim.Prebuild(ctx, o.Sim); err != nil {
 		return nil, err
 	}
+	printed := newPrints(o.Sim.Log, len(o.Seeds))
+	defer printed.finish()
 
 	var (
 		mu      sync.Mutex
@@ -128,7 +139,7 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 			if stopped() {
 				return nil
 			}
-			result, err := o.runSeed(running, seed, func() {
+			result, err := o.runSeed(running, seed, printed.of(seed), func() {
 				mu.Lock()
 				defer mu.Unlock()
 				stop = o.FailFast
@@ -143,57 +154,56 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 			return err
 		})
 	}
-	err := group.Wait()
+	err = group.Wait()
 	slices.SortFunc(results, func(a, b Result) int { return cmp.Compare(a.Seed, b.Seed) })
 	return results, cmp.Or(ctx.Err(), err)
 }
 
 // runSeed calls failed as soon as it knows of a failure. It returns that even
 // with an error, so that an interrupt during the shrinking loses nothing.
-func (o *Options) runSeed(ctx context.Context, seed uint64, failed func()) (Result, error) {
+func (o *Options) runSeed(ctx context.Context, seed uint64, log io.Writer, failed func()) (Result, error) {
 	start, whole := time.Now(), draw(seed, o.Sim.Params)
-	result := o.play(ctx, whole.compile(), scenario.Options{})
-	if result.Seed, result.Took = seed, time.Since(start); ctx.Err() != nil {
-		return Result{}, ctx.Err()
+	result, err := o.play(ctx, whole.compile(), scenario.Options{Config: cosim.Config{Log: log}})
+	if err != nil {
+		return Result{}, fmt.Errorf("seed %d could not be run: %w", seed, err)
 	}
-	if result.Failure == nil {
+	if result.Seed, result.Took = seed, time.Since(start); result.Failure == nil {
 		return result, nil
 	}
 	failed()
 
 	steps := result.Failure.ShrunkSteps
 	shrunk := shrink(whole, o.ShrinkRuns, func(p *plan) bool {
-		if ctx.Err() != nil {
+		var again Result
+		if err == nil {
+			again, err = o.play(ctx, p.compile(), scenario.Options{})
+		}
+		if again.Failure == nil || again.Failure.Rule != result.Failure.Rule {
 			return false
 		}
-		again := o.play(ctx, p.compile(), scenario.Options{}).Failure
-		if ctx.Err() != nil || again == nil || again.Rule != result.Failure.Rule {
-			return false
-		}
-		result.Failure = again
+		result.Failure = again.Failure
 		return true
 	})
-	result.Failure.Steps = steps
-	if o.Out == "" {
-		return result, nil
+	if result.Failure.Steps = steps; o.Out != "" {
+		err = cmp.Or(err, o.save(ctx, shrunk.compile(), result.Failure))
 	}
-	return result, o.save(ctx, shrunk.compile(), result.Failure)
+	return result, err
 }
 
-// play runs a scenario. The model has been built, so if it cannot even be set
-// up, that is the adapter's fault too.
-func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.Options) Result {
-	wave, pcap := with.Config.Wave, with.Config.Pcap
+// play runs a scenario. Its error is one that says nothing of the adapter: an interrupt,
+// a failed build or a shortage. Whatever else keeps a scenario from being set up is a failure.
+func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.Options) (Result, error) {
+	outputs := with.Config
 	with.Config = o.Sim
-	with.Config.Wave, with.Config.Pcap, with.Config.Patience = wave, pcap, patience
-	if wave.Path == "" {
-		with.Config.Log = io.Discard // stray DMA is in the failure's own text
-	}
+	with.Config.Wave, with.Config.Pcap, with.Config.Log, with.Config.Patience = outputs.Wave, outputs.Pcap, outputs.Log, patience
 	var moved time.Duration
 	with.Listen = func(s *probe.Sighting) { moved = s.Time }
 	outcome, err := scenario.Run(ctx, s, with)
+	if ctx.Err() != nil || shortage.Is(err) || errors.As(err, new(verilate.Error)) {
+		return Result{}, cmp.Or(ctx.Err(), err)
+	}
 	if err != nil {
-		return Result{Failure: &Failure{Rule: failedSetUp, Message: err.Error(), ShrunkSteps: len(s.Steps)}}
+		return Result{Failure: &Failure{Rule: failedSetUp, Message: fmt.Sprint(err), ShrunkSteps: len(s.Steps)}}, nil
 	}
 	result := Result{Bins: outcome.Monitor.Bins()}
 	switch f := outcome.Failure; {
@@ -207,7 +217,7 @@ func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.
 			result.Failure.Time = moved
 		}
 	}
-	return result
+	return result, nil
 }
 
 // failedSetUp is the rule of a scenario that could not be started.

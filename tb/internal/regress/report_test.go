@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/hcasim/hcasim/cosim"
 )
 
 func TestShardsSplitSeedsExactly(t *testing.T) {
@@ -55,10 +57,10 @@ func TestJUnitKeepsTextAsText(t *testing.T) {
 }
 
 func TestReplayCommandSurvivesAShell(t *testing.T) {
-	assert.Equal(t, "hcasim run out/seed-1/scenario.yaml", replayCommand("out/seed-1/scenario.yaml", ""))
+	assert.Equal(t, "hcasim run out/seed-1/scenario.yaml", replayCommand("out/seed-1/scenario.yaml", cosim.Config{}))
 
-	command := replayCommand("-it's $HOME/s.yaml", "my rtl")
+	command := replayCommand("-it's $HOME/s.yaml", cosim.Config{RTL: "my rtl", Defines: []string{`NAME="a b"`}})
 	words, err := exec.CommandContext(t.Context(), "sh", "-c", `printf '%s\n' `+command).Output()
 	require.NoError(t, err)
-	assert.Equal(t, "hcasim\nrun\n--rtl\nmy rtl\n./-it's $HOME/s.yaml\n", string(words))
+	assert.Equal(t, "hcasim\nrun\n--rtl\nmy rtl\n--define\nNAME=\"a b\"\n./-it's $HOME/s.yaml\n", string(words))
 }

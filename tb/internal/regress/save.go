@@ -2,9 +2,11 @@ package regress
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,9 +23,8 @@ const (
 	pcapFile     = "wire.pcap"
 	timelineFile = "timeline.json"
 	waveFile     = "wave.fst"
+	logFile      = "rtl.log"
 )
-
-var savedFiles = []string{scenarioFile, pcapFile, timelineFile, waveFile}
 
 // The waveform's window around a failure.
 const waveBefore, waveAfter = 20 * time.Microsecond, 2 * time.Microsecond
@@ -50,45 +51,88 @@ func checkOut(dir string) error {
 	return nil
 }
 
-// save writes the scenario, and runs it once more for its traces.
+// save writes the scenario, and runs it once more for its traces. The failure names only the files that are whole.
 func (o *Options) save(ctx context.Context, s *scenario.Scenario, f *Failure) error {
 	dir := filepath.Join(o.Out, fmt.Sprintf("seed-%d", s.Seed))
-	file := filepath.Join(dir, scenarioFile)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	for _, name := range []string{pcapFile, timelineFile, waveFile, logFile} {
+		_ = os.Remove(filepath.Join(dir, name)) // An earlier run's would be taken for this one's.
+	}
 	text, err := s.Marshal()
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := f.keep(dir, scenarioFile, text); err != nil {
 		return err
 	}
-	if err := os.WriteFile(file, text, 0o666); err != nil {
-		return err
-	}
-	f.Dir, f.Replay = dir, replayCommand(file, o.Sim.RTL)
+	f.Dir, f.Replay = dir, replayCommand(filepath.Join(dir, scenarioFile), o.Sim)
 
-	var pcap, timeline bytes.Buffer
 	wave := cosim.Wave{Path: filepath.Join(dir, waveFile), From: max(0, f.Time-waveBefore), To: f.Time + waveAfter}
-	with := scenario.Options{Config: cosim.Config{Pcap: &pcap, Wave: wave}, Timeline: &timeline}
-	if again := o.play(ctx, s, with).Failure; again != nil && again.Rule == failedSetUp && f.Rule != failedSetUp {
-		// A waveform needs a build of its own. The other traces can do without.
-		err, with.Config.Wave = fmt.Errorf("seed %d has no waveform: %s", s.Seed, again.Message), cosim.Wave{}
-		pcap.Reset()
-		timeline.Reset()
-		o.play(ctx, s, with)
+	recorded, noWave := o.record(ctx, s, f, wave)
+	if noWave == nil {
+		return recorded.keepFor(f)
 	}
-	if ctx.Err() != nil {
-		return ctx.Err()
+	// A waveform needs a build of its own. The other traces can do without.
+	_ = os.Remove(wave.Path) // It may be cut short.
+	if recorded, err = o.record(ctx, s, f, cosim.Wave{}); err != nil {
+		return err
 	}
-	return errors.Join(err,
-		os.WriteFile(filepath.Join(dir, pcapFile), pcap.Bytes(), 0o666),
-		os.WriteFile(filepath.Join(dir, timelineFile), timeline.Bytes(), 0o666),
-	)
+	return cmp.Or(recorded.keepFor(f), fmt.Errorf("seed %d has no waveform: %w", s.Seed, noWave))
 }
 
-func replayCommand(file, rtl string) string {
+type traces struct{ pcap, timeline, log bytes.Buffer }
+
+// record runs the failing scenario for its traces.
+func (o *Options) record(ctx context.Context, s *scenario.Scenario, f *Failure, wave cosim.Wave) (*traces, error) {
+	// Building first keeps the news of it out of the RTL's log.
+	build := o.Sim
+	build.Wave, build.Params = wave, cosim.Params{}
+	maps.Copy(build.Params, o.Sim.Params)
+	maps.Copy(build.Params, s.Params)
+	if err := cosim.Prebuild(ctx, build); err != nil {
+		return nil, err
+	}
+	t := new(traces)
+	again, err := o.play(ctx, s, scenario.Options{Config: cosim.Config{Pcap: &t.pcap, Wave: wave, Log: &t.log}, Timeline: &t.timeline})
+	if again.Failure != nil && again.Failure.Rule == failedSetUp && f.Rule != failedSetUp {
+		return nil, errors.New(again.Failure.Message)
+	}
+	return t, err
+}
+
+func (t *traces) keepFor(f *Failure) error {
+	err := cmp.Or(f.keep(f.Dir, pcapFile, t.pcap.Bytes()), f.keep(f.Dir, timelineFile, t.timeline.Bytes()), f.keep(f.Dir, logFile, t.log.Bytes()))
+	if info, missing := os.Stat(filepath.Join(f.Dir, waveFile)); missing == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		f.list(waveFile)
+	}
+	return err
+}
+
+// keep writes a file that has something to hold, and lists it.
+func (f *Failure) keep(dir, name string, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	file := filepath.Join(dir, name)
+	if err := os.WriteFile(file, data, 0o666); err != nil {
+		_ = os.Remove(file) // It may be cut short.
+		return err
+	}
+	f.list(name)
+	return nil
+}
+
+func (f *Failure) list(name string) { f.saved = strings.TrimPrefix(f.saved+", "+name, ", ") }
+
+func replayCommand(file string, sim cosim.Config) string {
 	command := "hcasim run "
-	if rtl != "" {
-		command += "--rtl " + shellWord(rtl) + " "
+	if sim.RTL != "" {
+		command += "--rtl " + shellWord(sim.RTL) + " "
+	}
+	for _, define := range sim.Defines {
+		command += "--define " + shellWord(define) + " "
 	}
 	return command + shellWord(file)
 }
