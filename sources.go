@@ -11,6 +11,6 @@ import "embed"
 // made of, so that an installed hcasim command can build it.
 //
 //go:embed go.mod go.sum
-//go:embed hca/*.go internal/layout driver/*.go capi/verbs capi/back
-//go:embed cosim/client cosim/internal/hostmem cosim/internal/wire
+//go:embed hca/*.go internal/ethernet internal/layout driver/*.go capi/verbs capi/back
+//go:embed cosim/client cosim/internal/hostmem cosim/internal/socket cosim/internal/wire
 var LibrarySources embed.FS

@@ -13,6 +13,10 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"github.com/hcasim/hcasim/cosim/internal/clock"
+	"github.com/hcasim/hcasim/cosim/internal/fabric"
+	"github.com/hcasim/hcasim/cosim/internal/model"
 )
 
 // MaxNodes is the number of adapters that one switch can join. Adapters are its
@@ -53,6 +57,9 @@ type Config struct {
 	// NoSkip evaluates idle cycles too, and checks that idle_o told the truth.
 	// Results are the same.
 	NoSkip bool
+	// Threads is how many step busy adapters side by side. 0 takes up to one for
+	// each core, and only while that pays. Results are the same.
+	Threads int
 	// MessageMemory serves all host memory by DMA messages, even what could be
 	// shared. Results are the same.
 	MessageMemory bool
@@ -70,7 +77,8 @@ type Config struct {
 	// at a time. The simulation stands still meanwhile, so it must not call the
 	// server or a client. The event and its slices are valid only during the call.
 	Observer func(*Event)
-	// Log gets a line for each model build, stray DMA and dropped client.
+	// Log gets a line for each model build, stray DMA and dropped client, and what
+	// the RTL prints, as "a at 1.2µs: text".
 	Log io.Writer
 }
 
@@ -119,7 +127,7 @@ type Link struct {
 // for other ports.
 func PortName(port int) string {
 	if port >= 0 && port < MaxNodes {
-		return string(rune('a' + port))
+		return model.NodeName(port)
 	}
 	return fmt.Sprintf("outside%d", port-MaxNodes)
 }
@@ -141,15 +149,16 @@ func (c Config) withDefaults() Config {
 func (c Config) validate() error {
 	errs := []error{
 		within("the number of nodes", c.Nodes, 1, MaxNodes),
+		within("the number of threads", c.Threads, 0, 1024),
 		within("the clock in MHz", c.ClockMHz, 1, 1000),
 		within("the host's read latency", c.Host.ReadLatency, 1, 100*time.Microsecond),
 		within("the host's stall chance", c.Host.Stall, 0, 0.9),
 		within("the link's rate in Gb/s", c.Link.Gbps, 0.1, 1600),
 		within("the link's delay", c.Link.Delay, 1, time.Second),
-		within("the link's queue limit", c.Link.QueueBytes, 0, 1<<30),
-		within("the wait budget", c.WaitBudget, 0, maxTime),
-		within("the waveform's start", c.Wave.From, 0, cmp.Or(c.Wave.To, maxTime)),
-		within("the waveform's end", c.Wave.To, 0, maxTime),
+		within("the link's queue limit", c.Link.QueueBytes, 0, fabric.LargestQueue),
+		within("the wait budget", c.WaitBudget, 0, clock.MaxTime),
+		within("the waveform's start", c.Wave.From, 0, cmp.Or(c.Wave.To, clock.MaxTime)),
+		within("the waveform's end", c.Wave.To, 0, clock.MaxTime),
 		c.Link.Faults.validate(),
 		c.Params.validate(),
 	}
@@ -158,9 +167,6 @@ func (c Config) validate() error {
 	}
 	return errors.Join(errs...)
 }
-
-// maxTime keeps simulated picoseconds well within 64 bits.
-const maxTime = 2400 * time.Hour
 
 // within is written so that it refuses NaN.
 func within[T cmp.Ordered](what string, value, low, high T) error {

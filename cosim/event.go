@@ -46,11 +46,14 @@ const (
 	// Settled is when, after other events, idle_o is high and no burst, register access
 	// or frame is part-way through a port. The adapter has acted on all it was given.
 	Settled
+	// Stalled is when Server.AddStall began to hold the Channel in ID, for Value nanoseconds.
+	Stalled
 )
 
 var eventNames = [...]string{
 	"attached", "detached", "mapped", "unmapped", "register write", "register read", "read issued", "read done",
 	"write issued", "write landed", "write answered", "frame sent", "frame delivered", "interrupt", "settled",
+	"stalled",
 }
 
 // String returns the kind in lower-case words.

@@ -1,10 +1,17 @@
 package cosim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/hcasim/hcasim/cosim/internal/aim"
+	"github.com/hcasim/hcasim/cosim/internal/fabric"
+	"github.com/hcasim/hcasim/cosim/internal/host"
+	"github.com/hcasim/hcasim/cosim/internal/model"
 )
 
 // LinkFaults holds chances from 0 to 1, drawn for each frame from the seed.
@@ -31,11 +38,11 @@ type Fault uint8
 
 // The faults. Overflow is a drop at a full queue, and cannot be asked for.
 const (
-	Drop Fault = 1 << iota
-	Duplicate
-	Delay
-	Corrupt
-	Overflow
+	Drop      = Fault(fabric.Drop)
+	Duplicate = Fault(fabric.Duplicate)
+	Delay     = Fault(fabric.Delay)
+	Corrupt   = Fault(fabric.Corrupt)
+	Overflow  = Fault(fabric.Overflow)
 )
 
 // String joins the names of the faults with "+".
@@ -53,7 +60,7 @@ func (f Fault) String() string {
 }
 
 // Always is the Count of an aimed fault that is never used up.
-const Always = -1
+const Always = aim.Always
 
 // FrameFault aims a fault at chosen frames. To drop the third frame from a, once:
 //
@@ -119,7 +126,7 @@ func (f DMAFault) validate(nodes int) error {
 		validateAim(f.Skip, f.Count, f.Delay),
 	}
 	for _, id := range f.IDs {
-		errs = append(errs, within("a DMA fault's AXI ID", id, 0, 3))
+		errs = append(errs, within("a DMA fault's AXI ID", id, 0, model.DMAIDs-1))
 	}
 	if !f.Error && f.Delay == 0 {
 		errs = append(errs, errors.New("a DMA fault needs an error or a delay"))
@@ -135,19 +142,101 @@ func validateAim(skip, count int, delay time.Duration) error {
 	)
 }
 
-// strike counts one chosen frame or burst against an aimed fault, and reports whether to hit it.
-func strike(skip, count *int) bool {
-	const usedUp = Always - 1
-	switch {
-	case *skip > 0:
-		*skip--
-		return false
-	case *count == usedUp:
-		return false
-	case *count > 1:
-		*count--
-	case *count != Always:
-		*count = usedUp
+// aimOf gives a Count of 0 its meaning.
+func aimOf(skip, count int) aim.Aim { return aim.Aim{Skip: skip, Count: cmp.Or(count, 1)} }
+
+// Channel is one of the ways in or out of an adapter.
+type Channel uint8
+
+// The channels: the five of the DMA bus, the two of the link, and the responses to register writes.
+const (
+	ReadAddress Channel = iota
+	ReadData
+	WriteAddress
+	WriteData
+	WriteResponse
+	Transmit
+	Receive
+	RegisterResponse
+)
+
+var channels = [...]struct {
+	name string
+	id   uint8
+}{
+	ReadAddress: {"read address", model.DMAAR}, ReadData: {"read data", model.DMAR},
+	WriteAddress: {"write address", model.DMAAW}, WriteData: {"write data", model.DMAW}, WriteResponse: {"write response", model.DMAB},
+	Transmit: {"transmit", model.LinkOut}, Receive: {"receive", model.LinkIn}, RegisterResponse: {"register response", model.LiteB},
+}
+
+// String returns the channel in lower-case words.
+func (c Channel) String() string {
+	if int(c) < len(channels) {
+		return channels[c].name
 	}
-	return true
+	return fmt.Sprintf("channel %d", c)
+}
+
+// Stall holds one channel of an adapter while the others run. Nothing is lost: it waits.
+type Stall struct {
+	Node     int
+	Channel  Channel
+	Duration time.Duration
+}
+
+func (s Stall) validate(nodes int) error {
+	return errors.Join(
+		within("a stall's node", s.Node, 0, nodes-1),
+		within("a stall's channel", s.Channel, 0, Channel(len(channels)-1)),
+		// An adapter that waits for a channel is not idle, so each of these cycles is simulated.
+		within("a stall's duration", s.Duration, 1, time.Second),
+	)
+}
+
+// SetLinkFaults changes the chances for frames sent from now on.
+func (s *Server) SetLinkFaults(faults LinkFaults) error {
+	return s.change(faults.validate(), func() { s.machine.fabric.SetChances(fabric.Chances(faults)) })
+}
+
+// AddFrameFault aims a fault at frames sent from now on.
+func (s *Server) AddFrameFault(f FrameFault) error {
+	return s.change(f.validate(s.config.Nodes), func() {
+		s.machine.fabric.AddFault(fabric.AimedFault{
+			Aim: aimOf(f.Skip, f.Count), From: f.From, Match: f.Match, Fault: fabric.Fault(f.Fault), Delay: f.Delay,
+		})
+	})
+}
+
+// AddDMAFault aims a fault at bursts issued from now on.
+func (s *Server) AddDMAFault(f DMAFault) error {
+	return s.change(f.validate(s.config.Nodes), func() {
+		s.machine.hosts.AddFault(f.Node, host.Fault{
+			Aim: aimOf(f.Skip, f.Count), Reads: f.Direction != Writes, Writes: f.Direction != Reads,
+			IDs: slices.Clone(f.IDs), Address: f.Address, Length: f.Length, Error: f.Error, Delay: s.machine.clock.Cycles(f.Delay),
+		})
+	})
+}
+
+// AddStall holds a channel from now on.
+func (s *Server) AddStall(stall Stall) error {
+	return s.change(stall.validate(s.config.Nodes), func() { s.machine.stall(stall) })
+}
+
+// ClearFaults forgets all aimed faults. What they have delayed stays delayed, and stalls take their time.
+func (s *Server) ClearFaults() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.machine.fabric.ClearFaults()
+	s.machine.hosts.ClearFaults()
+}
+
+// change applies a change to the simulation, unless its input was invalid.
+func (s *Server) change(invalid error, apply func()) error {
+	if invalid == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pace.catchUp(s.machine, s.desk.nextDeadline())
+		apply()
+	}
+	return invalid
 }

@@ -248,6 +248,7 @@ func TestOnlyTheSeedChangesARun(t *testing.T) {
 		"message memory": {Seed: 7, MessageMemory: true},
 		"no skipping":    {Seed: 7, NoSkip: true},
 		"random init":    {Seed: 7, RandomInit: true},
+		"two threads":    {Seed: 7, Threads: 2},
 	} {
 		otherEvents, otherPcap := exercise(t, config)
 		assert.Equal(t, events, otherEvents, name)

@@ -6,15 +6,15 @@ import (
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 )
 
-// letter is something for the simulation to act on between two windows: a
-// session's start, request or end, or a frame from an uplink.
+// letter is something to act on between two windows: a session's start, request
+// or end, or a frame from an uplink.
 type letter struct {
 	session *session
 	request *wire.Request
 	bytes   int
 	ended   error
 
-	port  *port
+	port  int
 	frame []byte
 }
 
@@ -25,24 +25,30 @@ type inbox struct {
 	letters []letter
 	spare   []*wire.Request
 	closed  bool
-	arrived chan struct{}
+	// rang wakes the server's loop.
+	rang chan struct{}
 }
 
-func newInbox() *inbox { return &inbox{arrived: make(chan struct{}, 1)} }
+func newInbox() *inbox { return &inbox{rang: make(chan struct{}, 1)} }
 
-// put reports false once the simulation has stopped.
+// put is leave, and wakes the loop.
 func (in *inbox) put(l letter) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.closed {
-		return false
-	}
-	in.letters = append(in.letters, l)
+	taken := in.leave(l)
 	select {
-	case in.arrived <- struct{}{}:
+	case in.rang <- struct{}{}:
 	default:
 	}
-	return true
+	return taken
+}
+
+// leave adds a letter for the next turn, whoever takes it. It reports false once the simulation has stopped.
+func (in *inbox) leave(l letter) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.closed {
+		in.letters = append(in.letters, l)
+	}
+	return !in.closed
 }
 
 // blank returns a request to decode into.
@@ -66,10 +72,6 @@ func (in *inbox) exchange(done []letter) []letter {
 		if l.request != nil && l.bytes <= maxSpareBytes && len(in.spare) < maxSpare {
 			in.spare = append(in.spare, l.request)
 		}
-	}
-	select {
-	case <-in.arrived:
-	default:
 	}
 	clear(done)
 	fresh := in.letters

@@ -2,29 +2,22 @@ package cosim
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
-	"math/bits"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
+	"github.com/hcasim/hcasim/cosim/internal/clock"
 	"github.com/hcasim/hcasim/cosim/internal/model"
 	"github.com/hcasim/hcasim/internal/verilate"
 )
 
-// group is the adapters that share one build.
-type group struct {
-	library model.Library
-	members uint32
-	model   *model.Model
-	// pushed says that the model has inputs which it has not yet seen.
-	pushed bool
+// Prebuild fills the cache with the models that NewServer would need.
+func Prebuild(ctx context.Context, config Config) error {
+	config = config.withDefaults()
+	if err := config.validate(); err != nil {
+		return err
+	}
+	_, err := buildModels(ctx, config)
+	return err
 }
-
-func (g *group) has(node int) bool { return g.members>>node&1 != 0 }
 
 func (c Config) paramsOf(node int) Params {
 	params := Params{}
@@ -33,12 +26,13 @@ func (c Config) paramsOf(node int) Params {
 	return params
 }
 
-func buildModels(ctx context.Context, config Config) ([]*group, error) {
+// buildModels returns each node's library.
+func buildModels(ctx context.Context, config Config) ([]model.Library, error) {
 	sources, err := verilate.ReadSources(config.RTL, config.Defines...)
 	if err != nil {
 		return nil, err
 	}
-	var groups []*group
+	var libraries []model.Library
 	built := map[string]model.Library{}
 	for node := range config.Nodes {
 		params := config.paramsOf(node)
@@ -52,61 +46,25 @@ func buildModels(ctx context.Context, config Config) ([]*group, error) {
 			}
 			built[params.String()] = library
 		}
-		i := slices.IndexFunc(groups, func(g *group) bool { return g.library.Same(library) })
-		if i < 0 {
-			i, groups = len(groups), append(groups, &group{library: library})
-		}
-		groups[i].members |= 1 << node
+		libraries = append(libraries, library)
 	}
-	return groups, nil
+	return libraries, nil
 }
 
-func (g *group) open(config Config) (err error) {
-	clock := clock(config.ClockMHz)
+func openModels(ctx context.Context, config Config) (*model.Adapters, error) {
+	libraries, err := buildModels(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	mhz := clock.MHz(config.ClockMHz)
 	options := model.Options{
-		Nodes: g.members, Seed: config.Seed, ClockMHz: config.ClockMHz, Stall: config.Host.Stall, Gbps: config.Link.Gbps,
-		RandomInit: config.RandomInit, NoSkip: config.NoSkip, EchoData: config.Observer != nil, Log: config.Log,
-		WavePath: config.Wave.Path, WaveFrom: clock.cycles(config.Wave.From), WaveTo: model.Never,
+		Seed: config.Seed, Clock: mhz, Stall: config.Host.Stall, Gbps: config.Link.Gbps,
+		RandomInit: config.RandomInit, NoSkip: config.NoSkip, Threads: config.Threads, EchoData: config.Observer != nil,
+		WavePath: config.Wave.Path, WaveFrom: mhz.Cycles(config.Wave.From), WaveTo: clock.Never,
+		CoverageDir: config.Coverage, Log: config.Log,
 	}
 	if config.Wave.To != 0 {
-		options.WaveTo = clock.cycles(config.Wave.To)
+		options.WaveTo = mhz.Cycles(config.Wave.To)
 	}
-	if path := config.Wave.Path; path != "" {
-		if !g.has(0) {
-			extension := filepath.Ext(path)
-			options.WavePath = strings.TrimSuffix(path, extension) + "." + PortName(bits.TrailingZeros32(g.members)) + extension
-		}
-		// Verilator's writer would fail in silence.
-		if err := os.WriteFile(options.WavePath, nil, 0o666); err != nil {
-			return fmt.Errorf("waveform: %w", err)
-		}
-	}
-	if config.Coverage != "" {
-		if options.CoveragePath, err = reserveCoverageFile(config.Coverage); err != nil {
-			return fmt.Errorf("coverage: %w", err)
-		}
-	}
-	g.model, err = g.library.Open(options)
-	return err
-}
-
-func reserveCoverageFile(dir string) (string, error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return "", err
-	}
-	file, err := os.CreateTemp(dir, "coverage-*.dat")
-	if err != nil {
-		return "", err
-	}
-	return file.Name(), file.Close()
-}
-
-func closeModels(groups []*group) error {
-	var errs []error
-	for _, g := range groups {
-		if g.model != nil {
-			errs = append(errs, g.model.Close())
-		}
-	}
-	return errors.Join(errs...)
+	return model.Open(libraries, options)
 }

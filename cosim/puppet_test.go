@@ -43,6 +43,8 @@ const (
 	lieAboutIdle
 	failAssertion
 	resendForever
+	loopForever
+	chatter
 )
 
 const puppetRTL = "testdata/puppet"

@@ -4,100 +4,65 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/hcasim/hcasim/cosim/internal/model"
+	"github.com/hcasim/hcasim/cosim/internal/host"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 )
 
-// remoteAccesses is the DMA to memory that only a node's owner can reach,
-// gathered into one message for each window.
-type remoteAccesses struct {
-	accesses []*wire.Dma_Access
-	purposes []purpose
-	// bytes bounds the size of the message and of its result.
-	bytes     int
-	requested bool
-}
-
-// purpose is what an access is for. A write has only its time.
-type purpose struct {
-	due  uint64
-	read *transit
-	into []byte
-}
-
-func (s *simulation) askClient(n *node, access *wire.Dma_Access, t *transit, into []byte) {
-	const fullBatch, accessBytes = 1 << 20, 32
-	r := &n.remote
-	p := purpose{due: t.due, into: into}
-	if into != nil {
-		p.read = t
+// Ask implements host.Remote, with a message to the adapter's owner.
+func (d *desk) Ask(node int, accesses []host.Access) {
+	dma := &wire.Dma{Node: uint32(node)}
+	for _, access := range accesses {
+		if access.Write {
+			dma.Accesses = append(dma.Accesses, &wire.Dma_Access{Address: access.Address, Data: access.Data})
+		} else {
+			dma.Accesses = append(dma.Accesses, &wire.Dma_Access{Address: access.Address, ReadLength: uint32(len(access.Data))})
+		}
 	}
-	r.accesses, r.purposes = append(r.accesses, access), append(r.purposes, p)
-	if r.bytes += accessBytes + len(access.Data) + len(into); r.bytes > fullBatch {
-		s.requestDMA(n)
-		s.collectDMA(n)
-	}
+	d.owners[node].owed.Add(1)
+	d.owners[node].send(d.machine.time(), &wire.Response{News: &wire.Response_Dma{Dma: dma}})
 }
 
-// requestDMA sends the gathered accesses. A client answers in the order asked,
-// so collectDMA must be called for nodes in the same order.
-func (s *simulation) requestDMA(n *node) {
-	if r := &n.remote; len(r.accesses) > 0 {
-		r.requested = true
-		n.owner.owed.Add(1)
-		n.owner.send(s.clock.time(s.now), &wire.Response{News: &wire.Response_Dma{
-			Dma: &wire.Dma{Node: uint32(n.number), Accesses: r.accesses},
-		}})
-	}
-}
-
-func (s *simulation) collectDMA(n *node) {
-	r := &n.remote
-	if !r.requested {
+// Await implements host.Remote. An owner that fails it is dismissed after this window.
+func (d *desk) Await(node int, accesses []host.Access) {
+	c := d.owners[node]
+	if c.broken != nil {
 		return
 	}
-	if c := n.owner; c.broken == nil {
-		s.timeout.Reset(clientTimeout)
-		select {
-		case result := <-c.results:
-			c.broken = s.applyResult(n, result)
-		case <-c.gone:
-			c.broken = fmt.Errorf("%w during DMA", io.EOF)
-		case <-s.timeout.C:
-			c.broken = fmt.Errorf("it did not answer DMA within %v", clientTimeout)
-		case <-s.stopped:
-			c.broken = errClosed
-		}
-		s.timeout.Stop()
+	d.dmaTimeout.Reset(clientTimeout)
+	defer d.dmaTimeout.Stop()
+	select {
+	case result := <-c.results:
+		c.broken = applyResult(result, accesses)
+	case <-c.gone:
+		c.broken = fmt.Errorf("%w during DMA", io.EOF)
+	case <-d.dmaTimeout.C:
+		c.broken = fmt.Errorf("it did not answer DMA within %v", clientTimeout)
+	case <-d.stopped:
+		c.broken = errClosed
 	}
-	clear(r.accesses)
-	*r = remoteAccesses{accesses: r.accesses[:0], purposes: r.purposes[:0]}
 }
 
 var errBadResult = fmt.Errorf("%w: a DmaResult does not fit its Dma", wire.ErrMalformed)
 
-func (s *simulation) applyResult(n *node, result *wire.DmaResult) error {
-	r := &n.remote
+func applyResult(result *wire.DmaResult, accesses []host.Access) error {
 	data := result.Data
-	for _, p := range r.purposes {
-		if len(data) < len(p.into) {
+	for _, access := range accesses {
+		if access.Write {
+			continue
+		}
+		if len(data) < len(access.Data) {
 			return errBadResult
 		}
-		data = data[copy(p.into, data):]
+		data = data[copy(access.Data, data):]
 	}
 	if len(data) != 0 {
 		return errBadResult
 	}
 	for _, i := range result.Failed {
-		if int(i) >= len(r.purposes) {
+		if int(i) >= len(accesses) {
 			return errBadResult
 		}
-		// A write has been answered by now, as a posted write on PCI Express would have been.
-		p := r.purposes[i]
-		if p.read != nil {
-			p.read.record.Flags |= model.Failed | model.Stray
-		}
-		s.reportStray(StrayAccess{Node: n.number, Time: s.clock.time(p.due), Address: r.accesses[i].Address, Write: p.read == nil})
+		accesses[i].Failed = true
 	}
 	return nil
 }

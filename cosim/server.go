@@ -8,10 +8,11 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hcasim/hcasim/cosim/client"
+	"github.com/hcasim/hcasim/cosim/internal/clock"
+	"github.com/hcasim/hcasim/cosim/internal/model"
 	"github.com/hcasim/hcasim/cosim/internal/socket"
 )
 
@@ -19,32 +20,25 @@ var errClosed = errors.New("the simulator was closed")
 
 // Server runs one simulation. Its methods are safe for concurrent use.
 type Server struct {
-	// mu guards the simulation. The goroutine in loop holds it for a window at a time.
-	mu  sync.Mutex
-	sim *simulation
+	config Config
+	inbox  *inbox
 
-	inbox *inbox
-	now   atomic.Int64
+	// mu guards the simulation. Whoever moves time holds it for a turn at a time.
+	mu      sync.Mutex
+	machine *machine
+	desk    *desk
+	pace    pace
+	letters []letter
 
 	// stopped ends when the simulation does, with the reason as its cause.
 	stopped context.Context
 	stop    context.CancelCauseFunc
 
-	// lifeMu orders the start of a goroutine against Close.
+	// lifeMu orders the start of a listener against Close.
 	lifeMu     sync.Mutex
 	goroutines sync.WaitGroup
 	listeners  []io.Closer
 	close      func() error
-}
-
-// Prebuild fills the cache with the models that NewServer would need.
-func Prebuild(ctx context.Context, config Config) error {
-	config = config.withDefaults()
-	if err := config.validate(); err != nil {
-		return err
-	}
-	_, err := buildModels(ctx, config)
-	return err
 }
 
 // NewServer builds or finds the models, and starts a simulation at time 0. Any
@@ -55,31 +49,25 @@ func NewServer(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	config.Log = &lockedWriter{w: config.Log}
-	sim, err := newSimulation(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{sim: sim, inbox: newInbox()}
+	s := &Server{config: config, inbox: newInbox()}
 	s.stopped, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
-	sim.stopped, sim.published = s.stopped.Done(), &s.now
+	s.desk = newDesk(config, s.stopped.Done())
+	var err error
+	if s.machine, err = newMachine(ctx, config, s.desk); err != nil {
+		return nil, err
+	}
+	s.desk.machine = s.machine
 	s.goroutines.Go(s.loop)
 	return s, nil
 }
 
-// loop is the one goroutine that moves time.
+// loop takes turns for all but the lockstep clients of this process, which take their own.
 func (s *Server) loop() {
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
-	var letters []letter
 	for s.stopped.Err() == nil {
-		s.mu.Lock()
-		letters = s.inbox.exchange(letters)
-		pause, err := s.sim.turn(letters)
-		s.mu.Unlock()
-		if err != nil {
-			s.stop(fmt.Errorf("%w: %w", client.ErrRTL, err))
-		}
+		pause := s.turn()
 		if pause == 0 {
 			continue
 		}
@@ -87,51 +75,81 @@ func (s *Server) loop() {
 			alarm.Reset(pause)
 		}
 		select {
-		case <-s.inbox.arrived:
+		case <-s.inbox.rang:
 		case <-alarm.C:
 		case <-s.stopped.Done():
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sim.dismissAll(s.inbox.close(), context.Cause(s.stopped))
+	s.desk.dismissAll(s.inbox.close(), context.Cause(s.stopped))
 }
 
-// spawn runs work in a goroutine that Close waits for, unless the server has stopped.
-func (s *Server) spawn(work func()) error {
+// turn acts on letters and simulates at most one window. It returns how long,
+// in wall time, there is nothing to do.
+func (s *Server) turn() (pause time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped.Err() != nil {
+		return forever
+	}
+	m, d := s.machine, s.desk
+	defer m.trace.flush()
+	s.pace.catchUp(m, d.nextDeadline())
+	s.letters = s.inbox.exchange(s.letters)
+	for i := range s.letters {
+		d.open(&s.letters[i])
+	}
+	d.reviewWaiters()
+
+	deadline := d.nextDeadline()
+	start := min(m.next(), deadline)
+	if !s.config.FreeRunning && (len(d.waiters) == 0 || start == clock.Never) {
+		return forever
+	}
+	if s.config.FreeRunning && start > m.now {
+		return s.pace.idleUntil(m, start)
+	}
+	s.pace.work()
+	news, err := m.window(min(start, m.clock.Cycles(clock.MaxTime)), deadline)
+	if _, rtl := errors.AsType[model.Failure](err); rtl {
+		err = fmt.Errorf("%w: %w", client.ErrRTL, err)
+	}
+	if d.spread(news); err != nil {
+		s.stop(err)
+	}
+	return 0
+}
+
+// Connect returns a client in this process, joined by a socket pair.
+func (s *Server) Connect() (*client.Client, error) {
+	if err := context.Cause(s.stopped); err != nil {
+		return nil, err
+	}
+	near, far, err := socket.Local()
+	if err != nil {
+		return nil, err
+	}
+	if !s.config.FreeRunning {
+		near.Assist = func() bool { return s.turn() == 0 }
+	}
+	startSession(far, s.inbox, near.Assist != nil)
+	return client.NewInternal(context.Background(), near)
+}
+
+// Listen makes a socket that only this user can reach, and accepts clients on it until Close.
+func (s *Server) Listen(path string) error {
 	s.lifeMu.Lock()
 	defer s.lifeMu.Unlock()
 	if err := context.Cause(s.stopped); err != nil {
 		return err
 	}
-	s.goroutines.Go(work)
-	return nil
-}
-
-// Connect returns a client in this process, joined by a socket pair.
-func (s *Server) Connect() (*client.Client, error) {
-	near, far, err := socket.Pair()
-	if err != nil {
-		return nil, err
-	}
-	if err := s.spawn(func() { s.serve(far) }); err != nil {
-		return nil, errors.Join(err, near.Close(), far.Close())
-	}
-	return client.New(context.Background(), near)
-}
-
-// Listen makes a socket that only this user can reach, and accepts clients on it until Close.
-func (s *Server) Listen(path string) error {
 	listener, err := socket.Listen(path)
 	if err != nil {
 		return err
 	}
-	s.lifeMu.Lock()
 	s.listeners = append(s.listeners, listener)
-	s.lifeMu.Unlock()
-	if err := s.spawn(func() { s.accept(listener) }); err != nil {
-		return errors.Join(err, listener.Close())
-	}
+	s.goroutines.Go(func() { s.accept(listener) })
 	return nil
 }
 
@@ -143,10 +161,13 @@ func (s *Server) accept(listener *net.UnixListener) {
 			return
 		case err != nil:
 			// Most likely out of descriptors, which clients that leave will mend.
-			fmt.Fprintln(s.sim.config.Log, err)
+			fmt.Fprintln(s.config.Log, err)
 			time.Sleep(time.Second)
-		case s.spawn(func() { s.serve(conn) }) != nil:
-			_ = conn.Close()
+		default:
+			// The letter lets the server's end find a client that has said nothing.
+			if c := startSession(socket.Adopt(conn), s.inbox, false); !s.inbox.put(letter{session: c}) {
+				c.conn.Close()
+			}
 		}
 	}
 }
@@ -166,30 +187,32 @@ func (s *Server) shutDown() error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return errors.Join(append(errs, s.sim.close())...)
+	return errors.Join(append(errs, s.machine.close())...)
 }
 
 // Done is closed when the simulation has failed or been closed.
 func (s *Server) Done() <-chan struct{} { return s.stopped.Done() }
 
-// Err returns why the simulation failed, if it has. It wraps client.ErrRTL.
+// Err returns why the simulation failed, if it has. It wraps client.ErrRTL, or
+// else syscall.ENOMEM.
 func (s *Server) Err() error {
-	if err := context.Cause(s.stopped); errors.Is(err, client.ErrRTL) {
+	if err := context.Cause(s.stopped); !errors.Is(err, errClosed) {
 		return err
 	}
 	return nil
 }
 
 // Now returns the simulated time.
-func (s *Server) Now() time.Duration { return time.Duration(s.now.Load()) }
+func (s *Server) Now() time.Duration { return time.Duration(s.machine.published.Load()) }
 
 // Stats returns the counts so far.
 func (s *Server) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats := Stats{Time: s.sim.clock.time(s.sim.now), Cycles: s.sim.now}
-	for _, node := range s.sim.nodes {
-		stats.Nodes = append(stats.Nodes, node.stats)
+	stats := Stats{Time: s.machine.time(), Cycles: s.machine.now}
+	for node, counts := range s.machine.nodes {
+		counts.Evaluated = s.machine.adapters.Status(node).Evaluated
+		stats.Nodes = append(stats.Nodes, counts.NodeStats)
 	}
 	return stats
 }
@@ -198,48 +221,7 @@ func (s *Server) Stats() Stats {
 func (s *Server) StrayAccesses() []StrayAccess {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.sim.strays)
-}
-
-// SetLinkFaults changes the chances for frames sent from now on.
-func (s *Server) SetLinkFaults(faults LinkFaults) error {
-	return s.change(faults.validate(), func() { s.sim.link.Faults = faults })
-}
-
-// AddFrameFault aims a fault at frames sent from now on.
-func (s *Server) AddFrameFault(fault FrameFault) error {
-	return s.change(fault.validate(s.sim.config.Nodes), func() {
-		s.sim.frameFaults = append(s.sim.frameFaults, &fault)
-	})
-}
-
-// AddDMAFault aims a fault at bursts issued from now on.
-func (s *Server) AddDMAFault(fault DMAFault) error {
-	fault.IDs = slices.Clone(fault.IDs)
-	return s.change(fault.validate(s.sim.config.Nodes), func() {
-		node := s.sim.nodes[fault.Node]
-		node.faults = append(node.faults, &fault)
-	})
-}
-
-// ClearFaults forgets all aimed faults. What they have delayed stays delayed.
-func (s *Server) ClearFaults() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sim.frameFaults = nil
-	for _, node := range s.sim.nodes {
-		node.faults = nil
-	}
-}
-
-// change applies a change to the simulation, unless its input was invalid.
-func (s *Server) change(invalid error, apply func()) error {
-	if invalid == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		apply()
-	}
-	return invalid
+	return slices.Clone(s.machine.strays)
 }
 
 // lockedWriter lets the server's goroutines share Config.Log.

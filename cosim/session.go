@@ -1,24 +1,20 @@
 package cosim
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hcasim/hcasim/cosim/client"
+	"github.com/hcasim/hcasim/cosim/internal/hostmem"
+	"github.com/hcasim/hcasim/cosim/internal/socket"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 )
 
 const (
-	// sharedBytes is address space; only pages that a client uses take memory.
-	sharedBytes = 16 << 30
 	// A client that leaves the server waiting for this long is dropped.
 	clientTimeout = 30 * time.Second
 	// maxQueuedBytes limits a client's requests that the simulation has not yet looked at.
@@ -29,51 +25,82 @@ const (
 
 // session is one client's connection.
 type session struct {
-	conn   *net.UnixConn
-	shared []byte
-	// The reader passes DMA results here, and closes gone when it ends.
+	conn *socket.Conn
+
+	// The receiving side puts requests in the inbox and DMA results here, and closes gone when it ends.
+	inbox   *inbox
+	decoder wire.Decoder
 	results chan *wire.DmaResult
 	gone    chan struct{}
 	owed    atomic.Int32
 	queued  atomic.Int64
+	// takesTurns marks a client that moves time itself, so that its requests need wake nobody.
+	takesTurns bool
+	// silence drops one that does not say Hello.
+	silence *time.Timer
 
-	// The rest belongs to the simulation.
+	// The rest belongs to whoever takes the turn. shared is nil before Hello.
+	shared     *hostmem.Shared
 	encoder    wire.Encoder
 	response   wire.Response
 	wakes      uint64
 	interrupts uint32
 	// broken is why the session must be dismissed before the next window.
-	broken    error
-	dismissed bool
+	broken error
 }
 
-// serve greets a client, then reads its requests until it goes or breaks the protocol.
-func (s *Server) serve(conn *net.UnixConn) {
-	c := &session{conn: conn, results: make(chan *wire.DmaResult, MaxNodes), gone: make(chan struct{})}
-	defer close(c.gone)
-	decoder := wire.NewDecoder(conn)
-
-	interrupt := context.AfterFunc(s.stopped, func() { _ = conn.CloseRead() })
-	err := c.greet(decoder, s.sim.config)
-	interrupt()
-	if err == nil && !s.inbox.put(letter{session: c}) {
-		err = context.Cause(s.stopped)
-	}
-	if err != nil {
-		c.hangUp(err, s.sim.config.Log)
-		return
-	}
-	s.inbox.put(letter{session: c, ended: c.read(decoder, s.inbox)})
+func startSession(conn *socket.Conn, in *inbox, takesTurns bool) *session {
+	c := &session{conn: conn, inbox: in, results: make(chan *wire.DmaResult, MaxNodes), gone: make(chan struct{}), takesTurns: takesTurns}
+	c.silence = time.AfterFunc(clientTimeout, func() {
+		in.put(letter{session: c, ended: fmt.Errorf("it did not say Hello within %v", clientTimeout)})
+	})
+	conn.Start(c)
+	return c
 }
 
-func (c *session) greet(decoder *wire.Decoder, config Config) error {
-	var request wire.Request
-	if err := c.conn.SetDeadline(time.Now().Add(clientTimeout)); err != nil {
+// Receive implements socket.Handler.
+func (c *session) Receive(data []byte) error {
+	for c.decoder.Feed(data); ; {
+		message, whole, err := c.decoder.Next()
+		if !whole {
+			return err
+		}
+		if err := c.queue(message); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *session) queue(message []byte) error {
+	c.silence.Stop()
+	l := letter{session: c, request: c.inbox.blank(), bytes: len(message) + letterBytes}
+	if err := wire.DecodeRequest(message, l.request); err != nil {
 		return err
 	}
-	if _, err := decoder.Request(&request); err != nil {
-		return err
+	if result := l.request.GetDmaResult(); result != nil {
+		if c.owed.Add(-1) < 0 {
+			return fmt.Errorf("%w: a DmaResult came without a Dma", wire.ErrMalformed)
+		}
+		c.results <- result
 	}
+	if c.queued.Add(int64(l.bytes)) > maxQueuedBytes {
+		return fmt.Errorf("more than %d MiB of requests are waiting", maxQueuedBytes>>20)
+	}
+	if c.takesTurns && c.inbox.leave(l) || !c.takesTurns && c.inbox.put(l) {
+		return nil
+	}
+	return errClosed
+}
+
+// End implements socket.Handler.
+func (c *session) End(why error) {
+	c.silence.Stop()
+	close(c.gone)
+	c.inbox.put(letter{session: c, ended: c.decoder.Ended(why)})
+}
+
+// greet answers the first request with the shared memory.
+func (c *session) greet(request *wire.Request, config Config) (err error) {
 	if request.GetHello() == nil {
 		return fmt.Errorf("%w: the first request must be Hello", wire.ErrMalformed)
 	}
@@ -81,60 +108,16 @@ func (c *session) greet(decoder *wire.Decoder, config Config) error {
 		return fmt.Errorf("the client speaks version %d of the protocol and the server version %d; use one release for both",
 			version, wire.Version)
 	}
-
-	fd, err := unix.MemfdCreate("hcasim", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
-	if err != nil {
-		return os.NewSyscallError("memfd_create", err)
-	}
-	defer func() { _ = unix.Close(fd) }()
-	if err := c.share(fd); err != nil {
-		return fmt.Errorf("cannot make %d GiB of shared address space: %w", sharedBytes>>30, err)
+	if c.shared, err = hostmem.NewShared(); err != nil {
+		return fmt.Errorf("cannot make shared memory: %w", err)
 	}
 	welcome, err := c.encoder.Encode(&wire.Response{Id: request.Id, News: &wire.Response_Welcome{Welcome: &wire.Welcome{
-		Version: wire.Version, Nodes: uint32(config.Nodes), FreeRunning: config.FreeRunning, SharedBytes: sharedBytes,
+		Version: wire.Version, Nodes: uint32(config.Nodes), FreeRunning: config.FreeRunning, SharedBytes: c.shared.Size(),
 	}}})
 	if err != nil {
 		return err
 	}
-	if _, _, err := c.conn.WriteMsgUnix(welcome, unix.UnixRights(fd), nil); err != nil {
-		return err
-	}
-	return c.conn.SetDeadline(time.Time{})
-}
-
-// share seals the size: if the client could shrink the file, DMA would kill the server.
-func (c *session) share(fd int) (err error) {
-	if err := unix.Ftruncate(fd, sharedBytes); err != nil {
-		return err
-	}
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL); err != nil {
-		return err
-	}
-	c.shared, err = unix.Mmap(fd, 0, sharedBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE)
-	return err
-}
-
-func (c *session) read(decoder *wire.Decoder, in *inbox) error {
-	for {
-		request := in.blank()
-		size, err := decoder.Request(request)
-		if err != nil {
-			return err
-		}
-		if result := request.GetDmaResult(); result != nil {
-			if c.owed.Add(-1) < 0 {
-				return fmt.Errorf("%w: a DmaResult came without a Dma", wire.ErrMalformed)
-			}
-			c.results <- result
-		}
-		size += letterBytes
-		if c.queued.Add(int64(size)) > maxQueuedBytes {
-			return fmt.Errorf("more than %d MiB of requests are waiting", maxQueuedBytes>>20)
-		}
-		if !in.put(letter{session: c, request: request, bytes: size}) {
-			return errClosed
-		}
-	}
+	return c.conn.SendWithFile(welcome, c.shared.File(), clientTimeout)
 }
 
 // send adds the state that every response carries. A failure breaks the session.
@@ -151,29 +134,37 @@ func (c *session) write(response *wire.Response, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if err := c.conn.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
-		return err
-	}
-	_, err = c.conn.Write(framed)
-	return err
+	return c.conn.Send(framed, timeout)
 }
 
-// hangUp tells the client why, if it still listens, and releases the connection.
-func (c *session) hangUp(why error, log io.Writer) {
-	reason := &wire.Error{Message: why.Error()}
-	switch {
-	case errors.Is(why, client.ErrRTL):
-		reason.Code = wire.Error_RTL_FAILED
-	case errors.Is(why, io.EOF), errors.Is(why, errClosed):
-	case errors.Is(why, unix.EPIPE), errors.Is(why, unix.ECONNRESET):
+// hangUp tells a broken session's client why, if it still listens, and releases the connection.
+func (c *session) hangUp(log io.Writer) {
+	switch why := c.broken; {
+	case errors.Is(why, client.ErrRTL), errors.Is(why, io.EOF), errors.Is(why, errClosed):
+	case errors.Is(why, syscall.EPIPE), errors.Is(why, syscall.ECONNRESET):
 		fmt.Fprintln(log, "a client went away without closing its connection")
 	default:
 		fmt.Fprintln(log, "dropped a client:", why)
 	}
-	_ = c.write(&wire.Response{Error: reason}, 100*time.Millisecond)
-	_ = c.conn.Close()
+	_ = c.write(&wire.Response{Error: wireError(c.broken)}, 100*time.Millisecond)
+	c.conn.Close()
 	if c.shared != nil {
-		_ = unix.Munmap(c.shared)
+		_ = c.shared.Close() // There is nobody left to tell.
 	}
-	c.shared, c.broken, c.dismissed = nil, why, true
+}
+
+// wireError keeps what a client can test for with errors.Is.
+func wireError(err error) *wire.Error {
+	if err == nil {
+		return nil
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	result := &wire.Error{Message: err.Error(), Errno: uint32(errno)}
+	switch {
+	case errors.Is(err, client.ErrRTL):
+		result.Code = wire.Error_RTL_FAILED
+	case errors.Is(err, client.ErrNoFreeAdapter):
+		result.Code = wire.Error_NO_FREE_ADAPTER
+	}
+	return result
 }

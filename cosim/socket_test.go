@@ -49,6 +49,27 @@ func mapping(m *wire.Map) *wire.Request {
 	return &wire.Request{Id: 2, Action: &wire.Request_Map{Map: m}}
 }
 
+// responses reads what a server sends to a client that the test plays.
+type responses struct {
+	conn    io.Reader
+	decoder wire.Decoder
+}
+
+func (r *responses) Response(response *wire.Response) error {
+	for buffer := make([]byte, 4096); ; {
+		if message, whole, err := r.decoder.Next(); err != nil {
+			return err
+		} else if whole {
+			return wire.DecodeResponse(message, response)
+		}
+		size, err := r.conn.Read(buffer)
+		if err != nil {
+			return err
+		}
+		r.decoder.Feed(buffer[:size])
+	}
+}
+
 // converse sends a stream to the server, and returns the errors that it answers with before it hangs up.
 func converse(t testing.TB, path string, stream []byte) string {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
@@ -60,7 +81,7 @@ func converse(t testing.TB, path string, stream []byte) string {
 	_ = conn.CloseWrite()
 
 	var messages strings.Builder
-	for decoder, response := wire.NewDecoder(conn), new(wire.Response); ; {
+	for decoder, response := (&responses{conn: conn}), new(wire.Response); ; {
 		if err := decoder.Response(response); err != nil {
 			require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 			return messages.String()
@@ -161,7 +182,7 @@ func TestClientThatFailsItsDMA(t *testing.T) {
 			Id: 3, WriteNodes: []uint32{1, 1}, WriteOffsets: []uint32{regShape, regRead}, WriteValues: []uint64{0, 0}, Run: &wire.Run{UntilWake: true},
 		}))
 		require.NoError(t, err)
-		decoder, response := wire.NewDecoder(conn), new(wire.Response)
+		decoder, response := &responses{conn: conn}, new(wire.Response)
 		for response.GetDma() == nil {
 			require.NoError(t, decoder.Response(response))
 		}
@@ -200,7 +221,7 @@ func TestSharedWriteWaitsForEarlierDMAMessages(t *testing.T) {
 			WriteOffsets: []uint32{regShape, regWrite, regAddress, regWrite}, WriteValues: []uint64{0xff00, 0, 4096, 0},
 		}))
 	require.NoError(t, err)
-	decoder, response := wire.NewDecoder(conn), new(wire.Response)
+	decoder, response := &responses{conn: conn}, new(wire.Response)
 	firstByteAt := func(reached func() bool) byte {
 		for !reached() {
 			require.NoError(t, decoder.Response(response))
@@ -304,6 +325,7 @@ func TestBadConfig(t *testing.T) {
 	assert.False(t, slices.Contains([]error{
 		server.AddFrameFault(cosim.FrameFault{}), server.AddFrameFault(cosim.FrameFault{From: 2, Fault: cosim.Drop}),
 		server.AddDMAFault(cosim.DMAFault{}), server.AddDMAFault(cosim.DMAFault{Node: 2, Error: true}),
+		server.AddStall(cosim.Stall{}), server.AddStall(cosim.Stall{Channel: 99, Duration: 1}),
 		server.SetLinkFaults(cosim.LinkFaults{Corrupt: 2}),
 	}, nil), "a bad fault was accepted")
 }

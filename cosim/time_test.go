@@ -124,6 +124,19 @@ func TestFreeRunningSkipsNoFasterThanTheWall(t *testing.T) {
 	assert.Less(t, s.Stats().Evaluated(), uint64(30))
 }
 
+func TestIdleClockFollowsTheWall(t *testing.T) {
+	s := newStage(t, cosim.Config{FreeRunning: true})
+	s.a.get(regErrors)
+	// The adapter may have been busy for part of a sleep, but not for all of them.
+	require.Eventually(t, func() bool {
+		before := s.Now()
+		time.Sleep(20 * time.Millisecond)
+		s.a.get(regErrors)
+		return s.client.Now()-before > 15*time.Millisecond
+	}, time.Minute, time.Millisecond)
+	assert.Less(t, s.Stats().Evaluated(), uint64(100_000))
+}
+
 func TestWaveformKeepsToItsWindow(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "wave.fst")
 	from, to := 51*time.Microsecond, 52*time.Microsecond

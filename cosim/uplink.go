@@ -12,7 +12,7 @@ import (
 // Uplink is a port of the switch for a peer that the server's own process runs.
 type Uplink struct {
 	server *Server
-	port   *port
+	port   int
 	closed atomic.Bool
 }
 
@@ -24,7 +24,7 @@ func (s *Server) Plug(deliver func(frame []byte)) (*Uplink, error) {
 	if err := context.Cause(s.stopped); err != nil {
 		return nil, err
 	}
-	port, err := s.sim.addPort(nil, func(frame []byte) { deliver(bytes.Clone(frame)) })
+	port, err := s.desk.addPort(outsidePort{deliver: deliver})
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func (s *Server) Plug(deliver func(frame []byte)) (*Uplink, error) {
 }
 
 // Port returns the port's number.
-func (u *Uplink) Port() int { return u.port.number }
+func (u *Uplink) Port() int { return u.port }
 
 // Send copies a frame, without FCS, to the switch.
 func (u *Uplink) Send(frame []byte) error {
@@ -51,5 +51,5 @@ func (u *Uplink) Send(frame []byte) error {
 // Close removes the port.
 func (u *Uplink) Close() error {
 	u.closed.Store(true)
-	return u.server.change(nil, func() { u.server.sim.removePort(u.port) })
+	return u.server.change(nil, func() { u.server.desk.removePort(u.port) })
 }

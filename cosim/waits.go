@@ -2,157 +2,142 @@ package cosim
 
 import (
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"time"
 
-	"github.com/hcasim/hcasim/cosim/internal/model"
+	"github.com/hcasim/hcasim/cosim/internal/clock"
+	"github.com/hcasim/hcasim/cosim/internal/watchdog"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 )
 
-const (
-	maxWaiters = 1 << 14
-	// stuckCycles is longer than the largest tables take to clear after reset.
-	stuckCycles = 50_000
-)
+const maxWaiters = 1 << 14
 
 // waiter is a request that is answered once time has moved.
 type waiter struct {
+	watchdog.Wait
 	session *session
 	id      uint64
-	// It ends at cycle until, and fails at cycle budget.
-	until, budget uint64
-	untilWake     bool
-	seenWakes     uint64
-	// A register read ends when the value with this serial has returned.
-	reading       *node
+	// A run ends at cycle until, or at a wake.
+	until     uint64
+	untilWake bool
+	seenWakes uint64
+	// A read of a node's register has a serial, not 0, and ends when its value has returned.
+	node          int
 	serial, value uint64
 	returned      bool
-	// busy is waits.busy when it began.
-	busy uint64
 }
 
-// waits holds the waiters, and what is needed to tell that one can never end.
-type waits struct {
-	waiters       []waiter
-	registerReads uint64
-	// busy counts cycles in which some adapter had work; lastProgress is its value at the last sign of progress.
-	busy, lastProgress uint64
-	// heldUntil is the cycle up to which a fault delays something, which excuses a lack of progress.
-	heldUntil uint64
-	// recentFrames is a cache of checksums.
-	recentFrames [1 << 14]uint32
+func (w *waiter) over(now uint64) bool {
+	return w.returned || now >= w.until || w.untilWake && w.session.wakes > w.seenWakes
 }
 
-func (w *waits) progressed() { w.lastProgress = w.busy }
-
-// noteFrame counts a frame as progress unless it is a repeat. The headers and the ICRC tell.
-func (w *waits) noteFrame(frame []byte) {
-	sum := crc32.Update(crc32.ChecksumIEEE(frame[:min(len(frame)-4, 54)]), crc32.IEEETable, frame[len(frame)-4:])
-	if slot := &w.recentFrames[sum%uint32(len(w.recentFrames))]; *slot != sum {
-		*slot = sum
-		w.progressed()
+// beginWait is for one that has no end in time. While time moves by itself, another client may always end it.
+func (d *desk) beginWait(budget uint64) watchdog.Wait {
+	if d.config.FreeRunning {
+		return d.machine.watchdog.BeginHopeful()
 	}
+	return d.machine.watchdog.Begin(budget)
 }
 
-func (s *simulation) waiterFor(c *session, id uint64, run *wire.Run) waiter {
-	bounded := func(ns uint64) time.Duration { return time.Duration(min(ns, uint64(maxTime))) }
-	w := waiter{session: c, id: id, until: model.Never, budget: model.Never, untilWake: run.UntilWake, seenWakes: run.SeenWakes}
-	if run.DurationNs != 0 {
-		w.until = s.now + s.clock.cycles(bounded(run.DurationNs))
-	} else if s.config.WaitBudget != 0 && !s.config.FreeRunning {
-		w.budget = s.clock.cycles(bounded(run.BeganNs) + s.config.WaitBudget)
+func (d *desk) runner(c *session, id uint64, run *wire.Run) waiter {
+	m := d.machine
+	bounded := func(ns uint64) time.Duration { return time.Duration(min(ns, uint64(clock.MaxTime))) }
+	w := waiter{session: c, id: id, until: clock.Never, untilWake: run.UntilWake, seenWakes: run.SeenWakes}
+	switch {
+	case run.DurationNs != 0:
+		w.Wait, w.until = m.watchdog.BeginHopeful(), m.now+m.clock.Cycles(bounded(run.DurationNs))
+	case d.config.WaitBudget != 0:
+		w.Wait = d.beginWait(m.clock.Cycles(bounded(run.BeganNs) + d.config.WaitBudget))
+	default:
+		w.Wait = d.beginWait(clock.Never)
 	}
 	return w
 }
 
-func (s *simulation) addWaiter(w waiter) error {
-	if len(s.waiters) == maxWaiters {
+func (d *desk) reader(c *session, id uint64, read *wire.ReadRegister) waiter {
+	d.registerReads++
+	d.machine.readRegister(int(read.Node), read.Offset, d.registerReads)
+	return waiter{Wait: d.beginWait(clock.Never), session: c, id: id, until: clock.Never, node: int(read.Node), serial: d.registerReads}
+}
+
+func (d *desk) addWaiter(w waiter) error {
+	if len(d.waiters) == maxWaiters {
 		return fmt.Errorf("more than %d waits are under way", maxWaiters)
 	}
-	w.busy = s.busy
-	s.waiters = append(s.waiters, w)
+	d.waiters = append(d.waiters, w)
 	return nil
 }
 
-func (s *simulation) returnRegister(record model.Record) {
-	for i := range s.waiters {
-		if w := &s.waiters[i]; w.serial == record.Serial {
-			w.value, w.returned = record.Value, true
+func (d *desk) returnRegister(serial, value uint64) {
+	for i := range d.waiters {
+		if w := &d.waiters[i]; w.serial == serial {
+			w.value, w.returned = value, true
 		}
 	}
 }
 
-func (s *simulation) cancel(c *session, id uint64) {
-	s.finishWaiters(func(w *waiter) (bool, *wire.Error) { return w.session == c && w.id == id && w.reading == nil, nil })
-}
-
 // finishWaiters answers and forgets those that are over.
-func (s *simulation) finishWaiters(over func(*waiter) (bool, *wire.Error)) {
-	kept := s.waiters[:0]
-	for i := range s.waiters {
-		w := &s.waiters[i]
+func (d *desk) finishWaiters(over func(*waiter) (bool, *wire.Error)) {
+	kept := d.waiters[:0]
+	for i := range d.waiters {
+		w := &d.waiters[i]
 		if done, failure := over(w); done {
-			s.answer(w.session, w.id, w.value, failure)
+			d.answer(w.session, w.id, w.value, failure)
 		} else {
 			kept = append(kept, *w)
 		}
 	}
-	s.waiters = kept
+	d.waiters = kept
 }
 
 // nextDeadline returns the first cycle at which some waiter ends anyway.
-func (s *simulation) nextDeadline() uint64 {
-	next := uint64(model.Never)
-	for i := range s.waiters {
-		next = min(next, s.waiters[i].until, s.waiters[i].budget)
+func (d *desk) nextDeadline() uint64 {
+	next := uint64(clock.Never)
+	for i := range d.waiters {
+		next = min(next, d.waiters[i].until, d.waiters[i].Budget)
 	}
 	return next
 }
 
 // reviewWaiters answers those that have what they waited for, or never will.
-func (s *simulation) reviewWaiters() {
-	if s.now < s.heldUntil {
-		s.progressed()
-	}
+func (d *desk) reviewWaiters() {
 	// A client that is asleep may yet post something.
-	idle := s.nextActivity() == model.Never &&
-		!slices.ContainsFunc(s.waiters, func(w waiter) bool { return w.until != model.Never })
-	s.finishWaiters(func(w *waiter) (bool, *wire.Error) {
-		if w.returned || s.now >= w.until || w.untilWake && w.session.wakes > w.seenWakes {
+	idle := d.machine.next() == clock.Never && !slices.ContainsFunc(d.waiters, func(w waiter) bool { return w.until != clock.Never })
+	d.finishWaiters(func(w *waiter) (bool, *wire.Error) {
+		if w.over(d.machine.now) {
 			return true, nil
 		}
-		stall := s.judge(w, idle)
+		stall := d.judge(w, idle)
 		return stall != nil, stall
 	})
+	d.dismissBroken()
 }
 
 // judge returns why a wait cannot finish, or nil if it may.
-func (s *simulation) judge(w *waiter, idle bool) *wire.Error {
+func (d *desk) judge(w *waiter, idle bool) *wire.Error {
+	m := d.machine
 	stall := func(code wire.Error_Code, format string, arguments ...any) *wire.Error {
-		return &wire.Error{Code: code, Message: fmt.Sprintf("at %v, ", s.clock.time(s.now)) + fmt.Sprintf(format, arguments...)}
+		return &wire.Error{Code: code, Message: fmt.Sprintf("at %v, ", m.time()) + fmt.Sprintf(format, arguments...)}
 	}
-	fruitless := s.busy - max(s.lastProgress, w.busy)
-	if limit := min(stuckCycles, s.config.Patience); fruitless >= limit {
-		for _, n := range s.nodes {
-			// In a free-running server, another client's adapter is not this one's concern.
-			if n.owner == w.session && n.still >= limit {
-				return stall(wire.Error_STALLED_STUCK, "the RTL of %s has stopped moving: it is not idle, yet no port has moved for %d cycles",
-					PortName(n.number), n.still)
-			}
+	// Another client's adapter is not this one's concern.
+	var still [MaxNodes]uint64
+	for node, owner := range d.owners {
+		if owner == w.session {
+			still[node] = m.adapters.Status(node).Still
 		}
 	}
-	switch {
-	case s.now >= s.clock.cycles(maxTime):
+	switch verdict := m.watchdog.Judge(w.Wait, m.now, idle, still[:len(d.owners)]); {
+	case verdict.Cause == watchdog.Stuck:
+		return stall(wire.Error_STALLED_STUCK, "the RTL of %s has stopped moving: it is not idle, yet no port has moved for %d cycles",
+			PortName(verdict.Node), verdict.Cycles)
+	case m.now >= m.clock.Cycles(clock.MaxTime):
 		return stall(wire.Error_STALLED_OVER_BUDGET, "simulated time has reached its end")
-	case s.config.FreeRunning, w.until != model.Never:
-		return nil
-	case idle:
+	case verdict.Cause == watchdog.Idle:
 		return stall(wire.Error_STALLED_IDLE, "no adapter has work or a running timer")
-	case s.now >= w.budget:
-		return stall(wire.Error_STALLED_OVER_BUDGET, "it has used its budget of %v of simulated time", s.config.WaitBudget)
-	case fruitless >= s.config.Patience:
-		return stall(wire.Error_STALLED_REPEATING, "the adapters have written no memory and sent nothing new in %d busy cycles", fruitless)
+	case verdict.Cause == watchdog.OverBudget:
+		return stall(wire.Error_STALLED_OVER_BUDGET, "it has used its budget of %v of simulated time", d.config.WaitBudget)
+	case verdict.Cause == watchdog.Repeating:
+		return stall(wire.Error_STALLED_REPEATING, "the adapters have written no memory and sent nothing new in %d busy cycles", verdict.Cycles)
 	}
 	return nil
 }

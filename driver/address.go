@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
@@ -26,7 +27,7 @@ func (a Address) complete() (Address, error) {
 	if !a.IP.Is4() {
 		return a, errorf(ErrInvalid, "the address is %v; the adapter needs an IPv4 address", a.IP)
 	}
-	a.MAC = cmp.Or(a.MAC, [6]byte{0: 2, 5: a.IP.As4()[3]})
+	a.MAC = cmp.Or(a.MAC, ethernet.MAC(a.IP.As4()[3]))
 	a.HopLimit = cmp.Or(a.HopLimit, 64)
 	return a, nil
 }

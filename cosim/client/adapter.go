@@ -29,6 +29,7 @@ type Adapter struct {
 	allocated map[uint64]bool
 	// Bus addresses are never reused, so DMA through a stale one is caught.
 	nextAddress uint64
+	placed      *uint64
 	guard       func(mapping uint64, part []byte, write bool) bool
 }
 
@@ -107,18 +108,18 @@ func (a *Adapter) Map(memory []byte) (uint64, error) { return a.add(memory, fals
 
 // add maps memory. An empty slice gets an address at which nothing can be reached.
 func (a *Adapter) add(memory []byte, watched, allocated bool) (uint64, error) {
-	const page = hostmem.PageBytes
 	if err := a.unreachable(); err != nil {
 		return 0, err
 	}
 	a.mu.Lock()
-	request := &wire.Map{Node: a.index, Address: a.nextAddress, Length: uint64(len(memory)), Watched: watched}
+	request := &wire.Map{Node: a.index, Length: uint64(len(memory)), Watched: watched}
+	mapping := hostmem.Mapping{Length: max(request.Length, 1), Memory: memory}
 	if len(memory) > 0 {
-		request.Address += uint64(uintptr(unsafe.Pointer(&memory[0])) % page)
+		mapping.Address = uint64(uintptr(unsafe.Pointer(&memory[0])) % hostmem.PageBytes)
 	}
-	// An unmapped page follows each mapping.
-	a.nextAddress = (request.Address + request.Length + 2*page - 1) / page * page
-	err := a.mappings.Add(hostmem.Mapping{Address: request.Address, Length: max(request.Length, 1), Memory: memory})
+	mapping.Address += a.choosePage(mapping.Address + mapping.Length)
+	request.Address = mapping.Address
+	err := a.mappings.Add(mapping)
 	if err == nil {
 		request.SharedOffset, err = a.client.arena.retain(memory)
 		if err != nil {
@@ -135,6 +136,35 @@ func (a *Adapter) add(memory []byte, watched, allocated bool) (uint64, error) {
 		return 0, errors.Join(err, a.forget(request.Address))
 	}
 	return request.Address, nil
+}
+
+// PlaceNext has the next Alloc or Map start in the page at this bus address, as a
+// test of the adapter's address arithmetic needs. That call fails if another
+// mapping is in the way. Later ones get their usual addresses.
+func (a *Adapter) PlaceNext(address uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.placed = new(address / hostmem.PageBytes * hostmem.PageBytes)
+}
+
+// choosePage returns the first page for a mapping that reaches so far from its start.
+func (a *Adapter) choosePage(reach uint64) uint64 {
+	const page = hostmem.PageBytes
+	if placed := a.placed; placed != nil {
+		a.placed = nil
+		return *placed
+	}
+	// An unmapped page follows each mapping.
+	after := func(last uint64) uint64 { return (last/page + 2) * page }
+	for {
+		first := a.nextAddress
+		a.nextAddress = after(first + reach - 1)
+		inTheWay, found := a.mappings.Within(first, a.nextAddress-1)
+		if !found {
+			return first
+		}
+		a.nextAddress = after(inTheWay.Last())
+	}
 }
 
 // Free implements hca.Bus.

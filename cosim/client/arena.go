@@ -3,97 +3,97 @@ package client
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"sort"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hcasim/hcasim/cosim/internal/hostmem"
 )
 
 // arena hands out the memory that client and server share, in whole pages.
 type arena struct {
-	memory []byte
+	shared *hostmem.Shared
 
 	mu sync.Mutex
 	// blocks are in use, and in order.
 	blocks []block
-	// cursor is where the search for room starts.
-	cursor int
+	// The search for room starts at cursor, and goes beyond reached, the highest
+	// offset yet used, only if it must: that takes more address space.
+	cursor, reached uint64
 	// The memory is unmapped once the arena is closed and has no pins.
 	pins   int
 	closed bool
 }
 
 // block lives as long as a mapping of any part of it does.
-type block struct{ offset, end, users int }
-
-func newArena(fd int, size uint64) (*arena, error) {
-	var info unix.Stat_t
-	if err := unix.Fstat(fd, &info); err != nil || size > math.MaxInt || int64(size) > info.Size {
-		return nil, errors.New("the shared memory is smaller than the server says")
-	}
-	memory, err := unix.Mmap(fd, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE)
-	if err != nil {
-		return nil, fmt.Errorf("cannot map %d GiB of shared address space: %w", size>>30, err)
-	}
-	return &arena{memory: memory}, nil
+type block struct {
+	offset uint64
+	pages  []byte
+	users  int
 }
+
+func (b *block) end() uint64 { return b.offset + uint64(len(b.pages)) }
 
 // allocate returns zeroed memory with one user.
 func (a *arena) allocate(size int) ([]byte, error) {
-	if size <= 0 || size > len(a.memory) {
-		return nil, fmt.Errorf("cannot allocate %d bytes; the size must be from 1 to %d", size, len(a.memory))
+	if size <= 0 || uint64(size) > a.shared.Size() {
+		return nil, fmt.Errorf("cannot allocate %d bytes; the size must be from 1 to %d", size, a.shared.Size())
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	page := os.Getpagesize()
-	rounded := (size + page - 1) / page * page
-	for _, offset := range []int{a.cursor, 0} {
-		i := a.search(offset)
-		for ; i < len(a.blocks) && a.blocks[i].offset < offset+rounded; i++ {
-			offset = a.blocks[i].end
-		}
-		if offset+rounded <= len(a.memory) {
-			a.cursor = offset + rounded
-			a.blocks = slices.Insert(a.blocks, i, block{offset, a.cursor, 1})
-			return a.memory[offset : offset+size : offset+size], nil
-		}
+	rounded := uint64((size + page - 1) / page * page)
+	index, offset := a.findRoom(a.cursor, rounded)
+	if offset+rounded > a.reached {
+		index, offset = a.findRoom(0, rounded)
 	}
-	return nil, fmt.Errorf("cannot allocate %d bytes: the %d GiB of shared memory have no such room left", size, len(a.memory)>>30)
+	if offset+rounded > a.shared.Size() {
+		return nil, fmt.Errorf("cannot allocate %d bytes: the %d MiB of shared memory have no such room left: %w", size, a.shared.Size()>>20, unix.ENOMEM)
+	}
+	pages, err := a.shared.Use(offset, rounded)
+	if err != nil {
+		return nil, err
+	}
+	a.cursor, a.reached = offset+rounded, max(a.reached, offset+rounded)
+	a.blocks = slices.Insert(a.blocks, index, block{offset, pages, 1})
+	return pages[:size:size], nil
+}
+
+// findRoom returns the first gap of a size from an offset on, and the index of the block behind it.
+func (a *arena) findRoom(from, size uint64) (index int, offset uint64) {
+	for index, offset = a.search(from), from; index < len(a.blocks) && a.blocks[index].offset < offset+size; index++ {
+		offset = a.blocks[index].end()
+	}
+	return index, offset
 }
 
 // search returns the index of the first block that ends after offset.
-func (a *arena) search(offset int) int {
-	return sort.Search(len(a.blocks), func(i int) bool { return a.blocks[i].end > offset })
-}
-
-func (a *arena) offsetOf(memory []byte) (int, bool) {
-	offset := uintptr(unsafe.Pointer(unsafe.SliceData(memory))) - uintptr(unsafe.Pointer(unsafe.SliceData(a.memory)))
-	return int(offset), len(memory) > 0 && offset < uintptr(len(a.memory))
+func (a *arena) search(offset uint64) int {
+	return sort.Search(len(a.blocks), func(i int) bool { return a.blocks[i].end() > offset })
 }
 
 // retain adds a user to the block that holds memory and returns its offset, or nil for memory from elsewhere.
 func (a *arena) retain(memory []byte) (*uint64, error) {
-	offset, inside := a.offsetOf(memory)
+	offset, inside := a.shared.Offset(memory)
 	if !inside {
 		return nil, nil
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	i := a.search(offset)
-	if i == len(a.blocks) || offset < a.blocks[i].offset || offset+len(memory) > a.blocks[i].end {
+	if i == len(a.blocks) || offset < a.blocks[i].offset || offset+uint64(len(memory)) > a.blocks[i].end() {
 		return nil, errors.New("cannot map memory from Alloc after it was freed")
 	}
 	a.blocks[i].users++
-	return new(uint64(offset)), nil
+	return &offset, nil
 }
 
 // release undoes allocate or retain.
 func (a *arena) release(memory []byte) {
-	offset, inside := a.offsetOf(memory)
+	offset, inside := a.shared.Offset(memory)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !inside || a.closed {
@@ -104,9 +104,10 @@ func (a *arena) release(memory []byte) {
 	if b.users--; b.users > 0 {
 		return
 	}
-	if pages := a.memory[b.offset:b.end]; unix.Madvise(pages, unix.MADV_REMOVE) != nil {
-		clear(pages)
+	if unix.Madvise(b.pages, unix.MADV_REMOVE) != nil {
+		clear(b.pages)
 	}
+	a.shared.Release(b.pages)
 	a.blocks = slices.Delete(a.blocks, i, i+1)
 }
 
@@ -124,7 +125,7 @@ func (a *arena) unpin() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.pins--; a.closed && a.pins == 0 {
-		_ = unix.Munmap(a.memory) // Close has returned, so there is nobody to tell.
+		_ = a.shared.Close() // Close has returned, so there is nobody to tell.
 	}
 }
 
@@ -134,5 +135,5 @@ func (a *arena) close() error {
 	if a.closed = true; a.pins > 0 {
 		return nil
 	}
-	return unix.Munmap(a.memory)
+	return a.shared.Close()
 }

@@ -2,10 +2,7 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"syscall"
 	"time"
 
 	"github.com/hcasim/hcasim/cosim/internal/wire"
@@ -34,13 +31,10 @@ func (c *Client) flush() error {
 	r := &c.request
 	framed, err := c.encoder.Encode(r)
 	*r = wire.Request{WriteNodes: r.WriteNodes[:0], WriteOffsets: r.WriteOffsets[:0], WriteValues: r.WriteValues[:0]}
-	if err == nil {
-		err = c.conn.SetWriteDeadline(time.Now().Add(serverTimeout))
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = c.sender.send(framed)
-	}
-	return err
+	return c.conn.Send(framed, serverTimeout)
 }
 
 // tell sends an action that has no answer.
@@ -72,6 +66,7 @@ func (c *Client) begin(request *wire.Request, limits runLimits) (*call, error) {
 		k, c.spare = c.spare[last], c.spare[:last]
 	} else {
 		k = &call{answered: make(chan struct{}, 1), timer: time.NewTimer(serverTimeout)}
+		k.timer.Stop()
 	}
 	c.lastID++
 	k.id, c.calls[c.lastID] = c.lastID, k
@@ -96,7 +91,11 @@ func (c *Client) begin(request *wire.Request, limits runLimits) (*call, error) {
 
 // await reports whether the call has ended within the timeout, if there is one, and before stop closed.
 func (c *Client) await(k *call, stop <-chan struct{}, timeout time.Duration) bool {
-	if k.timer.Stop(); timeout != 0 {
+	if c.assist(k, stop); len(k.answered) > 0 {
+		<-k.answered
+		return true
+	}
+	if timeout != 0 {
 		k.timer.Reset(timeout)
 		defer k.timer.Stop()
 	}
@@ -108,6 +107,17 @@ func (c *Client) await(k *call, stop <-chan struct{}, timeout time.Duration) boo
 	case <-k.timer.C:
 	}
 	return false
+}
+
+// assist moves time for a lockstep server in this process, for as long as the call needs that.
+func (c *Client) assist(k *call, stop <-chan struct{}) {
+	for c.conn.Assist != nil && len(k.answered) == 0 && c.lost.Err() == nil && c.conn.Assist() {
+		select {
+		case <-stop:
+			return
+		default:
+		}
+	}
 }
 
 // end returns the result of a call that was answered.
@@ -130,58 +140,4 @@ func (c *Client) ask(request *wire.Request) (uint64, error) {
 		return 0, context.Cause(c.lost)
 	}
 	return c.end(k)
-}
-
-// read takes the server's messages until the connection ends. It serves DMA
-// itself, so that memory changes while the program does anything at all.
-func (c *Client) read(decoder *wire.Decoder) {
-	defer close(c.readerDone)
-	var response wire.Response
-	for {
-		err := decoder.Response(&response)
-		if err == nil {
-			err = c.take(&response)
-		}
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
-			err = errors.New("the server has gone")
-		}
-		if err != nil {
-			c.lose(disconnected(err))
-			_ = c.conn.Close()
-			return
-		}
-	}
-}
-
-func (c *Client) take(response *wire.Response) error {
-	if response.Id == 0 && response.Error != nil {
-		return errorOf(response.Error)
-	}
-	switch news := response.News.(type) {
-	case *wire.Response_Dma:
-		// The wakes that this message counts are not yet visible, so it leaves the state alone.
-		return c.serveDMA(news.Dma)
-	case *wire.Response_Frame:
-		c.mu.Lock()
-		if port := c.ports[news.Frame.Port]; port != nil {
-			port.frames = append(port.frames, news.Frame.Data)
-		}
-		c.mu.Unlock()
-		return nil
-	}
-	c.now.Store(response.NowNs)
-	c.interrupts.Store(response.Interrupts)
-	if c.wakes.Swap(response.Wakes) != response.Wakes {
-		c.emptyYields.Store(0)
-	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if k := c.calls[response.Id]; k != nil {
-		delete(c.calls, k.id)
-		c.underWay.Add(-1)
-		k.value, k.err = response.Value, errorOf(response.Error)
-		k.answered <- struct{}{}
-	}
-	return nil
 }

@@ -2,35 +2,35 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/hcasim/hcasim/cosim/internal/socket"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // MAC returns the Ethernet address that the switch expects of an adapter: 02:00:00:00:00:01 for index 0.
-func MAC(index int) net.HardwareAddr { return net.HardwareAddr{2, 0, 0, 0, 0, byte(index + 1)} }
+func MAC(index int) net.HardwareAddr {
+	mac := ethernet.MAC(ethernet.Host(index))
+	return mac[:]
+}
 
 // IP returns the customary address of an adapter: 192.0.2.1 for index 0.
-func IP(index int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(index + 1)}) }
+func IP(index int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, ethernet.Host(index)}) }
 
 // Client is one connection. It can own several adapters. Its methods, and those
 // of its adapters and ports, are safe for concurrent use.
 type Client struct {
-	conn    *net.UnixConn
+	conn    *socket.Conn
 	welcome *wire.Welcome
-	arena   *arena
+	arena   arena
 
 	// From the server's latest message.
 	now, wakes atomic.Uint64
@@ -43,7 +43,6 @@ type Client struct {
 	cancel       wire.Cancel
 	cancelAction wire.Request_Cancel
 	encoder      wire.Encoder
-	sender       *sender
 
 	mu       sync.Mutex
 	calls    map[uint64]*call
@@ -79,6 +78,11 @@ func Dial(ctx context.Context, path string) (*Client, error) {
 // New greets the server at the other end of conn, which the client then owns.
 // The context bounds only the greeting.
 func New(ctx context.Context, conn *net.UnixConn) (*Client, error) {
+	return NewInternal(ctx, socket.Adopt(conn))
+}
+
+// NewInternal is New for package cosim, which alone can make its argument.
+func NewInternal(ctx context.Context, conn *socket.Conn) (*Client, error) {
 	c := &Client{
 		conn: conn, readerDone: make(chan struct{}),
 		calls: map[uint64]*call{}, adapters: map[uint32]*Adapter{}, ports: map[uint32]*Port{},
@@ -86,60 +90,19 @@ func New(ctx context.Context, conn *net.UnixConn) (*Client, error) {
 	c.lost, c.lose = context.WithCancelCause(context.Background())
 	c.close = sync.OnceValue(c.shutDown)
 	c.SetStallGrace(500 * time.Millisecond)
+	conn.Start(&receiver{Client: c})
 
 	ctx, cancel := context.WithTimeoutCause(ctx, serverTimeout, errSilent)
 	defer cancel()
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	decoder, err := c.greet()
-	if !keep() {
-		err = context.Cause(ctx)
+	k, err := c.begin(&wire.Request{Action: &wire.Request_Hello{Hello: &wire.Hello{Version: wire.Version}}}, runLimits{})
+	if err == nil && !c.await(k, ctx.Done(), 0) {
+		c.lose(disconnected(context.Cause(ctx)))
+		err = context.Cause(c.lost)
 	}
 	if err != nil {
-		_ = conn.Close()
-		if c.arena != nil {
-			err = errors.Join(err, c.arena.close())
-		}
-		return nil, disconnected(err)
+		return nil, errors.Join(err, c.release())
 	}
-	go c.read(decoder)
 	return c, nil
-}
-
-func (c *Client) greet() (_ *wire.Decoder, err error) {
-	if c.sender, err = newSender(c.conn); err != nil {
-		return nil, err
-	}
-	c.request.Action = &wire.Request_Hello{Hello: &wire.Hello{Version: wire.Version}}
-	if err := c.flush(); err != nil {
-		return nil, err
-	}
-	// The descriptor comes with the first byte.
-	first, control := make([]byte, 1), make([]byte, unix.CmsgSpace(4))
-	size, controlSize, _, _, err := c.conn.ReadMsgUnix(first, control)
-	if err != nil {
-		return nil, fmt.Errorf("the server did not answer Hello: %w", err)
-	}
-	var fds []int
-	if messages, _ := syscall.ParseSocketControlMessage(control[:controlSize]); len(messages) == 1 {
-		fds, _ = syscall.ParseUnixRights(&messages[0]) // Without one, the welcome is refused below.
-	}
-	for _, fd := range fds {
-		defer func() { _ = unix.Close(fd) }()
-	}
-
-	decoder := wire.NewDecoder(io.MultiReader(bytes.NewReader(first[:size]), c.conn))
-	var response wire.Response
-	if err := decoder.Response(&response); err != nil {
-		return nil, fmt.Errorf("the server did not answer Hello: %w", err)
-	}
-	if response.Error != nil {
-		return nil, errorOf(response.Error)
-	}
-	if c.welcome = response.GetWelcome(); c.welcome.GetVersion() != wire.Version || len(fds) != 1 {
-		return nil, fmt.Errorf("%w: the answer to Hello is no Welcome of version %d with shared memory", wire.ErrMalformed, wire.Version)
-	}
-	c.arena, err = newArena(fds[0], c.welcome.SharedBytes)
-	return decoder, err
 }
 
 // Nodes returns the number of adapters that the server has.
@@ -181,12 +144,18 @@ func (c *Client) Close() error { return c.close() }
 func (c *Client) shutDown() error {
 	c.lose(disconnected(errors.New("the client is closed")))
 	// The server hangs up once the adapters are free for others.
-	_ = c.conn.CloseWrite()
+	c.conn.CloseWrite()
 	select {
 	case <-c.readerDone:
 	case <-time.After(cancelTimeout):
 	}
-	_ = c.conn.Close()
-	<-c.readerDone
+	return c.release()
+}
+
+func (c *Client) release() error {
+	c.conn.Close()
+	if <-c.readerDone; c.arena.shared == nil {
+		return nil
+	}
 	return c.arena.close()
 }

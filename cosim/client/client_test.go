@@ -2,8 +2,9 @@ package client
 
 import (
 	"context"
-	"io"
+	"errors"
 	"math"
+	"os"
 	"testing"
 	"time"
 
@@ -11,19 +12,54 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/hcasim/hcasim/cosim/internal/hostmem"
 	"github.com/hcasim/hcasim/cosim/internal/socket"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 )
 
 const page = 4096
 
-func sharedFile(t testing.TB, size int64) int {
+func sharedFile(t testing.TB, size int64) *os.File {
 	fd, err := unix.MemfdCreate("test", unix.MFD_CLOEXEC)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, unix.Close(fd)) })
 	require.NoError(t, unix.Ftruncate(fd, size))
-	return fd
+	return os.NewFile(uintptr(fd), "test")
 }
+
+// scriptedServer grants all that it is asked until a sleep, which it answers with a stream before it goes.
+type scriptedServer struct {
+	t       testing.TB
+	conn    *socket.Conn
+	stream  []byte
+	decoder wire.Decoder
+}
+
+func (s *scriptedServer) Receive(data []byte) error {
+	s.decoder.Feed(data)
+	var request wire.Request
+	if message, whole, err := s.decoder.Next(); !whole {
+		return err
+	} else if err := wire.DecodeRequest(message, &request); err != nil {
+		return err
+	}
+	switch {
+	case request.GetHello() != nil:
+		file := sharedFile(s.t, page)
+		return errors.Join(s.conn.SendWithFile(encode(s.t, &wire.Response{Id: request.Id, News: &wire.Response_Welcome{
+			Welcome: &wire.Welcome{Version: wire.Version, Nodes: 1, SharedBytes: page},
+		}}), file, time.Minute), file.Close())
+	case request.GetAttach() != nil, request.GetMap() != nil:
+		return s.conn.Send(encode(s.t, &wire.Response{Id: request.Id}), time.Minute)
+	case request.Run.DurationNs != 0:
+		go func() {
+			_ = s.conn.Send(s.stream, time.Minute) // The client may hang up half-way.
+			s.conn.CloseWrite()
+		}()
+	}
+	return nil
+}
+
+func (*scriptedServer) End(error) {}
 
 func encode(t testing.TB, response *wire.Response) []byte {
 	framed, err := new(wire.Encoder).Encode(response)
@@ -46,30 +82,13 @@ func FuzzClient(f *testing.F) {
 	f.Add([]byte{0xff, 0xff, 0xff, 0xff})
 
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		near, far, err := socket.Pair()
+		near, far, err := socket.Local()
 		require.NoError(t, err)
-		defer func() { assert.NoError(t, far.Close()) }()
-		_, _, err = far.WriteMsgUnix(encode(t, &wire.Response{News: &wire.Response_Welcome{
-			Welcome: &wire.Welcome{Version: wire.Version, Nodes: 1, SharedBytes: page},
-		}}), unix.UnixRights(sharedFile(t, page)), nil)
-		require.NoError(t, err)
-		c, err := New(t.Context(), near)
+		far.Start(&scriptedServer{t: t, conn: far, stream: stream})
+		defer far.Close()
+		c, err := NewInternal(t.Context(), near)
 		require.NoError(t, err)
 
-		go func() {
-			decoder, request := wire.NewDecoder(far), new(wire.Request)
-			for request.Run.GetDurationNs() == 0 {
-				if _, err := decoder.Request(request); err != nil {
-					return
-				}
-				if request.GetAttach() != nil || request.GetMap() != nil {
-					answer, _ := new(wire.Encoder).Encode(&wire.Response{Id: request.Id})
-					_, _ = far.Write(answer)
-				}
-			}
-			_, _ = far.Write(stream)
-			_ = far.CloseWrite()
-		}()
 		a, err := c.Attach(0)
 		require.NoError(t, err)
 		memory, err := c.arena.allocate(page)
@@ -78,7 +97,6 @@ func FuzzClient(f *testing.F) {
 		_, err = a.Map(memory[:8])
 		require.NoError(t, err)
 		_ = c.Sleep(t.Context(), time.Second)
-		go func() { _, _ = io.Copy(io.Discard, far) }()
 
 		<-c.readerDone
 		assert.Error(t, a.Yield())
@@ -88,18 +106,20 @@ func FuzzClient(f *testing.F) {
 }
 
 func TestSilentServerDoesNotHoldDial(t *testing.T) {
-	near, far, err := socket.Pair()
+	t.Chdir(t.TempDir())
+	listener, err := socket.Listen("socket")
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	_, err = New(ctx, near)
+	_, err = Dial(ctx, "socket")
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.NoError(t, far.Close())
+	assert.NoError(t, listener.Close())
 }
 
 func TestArenaReusesFreedRoom(t *testing.T) {
-	a, err := newArena(sharedFile(t, 4*page), 4*page)
+	shared, err := hostmem.OpenShared(sharedFile(t, 4*page))
 	require.NoError(t, err)
+	a := &arena{shared: shared}
 	var blocks [4][]byte
 	for i := range blocks {
 		blocks[i], err = a.allocate(1 + i)
@@ -116,5 +136,18 @@ func TestArenaReusesFreedRoom(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, make([]byte, 3*page), joined)
 	assert.EqualValues(t, 1, blocks[3][0])
+	assert.NoError(t, a.close())
+}
+
+func TestChurnTakesNoMoreAddressSpace(t *testing.T) {
+	shared, err := hostmem.NewShared()
+	require.NoError(t, err)
+	a := &arena{shared: shared}
+	for range 1000 {
+		memory, err := a.allocate(1 << 20)
+		require.NoError(t, err)
+		a.release(memory)
+	}
+	assert.EqualValues(t, 1<<20, a.reached)
 	assert.NoError(t, a.close())
 }

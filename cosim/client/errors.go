@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 	"github.com/hcasim/hcasim/hca"
@@ -69,6 +70,9 @@ func errorOf(e *wire.Error) error {
 		return &StallError{Repeating, e.Message}
 	case wire.Error_STALLED_OVER_BUDGET:
 		return &StallError{OverBudget, e.Message}
+	}
+	if e.Errno != 0 {
+		return serverError{syscall.Errno(e.Errno), e.Message}
 	}
 	return errors.New(e.Message)
 }

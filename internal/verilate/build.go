@@ -31,6 +31,8 @@ type Spec struct {
 	Extra map[string][]byte
 	// Flags are more arguments for Verilator.
 	Flags []string
+	// Edits are made in turn to each file that Verilator writes.
+	Edits []Edit
 	// RuntimeFlags are more arguments for g++, for Verilator's own library alone.
 	RuntimeFlags string
 	// Shared makes a shared object in place of a program.
@@ -111,6 +113,9 @@ func (j *job) key() *cache.Key {
 	key := cache.NewKey("model", j.files)
 	key.Words(j.arguments...)
 	key.Words(j.makeFlags()...)
+	for _, edit := range j.Edits {
+		key.Words(edit.Pattern.String(), edit.Replacement)
+	}
 	key.Compiler("g++")
 	// The command is a script, which runs verilator_bin.
 	key.Tools("make", "verilator", "verilator_bin")
@@ -174,6 +179,9 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 		return err
 	}
 	if err := j.run(ctx, w, "verilator", j.arguments); err != nil {
+		return err
+	}
+	if err := applyEdits(filepath.Join(w.Dir, "obj"), j.Edits); err != nil {
 		return err
 	}
 	arguments := append(j.makeFlags(), "-j", strconv.Itoa(runtime.GOMAXPROCS(0)), "OBJCACHE=")

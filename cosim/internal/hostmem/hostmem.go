@@ -25,17 +25,15 @@ type Mapping struct {
 	Watched bool
 }
 
-// End returns the address after the last.
-func (m Mapping) End() uint64 { return m.Address + m.Length }
-
-func (m Mapping) lastPage() uint64 { return (m.End() - 1) / PageBytes }
+// Last returns the address of its last byte.
+func (m Mapping) Last() uint64 { return m.Address + m.Length - 1 }
 
 // Table holds mappings, no two of which share a page. So a burst meets at most one.
 type Table struct{ sorted []Mapping }
 
 // search returns the index of the first mapping that ends in the page of address, or later.
 func (t *Table) search(address uint64) int {
-	return sort.Search(len(t.sorted), func(i int) bool { return t.sorted[i].lastPage() >= address/PageBytes })
+	return sort.Search(len(t.sorted), func(i int) bool { return t.sorted[i].Last()/PageBytes >= address/PageBytes })
 }
 
 // Add refuses a mapping that is empty, wraps or shares a page with another.
@@ -43,17 +41,16 @@ func (t *Table) Add(m Mapping) error {
 	if m.Length == 0 {
 		return errors.New("cannot map 0 bytes")
 	}
-	if m.Length > math.MaxUint64-m.Address {
+	if m.Length-1 > math.MaxUint64-m.Address {
 		return fmt.Errorf("%d bytes at %#x pass the end of the address space", m.Length, m.Address)
 	}
 	if len(t.sorted) == MaxMappings {
 		return fmt.Errorf("an adapter can have at most %d mappings", MaxMappings)
 	}
-	i := t.search(m.Address)
-	if i < len(t.sorted) && t.sorted[i].Address/PageBytes <= m.lastPage() {
-		return fmt.Errorf("%d bytes at %#x share a page with the mapping at %#x", m.Length, m.Address, t.sorted[i].Address)
+	if other, found := t.Within(m.Address, m.Last()); found {
+		return fmt.Errorf("%d bytes at %#x share a page with the mapping at %#x", m.Length, m.Address, other.Address)
 	}
-	t.sorted = slices.Insert(t.sorted, i, m)
+	t.sorted = slices.Insert(t.sorted, t.search(m.Address), m)
 	return nil
 }
 
@@ -69,9 +66,12 @@ func (t *Table) Remove(address uint64) (Mapping, error) {
 }
 
 // InPage returns the mapping that has bytes in the page of address.
-func (t *Table) InPage(address uint64) (Mapping, bool) {
-	i := t.search(address)
-	if i == len(t.sorted) || t.sorted[i].Address/PageBytes > address/PageBytes {
+func (t *Table) InPage(address uint64) (Mapping, bool) { return t.Within(address, address) }
+
+// Within returns the lowest mapping that has bytes in the pages from first to last.
+func (t *Table) Within(first, last uint64) (Mapping, bool) {
+	i := t.search(first)
+	if i == len(t.sorted) || t.sorted[i].Address/PageBytes > last/PageBytes {
 		return Mapping{}, false
 	}
 	return t.sorted[i], true

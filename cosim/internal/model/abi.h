@@ -4,11 +4,14 @@
 
 #include <stdint.h>
 
-// Go sends the first seven kinds, with `cycle` the earliest at which to act. Once the adapter has taken one of
+enum { HCASIM_MAX_NODES = 16, HCASIM_DMA_IDS = 4 };
+
+// Go sends the kinds up to FRAME_IN, with `cycle` the earliest at which to act. Once the adapter has taken one of
 // those from REGISTER_WRITE on, it comes back with the cycle of that. The model makes the others.
 enum hcasim_kind {
   HCASIM_POWER_ON,
   HCASIM_POWER_OFF,
+  HCASIM_HOLD,            // channel `id` stands still before cycle `value`
   HCASIM_REGISTER_WRITE,
   HCASIM_REGISTER_READ,   // comes back with `value`
   HCASIM_READ_DATA,
@@ -19,9 +22,17 @@ enum hcasim_kind {
   HCASIM_FRAME_OUT,       // `start` is in picoseconds
   HCASIM_INTERRUPT,
   HCASIM_SETTLED,
+  HCASIM_PRINTED,         // by $display and the like; the data is any piece of text
 };
 
 enum hcasim_flag { HCASIM_FAILED = 1, HCASIM_STRAY = 2, HCASIM_WATCHED = 4, HCASIM_HOLES = 8 };
+
+enum hcasim_channel {
+  HCASIM_LITE_AW, HCASIM_LITE_W, HCASIM_LITE_B, HCASIM_LITE_AR, HCASIM_LITE_R,
+  HCASIM_DMA_AW, HCASIM_DMA_W, HCASIM_DMA_B, HCASIM_DMA_AR, HCASIM_DMA_R,
+  HCASIM_LINK_IN, HCASIM_LINK_OUT,
+  HCASIM_CHANNELS,
+};
 
 typedef struct {
   uint64_t cycle, start, serial, address, value;
@@ -30,11 +41,17 @@ typedef struct {
   uint8_t kind, node, id, flags;
 } hcasim_record;
 
+// An adapter after a run. The pointers are valid until the next call.
 typedef struct {
+  uint64_t cycle;      // where it stands
   uint64_t next;       // the next cycle in which something can happen without new input
   uint64_t evaluated;  // cycles so far
   uint64_t busy;       // those of them that could not have been skipped
   uint64_t still;      // busy cycles in a row in which no port moved
+  const hcasim_record *records;
+  const uint8_t *data;
+  const char *failure;  // or null; after one, only `close` may be called
+  uint32_t record_count, data_bytes;
 } hcasim_node;
 
 typedef struct {
@@ -42,29 +59,25 @@ typedef struct {
   uint64_t clock_mhz;
   uint64_t wave_from, wave_to;  // cycles
   double stall, gbps;
-  uint32_t nodes;  // a bit for each adapter in this model
+  uint32_t frame_overhead_bytes;
+  uint32_t nodes;         // a bit for each adapter in this model
+  uint32_t threads;       // at most, with the caller's
+  uint8_t eager_threads;  // uses them even where that does not pay
   uint8_t random_init, no_skip;
   uint8_t echo_data;  // inputs come back with their data
 } hcasim_options;
 
-// Valid until the next call.
-typedef struct {
-  const hcasim_record *records;
-  const uint8_t *data;
-  const hcasim_node *nodes;  // by index on the switch
-  const char *printed;       // by $display and the like, or null
-  const char *failure;       // or null; after one, only `close` may be called
-  uint32_t record_count, data_bytes;
-} hcasim_result;
-
+// Each call returns null, or what went wrong outside any adapter: HCASIM_NO_MEMORY or other words.
+#define HCASIM_NO_MEMORY "out of memory"
 typedef struct {
   uint32_t beat_bytes;
-  const hcasim_result *(*open)(void **model, const hcasim_options *options, const char *wave_path);
+  // `nodes` becomes an array by index on the switch, which each run fills in.
+  const char *(*open)(void **model, const hcasim_node **nodes, const hcasim_options *options, const char *wave_path);
   // Takes the inputs, then simulates the cycles before `end`.
-  const hcasim_result *(*run)(void *model, const hcasim_record *inputs, uint32_t count, const uint8_t *data,
-                              uint64_t end);
-  // Returns 0 if it could not finish its files.
-  int (*close)(void *model, const char *coverage_path);
+  const char *(*run)(void *model, const hcasim_record *inputs, uint32_t count, const uint8_t *data, uint64_t end);
+  // Finishes the files.
+  const char *(*finish)(void *model, const char *coverage_path);
+  void (*close)(void *model);
 } hcasim_library;
 
 #endif

@@ -28,22 +28,20 @@ type Library struct {
 	sources verilate.Sources
 }
 
-// Same reports whether both are one build.
-func (l Library) Same(other Library) bool { return l.path == other.path }
-
 // Build finds the library in the cache, or builds it and says so in log.
 func Build(ctx context.Context, sources verilate.Sources, variant Variant, log io.Writer) (Library, error) {
 	spec := verilate.Spec{
 		Sources: sources, Top: Top, Params: variant.Params, Extra: map[string][]byte{},
 		// In the model's own files, it would come before the precompiled header of later Verilators.
 		RuntimeFlags: "-include hooks.h",
+		Edits:        generatedEdits,
 		Shared:       true, Quick: variant.Quick, Log: log,
 	}
 	if variant.Wave {
-		spec.Flags = append(spec.Flags, "--trace-fst", "--trace-structs", "--no-trace-params")
+		spec.Flags = append(spec.Flags, "--trace-fst", "--trace-structs", "--no-trace-params", "-LDFLAGS", "-Wl,--wrap=tmpfile,--wrap=fopen")
 	}
 	if variant.Coverage {
-		spec.Flags = append(spec.Flags, "--coverage-line")
+		spec.Flags = append(spec.Flags, "--coverage-line", "--coverage-user")
 	}
 	err := fs.WalkDir(harness, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

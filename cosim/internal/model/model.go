@@ -18,194 +18,141 @@ static const hcasim_library *load(const char *path, const char **error) {
 	return library;
 }
 
-static const hcasim_result *open_model(const hcasim_library *l, void **model, const hcasim_options *o, const char *wave) {
-	return l->open(model, o, wave);
+static const char *open_model(const hcasim_library *l, void **model, const hcasim_node **nodes, const hcasim_options *o,
+		const char *wave) {
+	return l->open(model, nodes, o, wave);
 }
 
-static const hcasim_result *run_model(const hcasim_library *l, void *model, const hcasim_record *inputs, uint32_t count,
+static const char *run_model(const hcasim_library *l, void *model, const hcasim_record *inputs, uint32_t count,
 		const uint8_t *data, uint64_t end) {
 	return l->run(model, inputs, count, data, end);
 }
 
-static int close_model(const hcasim_library *l, void *model, const char *coverage) {
-	return l->close(model, coverage);
+static const char *finish_model(const hcasim_library *l, void *model, const char *coverage) {
+	return l->finish(model, coverage);
 }
+
+static void close_model(const hcasim_library *l, void *model) { l->close(model); }
 */
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"math"
-	"strings"
+	"runtime"
 	"sync"
+	"syscall"
 	"unsafe"
+
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
-// Never is the cycle of what will not happen.
-const Never = math.MaxUint64
-
-// Kind says what a Record is; abi.h describes each.
-type Kind uint8
-
-// The kinds of record.
-const (
-	PowerOn       Kind = C.HCASIM_POWER_ON
-	PowerOff      Kind = C.HCASIM_POWER_OFF
-	RegisterWrite Kind = C.HCASIM_REGISTER_WRITE
-	RegisterRead  Kind = C.HCASIM_REGISTER_READ
-	ReadData      Kind = C.HCASIM_READ_DATA
-	WriteResponse Kind = C.HCASIM_WRITE_RESPONSE
-	FrameIn       Kind = C.HCASIM_FRAME_IN
-	ReadIssued    Kind = C.HCASIM_READ_ISSUED
-	WriteIssued   Kind = C.HCASIM_WRITE_ISSUED
-	FrameOut      Kind = C.HCASIM_FRAME_OUT
-	Interrupt     Kind = C.HCASIM_INTERRUPT
-	Settled       Kind = C.HCASIM_SETTLED
-)
-
-// The flags of a record.
-const (
-	Failed  uint8 = C.HCASIM_FAILED
-	Stray   uint8 = C.HCASIM_STRAY
-	Watched uint8 = C.HCASIM_WATCHED
-	Holes   uint8 = C.HCASIM_HOLES
-)
-
-// Record is hcasim_record.
-type Record struct {
-	Cycle, Start, Serial, Address, Value uint64
-	Length                               uint32
-	dataOffset, dataBytes                uint32
-	Kind                                 Kind
-	Node, ID, Flags                      uint8
-}
-
-// Status is hcasim_node.
-type Status struct{ Next, Evaluated, Busy, Still uint64 }
-
-// These fail to compile if a mirror's size is not its original's.
-var (
-	_ [C.sizeof_hcasim_record]byte = [unsafe.Sizeof(Record{})]byte{}
-	_ [C.sizeof_hcasim_node]byte   = [unsafe.Sizeof(Status{})]byte{}
-)
-
-// Output is a record from the model. Data is valid until the next Run.
-type Output struct {
-	Record
-	Data []byte
-}
-
-// Options configures the adapters of one Model.
-type Options struct {
-	// Nodes has a bit for the index of each.
-	Nodes              uint32
-	Seed               uint64
-	ClockMHz           int
-	Stall, Gbps        float64
-	RandomInit, NoSkip bool
-	// EchoData has inputs come back with their data.
-	EchoData bool
-	// WavePath gets the cycles from WaveFrom up to WaveTo, if the library was built for it.
-	WavePath         string
-	WaveFrom, WaveTo uint64
-	// CoveragePath is written by Close, if the library was built for it.
-	CoveragePath string
-	// Log gets what the RTL prints.
-	Log io.Writer
-}
-
-// Model is some adapters of one Library. It is not safe for concurrent use.
-type Model struct {
+// model is the adapters of one Library.
+type model struct {
 	library Library
+	// members has the index of each.
+	members                []int
+	wavePath, coveragePath string
+
 	entries *C.hcasim_library
 	handle  unsafe.Pointer
-	options Options
+	nodes   *[MaxNodes]C.hcasim_node
 	inputs  []Record
 	data    []byte
-	status  []Status
 }
 
 // Verilator's random generator is reseeded through a global.
 var opening sync.Mutex
 
-// Open loads the library, which then stays loaded, and makes adapters that are switched off.
-func (l Library) Open(options Options) (*Model, error) {
-	path, wave := C.CString(l.path), C.CString(options.WavePath)
+// open loads the library, which then stays loaded, and makes adapters that are switched off.
+func (m *model) open(options Options) error {
+	path, wave := C.CString(m.library.path), C.CString(m.wavePath)
 	defer C.free(unsafe.Pointer(path))
 	defer C.free(unsafe.Pointer(wave))
 	opening.Lock()
 	defer opening.Unlock()
 
 	why := new(*C.char)
-	m := &Model{library: l, options: options, entries: C.load(path, why)}
-	if m.entries == nil {
-		return nil, fmt.Errorf("cannot load the model (delete the file to have it rebuilt): %s", C.GoString(*why))
+	if m.entries = C.load(path, why); m.entries == nil {
+		return fmt.Errorf("cannot load the model: %s", C.GoString(*why))
 	}
 	flag := map[bool]C.uint8_t{true: 1}
-	handle, mirror := new(unsafe.Pointer), &C.hcasim_options{
-		seed: C.uint64_t(options.Seed), clock_mhz: C.uint64_t(options.ClockMHz),
+	mirror := &C.hcasim_options{
+		seed: C.uint64_t(options.Seed), clock_mhz: C.uint64_t(options.Clock),
 		wave_from: C.uint64_t(options.WaveFrom), wave_to: C.uint64_t(options.WaveTo),
-		stall: C.double(options.Stall), gbps: C.double(options.Gbps), nodes: C.uint32_t(options.Nodes),
+		stall: C.double(options.Stall), gbps: C.double(options.Gbps), frame_overhead_bytes: ethernet.OverheadBytes,
+		threads: C.uint32_t(cmp.Or(options.Threads, runtime.GOMAXPROCS(0))), eager_threads: flag[options.Threads > 0],
 		random_init: flag[options.RandomInit], no_skip: flag[options.NoSkip], echo_data: flag[options.EchoData],
 	}
-	result := C.open_model(m.entries, handle, mirror, wave)
-	m.handle = *handle
-	m.status = unsafe.Slice((*Status)(unsafe.Pointer(result.nodes)), 16)
-	if err := m.report(result); err != nil {
-		return nil, errors.Join(err, m.Close())
+	for _, node := range m.members {
+		mirror.nodes |= 1 << node
 	}
-	return m, nil
+	handle, nodes := new(unsafe.Pointer), new(*C.hcasim_node)
+	err := errorOf(C.open_model(m.entries, handle, nodes, mirror, wave))
+	m.handle, m.nodes = *handle, (*[MaxNodes]C.hcasim_node)(unsafe.Pointer(*nodes))
+	if err != nil && m.handle != nil {
+		m.free()
+	}
+	return err
 }
 
-// BeatBytes returns the width of the data ports.
-func (m *Model) BeatBytes() int { return int(m.entries.beat_bytes) }
+func errorOf(trouble *C.char) error {
+	if trouble == nil {
+		return nil
+	}
+	if text := C.GoString(trouble); text != C.HCASIM_NO_MEMORY {
+		return errors.New(text)
+	}
+	return fmt.Errorf("the adapters' model: %w", syscall.ENOMEM)
+}
 
-// Status returns an adapter's state after the last Run.
-func (m *Model) Status(node int) Status { return m.status[node] }
+func (m *model) beatBytes() int { return int(m.entries.beat_bytes) }
 
-// Push copies an input for the next Run.
-func (m *Model) Push(record Record, data []byte) {
+func (m *model) status(node int) Status { return *(*Status)(unsafe.Pointer(&m.nodes[node])) }
+
+func (m *model) failure(node int) error { return errorOf(m.nodes[node].failure) }
+
+// push copies an input for the next run.
+func (m *model) push(record Record, data []byte) {
 	record.dataOffset, record.dataBytes = uint32(len(m.data)), uint32(len(data))
 	m.inputs = append(m.inputs, record)
 	m.data = append(m.data, data...)
 }
 
-// Run simulates the cycles before end and appends what crossed the ports, in
-// order for each adapter. After an error, only Close may be called.
-func (m *Model) Run(end uint64, outputs []Output) ([]Output, error) {
-	result := C.run_model(m.entries, m.handle,
+// run simulates the cycles before end, and appends what crossed the ports, adapter by adapter.
+func (m *model) run(end uint64, outputs []Output) ([]Output, error) {
+	trouble := C.run_model(m.entries, m.handle,
 		(*C.hcasim_record)(unsafe.Pointer(unsafe.SliceData(m.inputs))), C.uint32_t(len(m.inputs)),
 		(*C.uint8_t)(unsafe.SliceData(m.data)), C.uint64_t(end))
 	m.inputs, m.data = m.inputs[:0], m.data[:0]
-
-	data := unsafe.Slice((*byte)(result.data), result.data_bytes)
-	for _, record := range unsafe.Slice((*Record)(unsafe.Pointer(result.records)), result.record_count) {
-		outputs = append(outputs, Output{record, data[record.dataOffset:][:record.dataBytes]})
+	if trouble != nil {
+		return outputs, errorOf(trouble)
 	}
-	return outputs, m.report(result)
+	for _, index := range m.members {
+		node := &m.nodes[index]
+		data := unsafe.Slice((*byte)(node.data), node.data_bytes)
+		records := unsafe.Slice((*Record)(unsafe.Pointer(node.records)), node.record_count)
+		for i := range records {
+			outputs = append(outputs, Output{&records[i], data[records[i].dataOffset:][:records[i].dataBytes]})
+		}
+	}
+	return outputs, nil
 }
 
-// report passes on what the RTL printed. Before a failure, that is the assertion's own message.
-func (m *Model) report(result *C.hcasim_result) error {
-	if result.failure != nil {
-		message := C.GoString(result.failure) + "\n" + C.GoString(result.printed)
-		return errors.New(m.library.sources.Locate(strings.TrimSpace(message)))
+// close finishes the waveform and the coverage file, and frees the adapters.
+func (m *model) close() error {
+	if m.handle == nil {
+		return nil
 	}
-	if result.printed != nil {
-		fmt.Fprint(m.options.Log, C.GoString(result.printed))
-	}
-	return nil
-}
-
-// Close finishes the waveform and the coverage file, and frees the adapters.
-func (m *Model) Close() error {
-	path := C.CString(m.options.CoveragePath)
+	path := C.CString(m.coveragePath)
 	defer C.free(unsafe.Pointer(path))
-	m.status = nil
-	if C.close_model(m.entries, m.handle, path) == 0 {
-		return fmt.Errorf("cannot finish %s", strings.TrimSpace(m.options.WavePath+" "+m.options.CoveragePath))
-	}
-	return nil
+	err := errorOf(C.finish_model(m.entries, m.handle, path))
+	m.free()
+	return cmp.Or(err, m.checkFiles())
+}
+
+func (m *model) free() {
+	C.close_model(m.entries, m.handle)
+	m.handle, m.nodes = nil, nil
 }

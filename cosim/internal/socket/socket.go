@@ -1,4 +1,4 @@
-// Package socket makes the Unix sockets that a simulator listens on.
+// Package socket has the Unix sockets between a simulator and its clients.
 package socket
 
 import (
@@ -55,33 +55,4 @@ func removeStale(path string) error {
 		return err
 	}
 	return errors.Join(fmt.Errorf("another server is listening on %s", path), conn.Close())
-}
-
-// Pair returns two connected sockets.
-func Pair() (near, far *net.UnixConn, err error) {
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	near, nearErr := adopt(fds[0])
-	far, farErr := adopt(fds[1])
-	if err := errors.Join(nearErr, farErr); err != nil {
-		for _, conn := range []*net.UnixConn{near, far} {
-			if conn != nil {
-				_ = conn.Close()
-			}
-		}
-		return nil, nil, err
-	}
-	return near, far, nil
-}
-
-func adopt(fd int) (*net.UnixConn, error) {
-	file := os.NewFile(uintptr(fd), "socket pair")
-	defer func() { _ = file.Close() }() // The connection has its own descriptor.
-	conn, err := net.FileConn(file)
-	if err != nil {
-		return nil, err
-	}
-	return conn.(*net.UnixConn), nil
 }

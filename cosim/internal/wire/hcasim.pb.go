@@ -1258,9 +1258,11 @@ func (x *DmaResult) GetFailed() []uint32 {
 }
 
 type Error struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Code          Error_Code             `protobuf:"varint,1,opt,name=code,proto3,enum=hcasim.Error_Code" json:"code,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Code    Error_Code             `protobuf:"varint,1,opt,name=code,proto3,enum=hcasim.Error_Code" json:"code,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The Linux errno behind it, if there is one: a client can tell that the server lacks memory.
+	Errno         uint32 `protobuf:"varint,3,opt,name=errno,proto3" json:"errno,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1307,6 +1309,13 @@ func (x *Error) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Error) GetErrno() uint32 {
+	if x != nil {
+		return x.Errno
+	}
+	return 0
 }
 
 type Dma_Access struct {
@@ -1462,10 +1471,11 @@ const file_hcasim_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fR\x04data\"7\n" +
 	"\tDmaResult\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
-	"\x06failed\x18\x02 \x03(\rR\x06failed\"\xd9\x01\n" +
+	"\x06failed\x18\x02 \x03(\rR\x06failed\"\xef\x01\n" +
 	"\x05Error\x12&\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x12.hcasim.Error.CodeR\x04code\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"\x8d\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
+	"\x05errno\x18\x03 \x01(\rR\x05errno\"\x8d\x01\n" +
 	"\x04Code\x12\v\n" +
 	"\aREFUSED\x10\x00\x12\x13\n" +
 	"\x0fNO_FREE_ADAPTER\x10\x01\x12\x0e\n" +

@@ -32,7 +32,8 @@ module hca_top (
     input  logic m_axis_tready
 );
   typedef enum logic [3:0] {
-    NONE, DROP_VALID, MOVE_ADDRESS, NARROW, FIXED, EARLY_LAST, GAP, HOLE, EXTRA_B, EXTRA_R, SPIN, LIE, ASSERT, RESEND
+    NONE, DROP_VALID, MOVE_ADDRESS, NARROW, FIXED, EARLY_LAST, GAP, HOLE, EXTRA_B, EXTRA_R, SPIN, LIE, ASSERT, RESEND,
+    LOOP, CHATTER
   } vice_e;
 
   logic [63:0] buffer[512];
@@ -69,6 +70,15 @@ module hca_top (
   assign idle_o = !busy && !answer_q && !value_q && vice_q != SPIN && time_i < alarm_q;
   assign deadline_o = alarm_q;
 
+`ifdef BAD_START
+  initial assert (0) else $fatal(1, "the puppet was built wrongly");
+`endif
+
+  // The sequence comes to 1 from any start but 0.
+  function automatic logic [63:0] collatz_steps(logic [63:0] n);
+    for (collatz_steps = 0; n != 1; collatz_steps++) n = n[0] ? 3 * n + 1 : n / 2;
+  endfunction
+
   always_ff @(posedge clk_i) begin
     if (s_axil_bready) answer_q <= 0;
     if (s_axil_rready) value_q <= 0;
@@ -93,6 +103,13 @@ module hca_top (
     age_q <= vice_q == LIE ? age_q + 1 : '0;
     if (age_q == 50) irq_o <= 1;
     assert (vice_q != ASSERT) else $error("the puppet was told to fail");
+    if (vice_q == LOOP) junk_q <= collatz_steps(address_q);
+    if (vice_q == CHATTER) begin
+      $write("one line ");
+      $display("in two pieces");
+      $warning("careful");
+      vice_q <= NONE;
+    end
 
     if (write) begin
       answer_q <= 1;

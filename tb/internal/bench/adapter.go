@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // The default clock, host and link, at which the targets are set.
@@ -15,7 +16,7 @@ const (
 	linkDelay = 500 * time.Nanosecond
 	linkGbps  = 100.0
 	// packetOverhead is the Ethernet, IP, UDP and base transport headers, the ICRC, and what the link adds.
-	packetOverhead = 14 + 20 + 8 + 12 + 4 + 24
+	packetOverhead = 14 + 20 + 8 + 12 + 4 + ethernet.OverheadBytes
 )
 
 var smallWrite = message{op: driver.WriteWithImm, size: 8, inline: true}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // stimulus records all that a simulation's adapters were given. A baseline
@@ -60,7 +61,8 @@ func (s *stimulus) observe(e *cosim.Event) {
 }
 
 // record runs a workload and writes its stimulus to a file: the cycles to time,
-// then for each adapter its cycle of reset, the CRC, and its inputs behind their size.
+// then for each adapter its cycle of reset, the link's overhead, the CRC,
+// and its inputs behind their size.
 func (r *run) record(w workload, path string) error {
 	var s stimulus
 	var reset [2]uint64
@@ -85,7 +87,7 @@ func (r *run) record(w workload, path string) error {
 	out := bufio.NewWriter(file)
 	err = binary.Write(out, binary.LittleEndian, []uint64{s.from, s.to})
 	for node, inputs := range s.inputs {
-		err = cmp.Or(err, binary.Write(out, binary.LittleEndian, []uint64{reset[node], uint64(s.sent[node]), uint64(len(inputs))}))
+		err = cmp.Or(err, binary.Write(out, binary.LittleEndian, []uint64{reset[node], ethernet.OverheadBytes, uint64(s.sent[node]), uint64(len(inputs))}))
 		_, _ = out.Write(inputs) // Flush reports it.
 	}
 	return errors.Join(err, out.Flush(), file.Close())

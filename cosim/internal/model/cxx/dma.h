@@ -8,7 +8,7 @@
 
 namespace hcasim {
 
-constexpr size_t dma_ids = 4;
+constexpr size_t dma_ids = HCASIM_DMA_IDS;
 constexpr unsigned max_bursts = 256;  // outstanding, in each direction
 constexpr uint8_t axi_incr = 1, axi_okay = 0, axi_slverr = 2;
 
@@ -77,8 +77,8 @@ class Reads {
   bool under_way() const { return outstanding_ != 0; }
 
   void drive(Pins& pins) {
-    pins.top.m_axi_arready = outstanding_ < max_bursts && !pins.paused(dma_ar);
-    if (!valid_ && next() <= pins.cycle && !pins.paused(dma_r)) offer_beat(pins);
+    pins.top.m_axi_arready = outstanding_ < max_bursts && !pins.paused(HCASIM_DMA_AR);
+    if (!valid_ && next() <= pins.cycle && !pins.paused(HCASIM_DMA_R)) offer_beat(pins);
     pins.top.m_axi_rvalid = valid_;
   }
 
@@ -115,7 +115,7 @@ class Reads {
 
   void offer_beat(Pins& pins) {
     Vtop& top = pins.top;
-    if (offered_[id_] == 0 || pins.pauses.enabled()) id_ = answers_.choose(pins, dma_r);
+    if (offered_[id_] == 0 || pins.pauses.enabled()) id_ = answers_.choose(pins, HCASIM_DMA_R);
     const Item& burst = answers_.head(id_);
     size_t& offered = offered_[id_];
     const size_t skipped = (burst.record.address + offered) % beat_bytes;
@@ -144,10 +144,10 @@ class Writes {
 
   void drive(Pins& pins) {
     Vtop& top = pins.top;
-    top.m_axi_awready = outstanding_ < max_bursts && !pins.paused(dma_aw);
-    top.m_axi_wready = bursts_.size() < max_bursts && !pins.paused(dma_w);
-    if (!valid_ && next() <= pins.cycle && !pins.paused(dma_b)) {
-      id_ = answers_.choose(pins, dma_b);
+    top.m_axi_awready = outstanding_ < max_bursts && !pins.paused(HCASIM_DMA_AW);
+    top.m_axi_wready = bursts_.size() < max_bursts && !pins.paused(HCASIM_DMA_W);
+    if (!valid_ && next() <= pins.cycle && !pins.paused(HCASIM_DMA_B)) {
+      id_ = answers_.choose(pins, HCASIM_DMA_B);
       top.m_axi_bid = static_cast<uint8_t>(id_);
       top.m_axi_bresp = response_of(answers_.head(id_));
       valid_ = true;

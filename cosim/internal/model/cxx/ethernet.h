@@ -12,14 +12,15 @@ namespace hcasim {
 // Takes a frame from the adapter as soon as the wire is free for it.
 class Transmitter {
  public:
-  explicit Transmitter(double gbps) : ps_per_byte_(8000 / gbps) {}
+  explicit Transmitter(const hcasim_options& options)
+      : ps_per_byte_(8000 / options.gbps), overhead_bytes_(options.frame_overhead_bytes) {}
 
   bool under_way() const { return size_ != 0; }
 
   void drive(Pins& pins) {
     // The wire may come free within the cycle; waiting for the next would lose that fraction on every frame.
     const bool room = under_way() || wire_free_ps_ < pins.clock.ps(pins.cycle + 1);
-    pins.top.m_axis_tready = room && !pins.paused(link_out);
+    pins.top.m_axis_tready = room && !pins.paused(HCASIM_LINK_OUT);
   }
 
   void sample(Pins& pins) {
@@ -43,11 +44,10 @@ class Transmitter {
 
  private:
   static constexpr size_t min_bytes = 14, max_bytes = 16384;
-  static constexpr size_t overhead_bytes = 24;  // preamble, FCS and gap
 
   [[gnu::noinline]] void finish(Pins& pins) {
     require(size_ >= min_bytes, "m_axis", "a frame is shorter than an Ethernet header");
-    wire_free_ps_ = start_ps_ + std::llround(static_cast<double>(size_ + overhead_bytes) * ps_per_byte_);
+    wire_free_ps_ = start_ps_ + std::llround(static_cast<double>(size_ + overhead_bytes_) * ps_per_byte_);
     hcasim_record record = record_of(HCASIM_FRAME_OUT);
     record.start = start_ps_;
     pins.emit(record, frame_.data(), size_);
@@ -55,6 +55,7 @@ class Transmitter {
   }
 
   double ps_per_byte_;
+  size_t overhead_bytes_;
   Offer<std::tuple<Beat, uint64_t, uint8_t>> offer_{"m_axis"};
   size_t size_ = 0;
   uint64_t start_ps_ = 0, wire_free_ps_ = 0;
@@ -72,7 +73,7 @@ class Receiver {
 
   void drive(Pins& pins) {
     Vtop& top = pins.top;
-    top.s_axis_tvalid = next() <= pins.cycle && !pins.paused(link_in);
+    top.s_axis_tvalid = next() <= pins.cycle && !pins.paused(HCASIM_LINK_IN);
     if (!top.s_axis_tvalid) return;
     Item& frame = frames_.begin()->second;
     if (given_ == 0) frame.record.start = pins.cycle;

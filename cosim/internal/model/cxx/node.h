@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "dma.h"
 #include "ethernet.h"
@@ -11,23 +12,37 @@ namespace hcasim {
 
 class Node {
  public:
-  Node(VerilatedContext& context, Outbox& outbox, const hcasim_options& options, uint8_t index)
+  // The adapter that this thread is evaluating, which gets what the RTL prints.
+  static inline thread_local Node* running = nullptr;
+
+  Node(VerilatedContext& context, const hcasim_options& options, uint8_t index)
       : name_(1, static_cast<char>('a' + index)),
         context_(context),
+        options_(options),
         top_(&context, name_.c_str()),
-        pins_{top_, outbox, Clock{options.clock_mhz}, Pauses(Pauses::mix(options.seed) + index, options.stall), index},
-        gbps_(options.gbps),
-        no_skip_(options.no_skip) {}
+        pins_{top_, Clock{options.clock_mhz}, Pauses(Pauses::mix(options.seed) + index, options.stall), index,
+              options.echo_data != 0} {}
 
   Vtop& top() { return top_; }
   uint8_t index() const { return pins_.node; }
-  uint64_t cycle() const { return pins_.cycle; }
-  hcasim_node status() const { return {next(), evaluated_, busy_, still_}; }
+  bool failed() const { return failure_ != nullptr; }
+
+  hcasim_node status() const {
+    const Outbox& out = pins_.outbox;
+    return {pins_.cycle, next(), evaluated_, busy_, still_, out.records.data(), out.data.data(), failure_,
+            static_cast<uint32_t>(out.records.size()), static_cast<uint32_t>(out.data.size())};
+  }
+
+  void start_run() {
+    pins_.outbox.records.clear();
+    pins_.outbox.data.clear();
+  }
 
   void take(Item item) {
     switch (item.record.kind) {
-      case HCASIM_POWER_ON: return power_on();
+      case HCASIM_POWER_ON: return power_on(item.record.cycle);
       case HCASIM_POWER_OFF: return ports_.reset();
+      case HCASIM_HOLD: return pins_.pauses.hold(item.record.id, item.record.value);
       case HCASIM_READ_DATA: return ports_->reads.push(std::move(item));
       case HCASIM_WRITE_RESPONSE: return ports_->writes.push(std::move(item));
       case HCASIM_FRAME_IN: return ports_->receiver.push(std::move(item));
@@ -36,8 +51,48 @@ class Node {
   }
 
   // Returns the next cycle that must be evaluated.
-  uint64_t due() const { return no_skip_ && ports_ ? pins_.cycle : next(); }
+  uint64_t due() const { return failed() ? never : options_.no_skip && ports_ ? pins_.cycle : next(); }
   void skip_to(uint64_t cycle) { pins_.cycle = cycle; }
+
+  // Whether the cycles before `end` are likely to take much longer than waking a thread does: they are many, and
+  // the adapter has been awake for longer than a small message keeps it.
+  bool hard_at_work(uint64_t end) const { return end - due() >= 24 && evaluated_ - awoke_at_ >= 96; }
+
+  // Simulates the cycles before `end`.
+  void run(uint64_t end) {
+    attempt([&] {
+      for (uint64_t cycle = due(); cycle < end; cycle = due()) {
+        if (cycle > pins_.cycle + 16) awoke_at_ = evaluated_;
+        skip_to(cycle);
+        context_.time(pins_.clock.ps(cycle));
+        before_edge();
+        edge();
+      }
+    });
+  }
+
+  // Evaluates the adapter on this thread, and keeps what that throws as its failure.
+  template <typename Work>
+  void attempt(Work work) {
+    Verilated::threadContextp(&context_);
+    running = this;
+    try {
+      work();
+    } catch (const std::bad_alloc&) {
+      failure_ = HCASIM_NO_MEMORY;
+    } catch (const std::exception& failure) {
+      failure_ = (failure_text_ = failure.what()).c_str();
+    }
+    running = nullptr;
+  }
+
+  void print(std::string_view text) {
+    require(pins_.outbox.data.size() < 64 << 20, "$display", "the RTL prints without end");
+    hcasim_record record = record_of(HCASIM_PRINTED);
+    record.cycle = pins_.cycle;
+    record.node = pins_.node;
+    pins_.outbox.add(record, reinterpret_cast<const uint8_t*>(text.data()), text.size());
+  }
 
   // The first half of a cycle: the clock falls, the inputs change, and the handshakes are known.
   void before_edge() {
@@ -82,7 +137,7 @@ class Node {
 
  private:
   struct Ports {
-    explicit Ports(double gbps) : transmitter(gbps) {}
+    explicit Ports(const hcasim_options& options) : transmitter(options) {}
 
     uint64_t next() const { return std::min({registers.next(), reads.next(), writes.next(), receiver.next()}); }
     bool under_way() const {
@@ -96,8 +151,9 @@ class Node {
     Receiver receiver;
   };
 
-  void power_on() {
-    ports_ = std::make_unique<Ports>(gbps_);
+  void power_on(uint64_t cycle) {
+    skip_to(cycle);
+    ports_ = std::make_unique<Ports>(options_);
     reset_cycles_ = 4;
     still_ = 0;
     asleep_ = interrupt_ = false;
@@ -147,15 +203,17 @@ class Node {
 
   std::string name_;
   VerilatedContext& context_;
+  const hcasim_options options_;
   Vtop top_;
   Pins pins_;
-  double gbps_;
-  bool no_skip_;
   std::unique_ptr<Ports> ports_;  // null while the adapter has no owner
   unsigned reset_cycles_ = 0;
   bool asleep_ = false, skippable_ = false, interrupt_ = false;
   uint64_t deadline_ = never;
   uint64_t evaluated_ = 0, busy_ = 0, still_ = 0;
+  uint64_t awoke_at_ = 0;  // evaluated_ after the last real sleep
+  const char* failure_ = nullptr;
+  std::string failure_text_;
 };
 
 }  // namespace hcasim

@@ -77,19 +77,27 @@ class Clock {
   uint64_t mhz_, whole_period_ps_;  // the latter spares two divisions a cycle
 };
 
-enum Channel { lite_aw, lite_w, lite_b, lite_ar, lite_r, dma_aw, dma_w, dma_b, dma_ar, dma_r, link_in, link_out };
+using Channel = hcasim_channel;
 
-// Chance as a function of the cycle, so that skipping idle cycles changes nothing.
+// When a channel stands still: while it is held, and by chance. Chance is a function of the cycle, so that skipping
+// idle cycles changes nothing.
 class Pauses {
  public:
   Pauses(uint64_t seed, double chance) : seed_(mix(seed)), threshold_(static_cast<uint64_t>(chance * 0x1p32)) {}
 
   bool enabled() const { return threshold_ != 0; }
+  bool possible(uint64_t cycle) const { return cycle < possible_until_; }
+  void hold(size_t channel, uint64_t until) {
+    held_until_[channel] = std::max(held_until_[channel], until);
+    possible_until_ = std::max(possible_until_, until);
+  }
+
   uint64_t draw(Channel channel, uint64_t cycle, uint64_t salt) const {
     return mix(seed_ + (cycle << 6 | salt << 4 | channel));
   }
   // A quarter of the time a channel pauses in runs of 32 cycles, which fill FIFOs that single pauses never would.
   [[gnu::noinline]] bool operator()(Channel channel, uint64_t cycle) const {
+    if (cycle < held_until_[channel]) return true;
     const bool in_runs = draw(channel, cycle >> 7, 1) % 4 == 0;
     return (in_runs ? draw(channel, cycle >> 5, 2) : draw(channel, cycle, 0)) >> 32 < threshold_;
   }
@@ -104,6 +112,8 @@ class Pauses {
 
  private:
   uint64_t seed_, threshold_;
+  uint64_t possible_until_ = enabled() ? never : 0;
+  std::array<uint64_t, HCASIM_CHANNELS> held_until_{};
 };
 
 // The rule of every channel that the adapter drives: an offer stands, unchanged, until it is taken.
@@ -145,33 +155,37 @@ struct Item {
 struct Outbox {
   std::vector<hcasim_record> records;
   Bytes data;
-  bool echo_data = false;
+
+  void add(hcasim_record record, const uint8_t* bytes, size_t size) {
+    record.data_offset = static_cast<uint32_t>(data.size());
+    record.data_bytes = static_cast<uint32_t>(size);
+    records.push_back(record);
+    data.insert(data.end(), bytes, bytes + size);
+  }
 };
 
 // One adapter as its ports see it.
 struct Pins {
   Vtop& top;
-  Outbox& outbox;
   Clock clock;
   Pauses pauses;
   uint8_t node;
+  bool echo_data;
+  Outbox outbox{};
   uint64_t cycle = 0;
   uint64_t bursts = 0;
   bool moved = false;     // some handshake happened in this cycle
   bool reported = false;  // something has been emitted since the adapter last settled
 
-  bool paused(Channel channel) const { return __builtin_expect(pauses.enabled(), 0) && pauses(channel, cycle); }
+  bool paused(Channel channel) const { return __builtin_expect(pauses.possible(cycle), 0) && pauses(channel, cycle); }
 
   [[gnu::noinline]] void emit(hcasim_record record, const uint8_t* data = nullptr, size_t size = 0) {
     record.cycle = cycle;
     record.node = node;
-    record.data_offset = static_cast<uint32_t>(outbox.data.size());
-    record.data_bytes = static_cast<uint32_t>(size);
-    outbox.records.push_back(record);
-    outbox.data.insert(outbox.data.end(), data, data + size);
+    outbox.add(record, data, size);
     reported = true;
   }
-  void emit(const Item& item) { emit(item.record, item.data.data(), outbox.echo_data ? item.data.size() : 0); }
+  void emit(const Item& item) { emit(item.record, item.data.data(), echo_data ? item.data.size() : 0); }
 };
 
 inline hcasim_record record_of(hcasim_kind kind) {

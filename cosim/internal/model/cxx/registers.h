@@ -27,15 +27,15 @@ class Registers {
  private:
   [[gnu::noinline]] void present(Pins& pins) {
     Vtop& top = pins.top;
-    top.s_axil_bready = !pins.paused(lite_b);
-    top.s_axil_rready = !pins.paused(lite_r);
+    top.s_axil_bready = !pins.paused(HCASIM_LITE_B);
+    top.s_axil_rready = !pins.paused(HCASIM_LITE_R);
     if (next() <= pins.cycle) {
       const hcasim_record& access = queue_.front();
       if (access.kind == HCASIM_REGISTER_WRITE) {
-        if (address_.offer(!pins.paused(lite_aw))) top.s_axil_awaddr = static_cast<uint16_t>(access.address);
-        if (data_.offer(!pins.paused(lite_w))) top.s_axil_wdata = access.value;
+        if (address_.offer(!pins.paused(HCASIM_LITE_AW))) top.s_axil_awaddr = static_cast<uint16_t>(access.address);
+        if (data_.offer(!pins.paused(HCASIM_LITE_W))) top.s_axil_wdata = access.value;
         top.s_axil_wstrb = 0xff;
-      } else if (read_.offer(unanswered_ == 0 && !pins.paused(lite_ar))) {
+      } else if (read_.offer(unanswered_ == 0 && !pins.paused(HCASIM_LITE_AR))) {
         top.s_axil_araddr = static_cast<uint16_t>(access.address);
       }
     }

@@ -47,6 +47,7 @@ class Node {
  public:
   Node(VerilatedContext& context, const char*& cursor) : top_(&context) {
     cycle_ = word(cursor) + 4;
+    overhead_bytes_ = word(cursor);
     expected_ = word(cursor);
     const uint64_t size = word(cursor);
     for (const char* end = cursor + size; cursor != end;) {
@@ -136,7 +137,7 @@ class Node {
     if (top_.m_axis_tvalid && top_.m_axis_tready) {
       const auto* beat = reinterpret_cast<const uint8_t*>(&top_.m_axis_tdata);
       const int size = __builtin_popcountll(top_.m_axis_tkeep);
-      if (!sending_) wire_free_ps_ = std::max(wire_free_ps_, cycle_ * cycle_ns * 1000) + 24 * ps_per_byte;
+      if (!sending_) wire_free_ps_ = std::max(wire_free_ps_, cycle_ * cycle_ns * 1000) + overhead_bytes_ * ps_per_byte;
       wire_free_ps_ += size * ps_per_byte;
       sent_.insert(sent_.end(), beat, beat + size);
       sending_ = !top_.m_axis_tlast;
@@ -146,7 +147,7 @@ class Node {
   Vtop top_;
   Queue registers_, reads_, responses_, frames_;
   std::vector<uint8_t> sent_;
-  uint64_t cycle_, expected_, wire_free_ps_ = 0;
+  uint64_t cycle_, overhead_bytes_, expected_, wire_free_ps_ = 0;
   size_t read_beat_ = 0;
   int unanswered_ = 0;
   bool sending_ = false;

@@ -55,7 +55,7 @@ class Node:
         self.reads: deque[Input] = deque()
         self.responses: deque[Input] = deque()
         self.frames: deque[Input] = deque()
-        self.reset, self.expected, size = words(stream, 3)
+        self.reset, self.overhead_bytes, self.expected, size = words(stream, 4)
         end = stream.tell() + size
         queues = [self.registers, self.registers, self.reads, self.responses, self.frames]
         while stream.tell() < end:
@@ -134,7 +134,7 @@ class Node:
         if self.driven["m_axis_tready"] and not self.driven["rst_i"] and pins.m_axis_tvalid.value:
             size = int(pins.m_axis_tkeep.value).bit_count()
             if not self.sending:
-                self.wire_free_ps = max(self.wire_free_ps, cycle * CYCLE_NS * 1000) + 24 * PS_PER_BYTE
+                self.wire_free_ps = max(self.wire_free_ps, cycle * CYCLE_NS * 1000) + self.overhead_bytes * PS_PER_BYTE
             self.wire_free_ps += size * PS_PER_BYTE
             self.sent = zlib.crc32(int(pins.m_axis_tdata.value).to_bytes(BEAT_BYTES, "little")[:size], self.sent)
             self.sending = not pins.m_axis_tlast.value

@@ -4,12 +4,11 @@ package wire
 //go:generate sh -c "protoc --plugin=protoc-gen-go=$DOLLAR(go tool -n protoc-gen-go) --go_out=paths=source_relative:. hcasim.proto"
 
 import (
-	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/golang/protobuf/proto" //nolint:staticcheck // Deprecated, but the project's chosen encoder.
 )
@@ -66,18 +65,37 @@ func (e *Encoder) Encode(message proto.Message) ([]byte, error) {
 	return framed, nil
 }
 
-// Decoder reads framed messages into values that the caller reuses.
-type Decoder struct {
-	reader *bufio.Reader
-	prefix [prefixBytes]byte
-	body   []byte
+// Decoder cuts a stream into messages, and decodes them into values that the caller reuses.
+type Decoder struct{ pending bytes.Buffer }
+
+// Feed adds the next bytes of the stream.
+func (d *Decoder) Feed(data []byte) { d.pending.Write(data) }
+
+// Next returns the next message, valid until the next call, unless more of it has to come.
+func (d *Decoder) Next() (message []byte, whole bool, err error) {
+	if d.pending.Len() < prefixBytes {
+		return nil, false, nil
+	}
+	size := int(binary.BigEndian.Uint32(d.pending.Bytes()))
+	if size > MaxMessageBytes {
+		return nil, false, fmt.Errorf("%w: its length is %d bytes; the limit is %d", ErrMalformed, size, MaxMessageBytes)
+	}
+	if d.pending.Len() < prefixBytes+size {
+		return nil, false, nil
+	}
+	return d.pending.Next(prefixBytes + size)[prefixBytes:], true, nil
 }
 
-// NewDecoder returns a decoder that may read ahead.
-func NewDecoder(r io.Reader) *Decoder { return &Decoder{reader: bufio.NewReaderSize(r, 64<<10)} }
+// Ended returns why the stream ended, which is io.EOF only between messages.
+func (d *Decoder) Ended(why error) error {
+	if errors.Is(why, io.EOF) && d.pending.Len() > 0 {
+		return io.ErrUnexpectedEOF
+	}
+	return why
+}
 
-// Request reads the next message and returns its size. Afterwards Run is never nil.
-func (d *Decoder) Request(request *Request) (int, error) {
+// DecodeRequest overwrites a request. Afterwards its Run is never nil.
+func DecodeRequest(message []byte, request *Request) error {
 	run := request.Run
 	if run == nil {
 		run = new(Run)
@@ -87,32 +105,17 @@ func (d *Decoder) Request(request *Request) (int, error) {
 		WriteNodes: request.WriteNodes[:0], WriteOffsets: request.WriteOffsets[:0], WriteValues: request.WriteValues[:0],
 		Run: run,
 	}
-	err := d.merge(request)
-	return len(d.body), err
+	return merge(message, request)
 }
 
-// Response reads the next message.
-func (d *Decoder) Response(response *Response) error {
+// DecodeResponse overwrites a response.
+func DecodeResponse(message []byte, response *Response) error {
 	*response = Response{}
-	return d.merge(response)
+	return merge(message, response)
 }
 
-// merge returns io.EOF only between messages.
-func (d *Decoder) merge(message proto.Message) error {
-	if _, err := io.ReadFull(d.reader, d.prefix[:]); err != nil {
-		return err
-	}
-	size := binary.BigEndian.Uint32(d.prefix[:])
-	if size > MaxMessageBytes {
-		return fmt.Errorf("%w: its length is %d bytes; the limit is %d", ErrMalformed, size, MaxMessageBytes)
-	}
-	d.body = slices.Grow(d.body[:0], int(size))[:size]
-	if _, err := io.ReadFull(d.reader, d.body); errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
-	} else if err != nil {
-		return err
-	}
-	if err := proto.UnmarshalMerge(d.body, message); err != nil {
+func merge(message []byte, into proto.Message) error {
+	if err := proto.UnmarshalMerge(message, into); err != nil {
 		return fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	return nil

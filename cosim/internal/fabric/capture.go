@@ -1,4 +1,4 @@
-package cosim
+package fabric
 
 import (
 	"bytes"
@@ -15,9 +15,9 @@ import (
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 )
 
-// capture writes a pcap. The switch learns of frames as they end, and a pcap
-// wants them as they start, so the latest few wait here. A nil capture does nothing.
-type capture struct {
+// Capture writes a pcap. The switch learns of frames as they end, and a pcap
+// wants them as they start, so the latest few wait here. A nil Capture does nothing.
+type Capture struct {
 	writer  *pcapgo.Writer
 	pending []captured
 	err     error
@@ -28,31 +28,34 @@ type captured struct {
 	frame       []byte
 }
 
-func newCapture(w io.Writer) (*capture, error) {
+// NewCapture writes the header, unless w is nil.
+func NewCapture(w io.Writer) (*Capture, error) {
 	if w == nil {
 		return nil, nil
 	}
-	c := &capture{writer: pcapgo.NewWriterNanos(w)}
+	c := &Capture{writer: pcapgo.NewWriterNanos(w)}
 	if err := c.writer.WriteFileHeader(wire.MaxFrameBytes, layers.LinkTypeEthernet); err != nil {
 		return nil, fmt.Errorf("pcap: %w", err)
 	}
 	return c, nil
 }
 
-func (c *capture) add(picoseconds uint64, frame []byte) {
+// Add copies a frame.
+func (c *Capture) Add(frame *Sent) {
 	const longestFrame = 200e6
 	if c == nil {
 		return
 	}
+	picoseconds := frame.Start
 	i := len(c.pending)
 	for i > 0 && c.pending[i-1].picoseconds > picoseconds {
 		i--
 	}
-	c.pending = slices.Insert(c.pending, i, captured{picoseconds, bytes.Clone(frame)})
+	c.pending = slices.Insert(c.pending, i, captured{picoseconds, bytes.Clone(frame.Data)})
 	c.writeBefore(max(picoseconds, longestFrame) - longestFrame)
 }
 
-func (c *capture) writeBefore(picoseconds uint64) {
+func (c *Capture) writeBefore(picoseconds uint64) {
 	for ; len(c.pending) > 0 && c.pending[0].picoseconds < picoseconds; c.pending = c.pending[1:] {
 		if first := c.pending[0]; c.err == nil {
 			c.err = c.writer.WritePacket(gopacket.CaptureInfo{
@@ -62,7 +65,8 @@ func (c *capture) writeBefore(picoseconds uint64) {
 	}
 }
 
-func (c *capture) finish() error {
+// Finish writes the rest, and returns the first error.
+func (c *Capture) Finish() error {
 	if c == nil {
 		return nil
 	}
