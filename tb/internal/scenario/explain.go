@@ -38,7 +38,7 @@ type Explanation struct {
 	Hang bool   `json:"hang,omitempty"`
 	Owed string `json:"owed,omitempty"`
 	// The rest comes from a waveform. Stuck holds the blocked arrows, the likeliest cause first.
-	// If none between stages is blocked, Latest is the one that moved last.
+	// If none is blocked, Latest is the one that moved last.
 	Stuck  []wave.Arrow `json:"stuck,omitempty"`
 	Latest *wave.Arrow  `json:"latest,omitempty"`
 	// Signals is the file that lists signals for GTKWave.
@@ -202,11 +202,10 @@ func (e *Explanation) read(window cosim.Wave, list bool) error {
 // blame puts the stage that holds up an arrow first among the modules, and returns the arrows to show.
 func (e *Explanation) blame() []wave.Arrow {
 	if e.Latest != nil {
-		return append(slices.Clone(e.Stuck), *e.Latest)
+		return []wave.Arrow{*e.Latest}
 	}
-	if len(e.Stuck) > 0 && e.Stuck[0].To != "" {
-		stage, _, _ := strings.Cut(e.Stuck[0].To, ".")
-		stage = "hca_" + stage
+	if len(e.Stuck) > 0 && e.Stuck[0].Stage() != "" {
+		stage := "hca_" + e.Stuck[0].Stage()
 		e.Modules = slices.Insert(slices.DeleteFunc(e.Modules, func(m string) bool { return m == stage }), 0, stage)
 	}
 	return e.Stuck
@@ -222,7 +221,7 @@ func (e *Explanation) String() string {
 	}
 	for i, a := range e.Stuck {
 		label, state := "also stuck", "valid and not ready"
-		if i == 0 && e.Latest == nil {
+		if i == 0 {
 			label = "stuck"
 		}
 		if !a.Offered {
@@ -231,7 +230,7 @@ func (e *Explanation) String() string {
 		add("%s in %s: %v; %s since %v", label, a.Node, a, state, a.Since)
 	}
 	if a := e.Latest; a != nil {
-		add("no arrow between stages is stuck; the last to move was in %s: %v, at %v", a.Node, a, a.Since)
+		add("no arrow is stuck; the last to move was in %s: %v, at %v", a.Node, a, a.Since)
 	}
 	add("look at: %s", strings.Join(e.Modules, ", "))
 	if e.Problem != "" {

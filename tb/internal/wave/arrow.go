@@ -122,7 +122,7 @@ type Standstill struct {
 	// Stuck holds the blocked arrows. First come those between stages whose receiver is not
 	// held up in its turn, then the other ones between stages, then those inside a stage.
 	Stuck []Arrow
-	// Latest is the arrow between stages that moved last, if none of those is blocked.
+	// Latest is the arrow between stages that moved last, if none is blocked.
 	Latest *Arrow
 }
 
@@ -141,12 +141,11 @@ func (w *Wave) Standstill() (s Standstill, err error) {
 	}
 	ports = slices.DeleteFunc(ports, func(p port) bool { return len(p.valids) == 0 || len(p.readies) == 0 })
 
-	const insideStage = 3
-	blocked := arrows(ports, (*port).blocked)
+	blocked := holdingUp(arrows(ports, (*port).blocked))
 	rank := func(a Arrow) int {
 		switch {
 		case parent(cmp.Or(a.From, a.To)) != "":
-			return insideStage
+			return 3
 		case slices.ContainsFunc(blocked, func(next Arrow) bool { return next.Node == a.Node && a.To != "" && next.From == a.To }):
 			return 2
 		case a.To == "" || a.From == "":
@@ -155,7 +154,7 @@ func (w *Wave) Standstill() (s Standstill, err error) {
 		return 0
 	}
 	s.Stuck = slices.SortedStableFunc(slices.Values(blocked), func(a, b Arrow) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Since, b.Since)) })
-	if len(s.Stuck) > 0 && rank(s.Stuck[0]) < insideStage {
+	if len(s.Stuck) > 0 {
 		return s, nil
 	}
 	for _, a := range arrows(ports, func(p *port) bool { return p.sends && parent(p.module) == "" && len(p.valids) > 1 }) {
@@ -164,6 +163,26 @@ func (w *Wave) Standstill() (s Standstill, err error) {
 		}
 	}
 	return s, nil
+}
+
+// holdingUp leaves out the arrows at which nothing is offered, unless work waits for their sender.
+func holdingUp(blocked []Arrow) (kept []Arrow) {
+	for before := -1; len(kept) > before; {
+		before = len(kept)
+		for _, a := range blocked {
+			behind := func(b Arrow) bool { return b.Node == a.Node && b.To != "" && b.To == a.From }
+			if !slices.Contains(kept, a) && (a.Offered || slices.ContainsFunc(kept, behind)) {
+				kept = append(kept, a)
+			}
+		}
+	}
+	return kept
+}
+
+// Stage returns the instance in hca_top that holds the arrow up, or "" if that is not known.
+func (a Arrow) Stage() string {
+	stage, _, _ := strings.Cut(cmp.Or(a.To, parent(a.From)), ".")
+	return stage
 }
 
 // String says which arrow it is, such as "packet, from gather to transmit".
