@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -18,10 +20,10 @@ import (
 const plotted = "sizes"
 
 type benchFlags struct {
-	options forcmd.BenchOptions
-	json    *bool
-	plots   string
-	check   bool
+	options      forcmd.BenchOptions
+	json         *bool
+	plots, saved string
+	check        bool
 }
 
 func benchCommand() *cobra.Command {
@@ -31,21 +33,34 @@ func benchCommand() *cobra.Command {
 		fmt.Fprintf(&list, "\n  %-11s %s%s", section.Name, section.Title, map[bool]string{true: " (only when named)"}[section.OnRequest])
 	}
 	cmd := &cobra.Command{
-		Use:     "bench [BENCHMARK...]",
-		Short:   "Measure the adapter and the simulator",
-		Long:    "Runs the named benchmarks, or all, and prints each figure beside its target and its limit.\n" + list.String(),
-		Example: "  hcasim bench adapter\n  hcasim bench --plots . sizes",
-		RunE:    flags.run,
+		Use:   "bench [BENCHMARK...]",
+		Short: "Measure the adapter and the simulator",
+		Long:  "Runs the named benchmarks, or all, and prints each figure beside its target and its limit.\n" + list.String(),
+		Example: "  hcasim bench adapter\n  hcasim bench --plots . sizes\n" +
+			"  hcasim bench --json adapter sizes >saved.json\n  hcasim bench --rtl rtl --compare saved.json",
+		RunE: flags.run,
 	}
 	addModelFlags(cmd, &flags.options.Config)
 	addSeedFlag(cmd, &flags.options.Config)
 	flags.json = addJSONFlag(cmd)
 	cmd.Flags().StringVar(&flags.plots, "plots", "", "draw latency.svg and bandwidth.svg in `DIR`")
 	cmd.Flags().BoolVar(&flags.check, "check", false, "exit with status 1 if a target is missed")
+	cmd.Flags().StringVar(&flags.saved, "compare", "", "show what differs from the output of --json in `FILE`, and exit with status 1 on a loss")
+	cmd.Flags().Float64Var(&flags.options.Tolerance, "tolerance", 0, "with --compare, allow a loss of `PERCENT`")
 	return cmd
 }
 
-func (f *benchFlags) run(cmd *cobra.Command, sections []string) error {
+func (f *benchFlags) run(cmd *cobra.Command, sections []string) (err error) {
+	if tolerance := f.options.Tolerance; tolerance < 0 || math.IsNaN(tolerance) {
+		return fmt.Errorf("--tolerance must be 0 or more, not %v", tolerance)
+	}
+	if cmd.Flags().Changed("compare") {
+		if f.options.Saved, err = forcmd.ReadSavedBench(f.saved); err != nil {
+			return fmt.Errorf("--compare: %w", err)
+		}
+	} else if cmd.Flags().Changed("tolerance") {
+		return errors.New("--tolerance needs --compare")
+	}
 	if f.plots != "" {
 		if err := os.MkdirAll(f.plots, 0o777); err != nil {
 			return fmt.Errorf("--plots: %w", err)
@@ -64,6 +79,9 @@ func (f *benchFlags) run(cmd *cobra.Command, sections []string) error {
 		}
 		if f.plots != "" && result.Section == plotted {
 			outputErr = cmp.Or(outputErr, forcmd.WritePlots(f.plots, result))
+		}
+		if result.Comparison.Lost() {
+			verdict = errCheckFailed
 		}
 		for _, figure := range result.Figures {
 			if f.check && figure.Missed {

@@ -11,7 +11,8 @@ type (
 
 // For hcasim bench.
 var (
-	BenchSections = bench.Sections
-	RunBench      = bench.Run
-	WritePlots    = bench.WritePlots
+	BenchSections  = bench.Sections
+	ReadSavedBench = bench.ReadSaved
+	RunBench       = bench.Run
+	WritePlots     = bench.WritePlots
 )

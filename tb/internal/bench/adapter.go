@@ -99,7 +99,7 @@ func measureSmallWrites(r *run) error {
 	})
 	r.add(Figure{
 		Name: "What doorbell push takes off it", Value: 100 * float64(fetched.latency-pushed.latency) / float64(hostRead),
-		Unit: "% of a host read", AtLeast: new(80.0),
+		Unit: "% of a host read", AtLeast: new(80.0), difference: true,
 	})
 	return nil
 }

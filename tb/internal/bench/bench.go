@@ -16,17 +16,19 @@ type Section struct {
 	Name, Title string
 	// OnRequest marks one that needs more than the simulator does.
 	OnRequest bool
-	steps     int
-	measure   func(*run) error
+	// exact marks one in simulated time.
+	exact   bool
+	steps   int
+	measure func(*run) error
 }
 
 // Sections lists all, in the order in which they run.
 func Sections() []Section {
 	return []Section{
-		{Name: "adapter", Title: "The adapter, in simulated time", steps: 7, measure: measureAdapter},
-		{Name: "inline", Title: "Inline against DMA gather", steps: 2, measure: measureInline},
-		{Name: "immediate", Title: "Write with immediate against write-then-send", steps: len(tableSizes), measure: measureImmediate},
-		{Name: "sizes", Title: "Latency and bandwidth by message size", steps: len(curveSizes), measure: measureSizes},
+		{Name: "adapter", Title: "The adapter, in simulated time", steps: 7, measure: measureAdapter, exact: true},
+		{Name: "inline", Title: "Inline against DMA gather", steps: 2, measure: measureInline, exact: true},
+		{Name: "immediate", Title: "Write with immediate against write-then-send", steps: len(tableSizes), measure: measureImmediate, exact: true},
+		{Name: "sizes", Title: "Latency and bandwidth by message size", steps: len(curveSizes), measure: measureSizes, exact: true},
 		{Name: "simulator", Title: "The simulator, in real time", steps: 5 * rounds, measure: measureSimulator},
 		{Name: "turnaround", Title: "From an RTL edit to the first result", steps: 2, measure: measureTurnaround},
 		{Name: "cocotb", Title: "The simulator against cocotb", OnRequest: true, steps: 2, measure: measureCocotb},
@@ -39,6 +41,10 @@ type Options struct {
 	Config cosim.Config
 	// Sections names those to run; none means all that are not OnRequest.
 	Sections []string
+	// Saved, from ReadSaved, is a run to compare with; no Sections then means all of its own.
+	Saved []Result
+	// Tolerance is how much worse than that a measure may be, in percent.
+	Tolerance float64
 	// Progress, if set, is called as each step begins.
 	Progress func(step string, done, total int)
 	// Report, if set, is called with each section's result.
@@ -55,7 +61,7 @@ type run struct {
 
 // Run measures the sections. With an error, it returns those that were finished.
 func Run(ctx context.Context, options Options) ([]Result, error) {
-	sections, err := choose(options.Sections)
+	sections, err := choose(options.Sections, options.Saved)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +81,9 @@ func Run(ctx context.Context, options Options) ([]Result, error) {
 		if err := section.measure(r); err != nil {
 			return results, fmt.Errorf("%s: %w", section.Name, err)
 		}
+		if i := slices.IndexFunc(options.Saved, func(saved Result) bool { return saved.Section == section.Name }); i >= 0 {
+			r.against(options.Saved[i], options.Tolerance)
+		}
 		if results = append(results, r.Result); options.Report != nil {
 			options.Report(r.Result)
 		}
@@ -82,7 +91,7 @@ func Run(ctx context.Context, options Options) ([]Result, error) {
 	return results, nil
 }
 
-func choose(names []string) ([]Section, error) {
+func choose(names []string, saved []Result) (_ []Section, err error) {
 	var known []string
 	for _, section := range Sections() {
 		known = append(known, section.Name)
@@ -90,6 +99,11 @@ func choose(names []string) ([]Section, error) {
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("there is no benchmark %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	if saved != nil {
+		if names, err = comparedSections(names, saved); err != nil {
+			return nil, err
 		}
 	}
 	return slices.DeleteFunc(Sections(), func(s Section) bool {

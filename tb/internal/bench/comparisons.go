@@ -27,6 +27,7 @@ func measureInline(r *run) error {
 		table := Table{
 			Title:   "Write with immediate on the " + name + " host, doorbell to target CQE in ns, without push",
 			Columns: []string{"bytes", "gather", "inline", "saved"},
+			senses:  []sense{lowerIsBetter, lowerIsBetter, unjudged},
 		}
 		least := math.Inf(1)
 		err = r.with(setup{sim: config, inline: mostInline, noPush: true}, func(p *pair) error {
@@ -53,7 +54,7 @@ func measureInline(r *run) error {
 		r.Tables = append(r.Tables, table)
 		r.add(Figure{
 			Name: "Least saving at any size from 1 to 256 bytes, " + name, Value: 100 * least / nanoseconds(config.Host.ReadLatency),
-			Unit: "% of a host read", AtLeast: new(90.0),
+			Unit: "% of a host read", AtLeast: new(90.0), difference: true,
 		})
 	}
 	return nil
@@ -68,6 +69,7 @@ func measureImmediate(r *run) error {
 		Columns: []string{
 			"bytes", "imm ns", "helper ns", "imm packets", "helper packets", "imm DMAs", "helper DMAs", "imm million/s", "helper million/s",
 		},
+		senses: append(slices.Repeat([]sense{lowerIsBetter}, 6), higherIsBetter, higherIsBetter),
 	}
 	extraPackets, lead, speedup := math.Inf(-1), math.Inf(1), math.Inf(1)
 	err := r.with(setup{sim: r.config, noPush: true}, func(p *pair) error {
@@ -93,15 +95,15 @@ func measureImmediate(r *run) error {
 	})
 	r.Tables = append(r.Tables, table)
 	r.add(Figure{Name: "Packets that the immediate adds to a plain write", Value: extraPackets, AtMost: new(0.0)})
-	r.add(Figure{Name: "Its least lead over the helper, in time", Value: lead, Unit: "ns", AtLeast: new(1.0)})
-	r.add(Figure{Name: "Its least lead over the helper, in rate", Value: speedup, Unit: "%", AtLeast: new(0.1)})
+	r.add(Figure{Name: "Its least lead over the helper, in time", Value: lead, Unit: "ns", AtLeast: new(1.0), difference: true})
+	r.add(Figure{Name: "Its least lead over the helper, in rate", Value: speedup, Unit: "%", AtLeast: new(0.1), difference: true})
 	return err
 }
 
 func measureSizes(r *run) error {
 	columns := []string{"bytes", "WRITE with immediate", "SEND", "READ"}
-	latency := Table{Title: "Latency in ns, from doorbell to the CQE beside the data", Columns: columns}
-	bandwidth := Table{Title: "Goodput in Gb/s, on one QP", Columns: columns}
+	latency := Table{Title: "Latency in ns, from doorbell to the CQE beside the data", Columns: columns, senses: slices.Repeat([]sense{lowerIsBetter}, 3)}
+	bandwidth := Table{Title: "Goodput in Gb/s, on one QP", Columns: columns, senses: slices.Repeat([]sense{higherIsBetter}, 3)}
 	err := r.with(setup{sim: r.config}, func(p *pair) error {
 		for _, size := range curveSizes {
 			r.step("%d bytes", size)

@@ -15,6 +15,8 @@ type Result struct {
 	Title   string   `json:"title"`
 	Tables  []Table  `json:"tables,omitempty"`
 	Figures []Figure `json:"figures,omitempty"`
+	// Comparison is set if there was a saved run.
+	Comparison *Comparison `json:"comparison,omitempty"`
 }
 
 // Figure is one number, with its target if it has one.
@@ -27,6 +29,9 @@ type Figure struct {
 	// Limit is what no design could beat.
 	Limit  *float64 `json:"limit,omitempty"`
 	Missed bool     `json:"missed"`
+
+	// difference marks one that sets two measures against each other.
+	difference bool
 }
 
 // Table has a row for each message size, which is its first column.
@@ -35,6 +40,9 @@ type Table struct {
 	Columns []string `json:"columns"`
 	// A cell is nil where there is nothing to measure.
 	Rows [][]*float64 `json:"rows"`
+
+	// senses has one for each column after the first.
+	senses []sense
 }
 
 var notApplicable = math.NaN()
@@ -80,6 +88,9 @@ func (r Result) Print(w io.Writer) error {
 		}
 		_ = columns.Flush()
 		fmt.Fprintln(&text)
+	}
+	if r.Comparison != nil {
+		r.Comparison.print(&text)
 	}
 	for line := range strings.Lines(text.String()) {
 		if _, err := fmt.Fprintln(w, strings.TrimRight(line, " \n")); err != nil {
