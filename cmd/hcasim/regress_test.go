@@ -39,13 +39,14 @@ func TestRegressShrinksAFaultToAFileThatRunReproduces(t *testing.T) {
 	require.Equal(t, 1, o.status, o.stdout+o.stderr)
 	assert.Regexp(t, `1 failed, \d+ not run`, o.stdout)
 	assert.Contains(t, contents(t, junit), `type="cqe"`)
+	assert.Regexp(t, `\n  rule "cqe": first wrong at .*, node ., QP .*\n  look at: hca_\w+, .*\n  signals: .*wave.gtkw\n`, o.stdout)
 
 	found := regexp.MustCompile(`(?s)FAIL seed \d+: (.*?)\n.*replay: hcasim (.*?)\n`).FindStringSubmatch(o.stdout)
 	require.NotNil(t, found, o.stdout)
 	message, replay := found[1], strings.Fields(found[2])
 	file := replay[len(replay)-1]
 	assert.LessOrEqual(t, strings.Count(contents(t, file), "\n"), 12, contents(t, file))
-	for _, name := range []string{"wire.pcap", "timeline.json", "wave.fst"} {
+	for _, name := range []string{"wire.pcap", "timeline.json", "wave.fst", "wave.gtkw"} {
 		assert.Greater(t, len(contents(t, filepath.Join(filepath.Dir(file), name))), 100, name)
 	}
 

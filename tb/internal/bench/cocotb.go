@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hcasim/hcasim/internal/verilate"
@@ -23,8 +24,8 @@ var (
 
 // measureCocotb uses the cocotb on PATH. Both sides use the Verilator on PATH.
 func measureCocotb(r *run) error {
-	if len(r.config.Params) > 0 {
-		return errors.New("the cocotb bench is for the default parameters")
+	if len(r.config.Params)+len(r.config.Defines) > 0 {
+		return errors.New("the cocotb bench is for the default parameters and macros")
 	}
 	python, err := exec.CommandContext(r.ctx, "cocotb-config", "--python-bin").Output()
 	if err != nil {
@@ -34,9 +35,13 @@ func measureCocotb(r *run) error {
 	if err != nil {
 		return err
 	}
-	files := maps.Clone(sources.Files)
+	design, err := sources.Select(topModule)
+	if err != nil {
+		return err
+	}
+	files := maps.Clone(design.Files)
 	files["pair.sv"] = cocotbTop
-	files["sources"], files["replay.py"] = []byte(strings.Join(verilate.Ordered(files), "\n")), cocotbBench
+	files["sources"], files["replay.py"] = []byte(strings.Join(slices.Concat(design.Units, []string{"pair.sv"}), "\n")), cocotbBench
 
 	w := writes(setup{sim: r.config}, largest, 32)
 	return inTempDir(func(dir string) error {

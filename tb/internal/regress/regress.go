@@ -19,7 +19,6 @@ import (
 	"github.com/hcasim/hcasim/internal/shortage"
 	"github.com/hcasim/hcasim/internal/verilate"
 	"github.com/hcasim/hcasim/tb/internal/monitor"
-	"github.com/hcasim/hcasim/tb/internal/probe"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
 
@@ -62,12 +61,17 @@ type Failure struct {
 	Steps, ShrunkSteps int
 	// Dir holds its files, and Replay is the command that shows it again.
 	Dir, Replay string
+	// Explanation says where to look; it is nil if the scenario could not be started.
+	Explanation *scenario.Explanation
 	// saved names the files that are in Dir.
 	saved string
 }
 
 func (f *Failure) String() string {
 	text := f.Message
+	if f.Explanation != nil {
+		text += "\n" + f.Explanation.String()
+	}
 	if f.ShrunkSteps < f.Steps {
 		text += fmt.Sprintf("\nshrunk from %d steps to %d", f.Steps, f.ShrunkSteps)
 	}
@@ -196,8 +200,6 @@ func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.
 	outputs := with.Config
 	with.Config = o.Sim
 	with.Config.Wave, with.Config.Pcap, with.Config.Log, with.Config.Patience = outputs.Wave, outputs.Pcap, outputs.Log, patience
-	var moved time.Duration
-	with.Listen = func(s *probe.Sighting) { moved = s.Time }
 	outcome, err := scenario.Run(ctx, s, with)
 	if ctx.Err() != nil || shortage.Is(err) || errors.As(err, new(verilate.Error)) {
 		return Result{}, cmp.Or(ctx.Err(), err)
@@ -211,11 +213,7 @@ func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.
 	case f.Kind != scenario.FailedMemory && f.Kind != scenario.FailedRTL && s.Link != scenario.Link{} && outcome.Monitor.RetriesSpent():
 		result.RetriesSpent = true
 	default:
-		// A wait gives up long after the last thing worth a look.
-		result.Failure = &Failure{Rule: f.Kind, Message: f.Text, Time: f.Time, ShrunkSteps: len(s.Steps)}
-		if f.Kind == scenario.FailedStall {
-			result.Failure.Time = moved
-		}
+		result.Failure = &Failure{Rule: f.Kind, Message: f.Text, Time: f.Explanation.Time, Explanation: f.Explanation, ShrunkSteps: len(s.Steps)}
 	}
 	return result, nil
 }

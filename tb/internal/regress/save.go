@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
@@ -23,11 +22,9 @@ const (
 	pcapFile     = "wire.pcap"
 	timelineFile = "timeline.json"
 	waveFile     = "wave.fst"
+	signalsFile  = "wave.gtkw"
 	logFile      = "rtl.log"
 )
-
-// The waveform's window around a failure.
-const waveBefore, waveAfter = 20 * time.Microsecond, 2 * time.Microsecond
 
 // checkOut finds an unusable directory before the seeds have run, and leaves none behind.
 func checkOut(dir string) error {
@@ -57,7 +54,7 @@ func (o *Options) save(ctx context.Context, s *scenario.Scenario, f *Failure) er
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	for _, name := range []string{pcapFile, timelineFile, waveFile, logFile} {
+	for _, name := range []string{pcapFile, timelineFile, waveFile, signalsFile, logFile} {
 		_ = os.Remove(filepath.Join(dir, name)) // An earlier run's would be taken for this one's.
 	}
 	text, err := s.Marshal()
@@ -69,7 +66,7 @@ func (o *Options) save(ctx context.Context, s *scenario.Scenario, f *Failure) er
 	}
 	f.Dir, f.Replay = dir, replayCommand(filepath.Join(dir, scenarioFile), o.Sim)
 
-	wave := cosim.Wave{Path: filepath.Join(dir, waveFile), From: max(0, f.Time-waveBefore), To: f.Time + waveAfter}
+	wave := scenario.WaveAround(f.Time, filepath.Join(dir, waveFile))
 	recorded, noWave := o.record(ctx, s, f, wave)
 	if noWave == nil {
 		return recorded.keepFor(f)
@@ -99,6 +96,9 @@ func (o *Options) record(ctx context.Context, s *scenario.Scenario, f *Failure, 
 	if again.Failure != nil && again.Failure.Rule == failedSetUp && f.Rule != failedSetUp {
 		return nil, errors.New(again.Failure.Message)
 	}
+	if again.Failure != nil && again.Failure.Rule == f.Rule {
+		f.Explanation = again.Failure.Explanation // with what the waveform shows
+	}
 	return t, err
 }
 
@@ -106,6 +106,9 @@ func (t *traces) keepFor(f *Failure) error {
 	err := cmp.Or(f.keep(f.Dir, pcapFile, t.pcap.Bytes()), f.keep(f.Dir, timelineFile, t.timeline.Bytes()), f.keep(f.Dir, logFile, t.log.Bytes()))
 	if info, missing := os.Stat(filepath.Join(f.Dir, waveFile)); missing == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		f.list(waveFile)
+	}
+	if f.Explanation != nil && f.Explanation.Signals != "" {
+		f.list(signalsFile)
 	}
 	return err
 }

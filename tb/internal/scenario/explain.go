@@ -129,10 +129,10 @@ func (r *run) explain(f *Failure, w *witness) *Explanation {
 	return e
 }
 
-// Window returns a waveform's settings for the time around the failure.
-func (e *Explanation) Window(file string) cosim.Wave {
+// WaveAround returns the settings for the waveform of a failure.
+func WaveAround(at time.Duration, file string) cosim.Wave {
 	const before, after = 20 * time.Microsecond, 2 * time.Microsecond
-	return cosim.Wave{Path: file, From: max(0, e.Time-before), To: e.Time + after}
+	return cosim.Wave{Path: file, From: max(0, at-before), To: at + after}
 }
 
 // look adds what a waveform shows. The failure stands even if that goes wrong.
@@ -155,7 +155,7 @@ func (e *Explanation) repeat(ctx context.Context, s *Scenario, config cosim.Conf
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	config.Wave, config.Pcap = e.Window(filepath.Join(dir, "wave.fst")), nil
+	config.Wave, config.Pcap = WaveAround(e.Time, filepath.Join(dir, "wave.fst")), nil
 	if config, err = newRun(s).prepare(config); err != nil {
 		return err
 	}
@@ -195,8 +195,12 @@ func (e *Explanation) read(window cosim.Wave, list bool) error {
 	for _, module := range e.Modules {
 		view.Instances = append(view.Instances, instance(module))
 	}
-	e.Signals = strings.TrimSuffix(window.Path, ".fst") + ".gtkw"
-	return os.WriteFile(e.Signals, []byte(w.GTKW(view)), 0o666)
+	file := strings.TrimSuffix(window.Path, ".fst") + ".gtkw"
+	if err := os.WriteFile(file, []byte(w.GTKW(view)), 0o666); err != nil {
+		return err
+	}
+	e.Signals = file
+	return nil
 }
 
 // blame puts the stage that holds up an arrow first among the modules, and returns the arrows to show.

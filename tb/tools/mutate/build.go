@@ -23,15 +23,22 @@ func write(dir string, files map[string][]byte) error {
 
 // refusal returns Verilator's errors for the RTL with some mutants in it, or nil.
 func (c *campaign) refusal(ctx context.Context, mutants []mutant) ([]byte, error) {
-	files := switched(c.files, mutants)
-	if err := write(c.dir, files); err != nil {
+	if err := write(c.dir, switched(c.files, mutants)); err != nil {
+		return nil, err
+	}
+	sources, err := verilate.ReadSources(filepath.Join(c.dir, "rtl"))
+	if err != nil {
+		return nil, err
+	}
+	design, err := sources.Select(top)
+	if err != nil {
+		return nil, err
+	}
+	if err := write(c.dir, design.Files); err != nil {
 		return nil, err
 	}
 	arguments := []string{"--lint-only", "--assert", "-Wno-fatal", "-Wno-lint", "--top-module", top}
-	for name := range files {
-		arguments = append(arguments, "-I"+filepath.Dir(name))
-	}
-	cmd := exec.CommandContext(ctx, "verilator", append(arguments, verilate.Ordered(files)...)...)
+	cmd := exec.CommandContext(ctx, "verilator", append(arguments, design.Units...)...)
 	cmd.Dir = c.dir
 	output, err := cmd.CombinedOutput()
 	if ctx.Err() == nil && errors.As(err, new(*exec.ExitError)) {
