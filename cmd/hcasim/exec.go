@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/netip"
 	"os"
 	"path/filepath"
 
@@ -15,69 +17,86 @@ import (
 	"github.com/hcasim/hcasim/internal/launch"
 )
 
-func execCommand() *cobra.Command {
+func execCommand(stdout io.Writer) *cobra.Command {
 	flags := simulatorFlags{config: cosim.Config{FreeRunning: true}}
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND...",
 		Short: "Run libibverbs programs against the RTL",
 		Long: `Exec starts a simulator, or joins the one whose socket HCASIM_SOCKET names, and
 runs the command with a libibverbs library preloaded. Each process that opens
-the device hcasim0 gets an adapter of its own. Exec exits with the command's status.`,
+the device hcasim0 gets an adapter of its own. The variable HCASIM_NODE, such as b,
+picks which. Exec passes signals on to the command, and exits with its status.`,
 		Example: `  hcasim exec -- ibv_devinfo
-  hcasim exec --pcap ping.pcap -- sh -c 'ibv_rc_pingpong -g 0 & sleep 1; ibv_rc_pingpong -g 0 localhost; wait'`,
+  hcasim exec --netns --pcap ping.pcap -- sh -c 'ibv_rc_pingpong -g 0 & sleep 1; ibv_rc_pingpong -g 0 localhost; wait'`,
 	}
 	cmd.Flags().SetInterspersed(false)
 	flags.add(cmd)
+	netns := cmd.Flags().Bool("netns", false, "give the command a network of its own, which has the nodes' addresses and reaches nothing else")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return errors.New("no command to run; for example: hcasim exec -- ibv_devinfo")
 		}
-		program, err := launch.NewProgram(cmd.Context(), args, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		program, err := launch.NewProgram(cmd.Context(), args, cmd.InOrStdin(), stdout, cmd.ErrOrStderr())
 		if err != nil {
 			return err
 		}
 		defer program.Close()
 
+		run := func(socket string, nodes int, failed <-chan struct{}) error {
+			if *netns {
+				program.Addresses = addressesOf(nodes)
+			}
+			return execResult(program.Run(cmd.Context(), socket, failed))
+		}
 		if socket := os.Getenv(launch.SocketVariable); socket != "" {
-			return execJoined(cmd, program, socket)
+			socket, nodes, err := join(cmd, socket)
+			if err != nil {
+				return err
+			}
+			return run(socket, nodes, nil)
 		}
 		socket := filepath.Join(program.TempDir(), "socket")
-		return flags.simulate(cmd, socket, func(server *cosim.Server) error {
-			return execResult(program.Run(socket, server.Done()))
-		})
+		flags.program = program.Path
+		return flags.simulate(cmd, socket, func(server *cosim.Server) error { return run(socket, flags.config.Nodes, server.Done()) })
 	}
 	return cmd
 }
 
-// execJoined runs the program on the simulator at a socket.
-func execJoined(cmd *cobra.Command, program *launch.Program, socket string) (err error) {
-	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		err = fmt.Errorf("--%s has no effect on the simulator that %s names; give it to 'hcasim serve', or unset the variable",
-			flag.Name, launch.SocketVariable)
-	})
-	if err != nil {
-		return err
+func addressesOf(nodes int) (addresses []netip.Addr) {
+	for node := range nodes {
+		addresses = append(addresses, client.IP(node))
 	}
-	if err := checkJoinable(cmd.Context(), socket); err != nil {
-		return fmt.Errorf("%s: %w", launch.SocketVariable, err)
-	}
-	// The command may change its directory.
-	if socket, err = filepath.Abs(socket); err != nil {
-		return err
-	}
-	return execResult(program.Run(socket, nil))
+	return addresses
 }
 
-func checkJoinable(ctx context.Context, socket string) error {
+// join checks the simulator at a socket, and returns a path to it that holds in any directory.
+func join(cmd *cobra.Command, socket string) (path string, nodes int, err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Name != "netns" {
+			err = fmt.Errorf("--%s has no effect on the simulator that %s names; give it to 'hcasim serve', or unset the variable",
+				flag.Name, launch.SocketVariable)
+		}
+	})
+	if err != nil {
+		return "", 0, err
+	}
+	if nodes, err = countNodes(cmd.Context(), socket); err != nil {
+		return "", 0, fmt.Errorf("%s: %w", launch.SocketVariable, err)
+	}
+	path, err = filepath.Abs(socket)
+	return path, nodes, err
+}
+
+func countNodes(ctx context.Context, socket string) (int, error) {
 	simulator, err := client.Dial(ctx, socket)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if !simulator.FreeRunning() {
 		err = errors.New("that simulator runs in lockstep, and libibverbs programs need a free-running one")
 	}
-	return errors.Join(err, simulator.Close())
+	return simulator.Nodes(), errors.Join(err, simulator.Close())
 }
 
 func execResult(status int, err error) error {

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -68,53 +64,6 @@ func addWaveFlags(cmd *cobra.Command, config *cosim.Config) {
 	flags.StringVar(&config.Wave.Path, "wave", "", "write an FST waveform to `FILE`")
 	flags.DurationVar(&config.Wave.From, "wave-from", 0, "start the waveform at this simulated `TIME`, such as 12us")
 	flags.DurationVar(&config.Wave.To, "wave-to", 0, "end the waveform at this simulated `TIME`")
-}
-
-// outputFile is a file that a flag asks for.
-type outputFile struct {
-	flag, path string
-	file       *os.File
-	buffer     *bufio.Writer
-}
-
-func addPcapFlag(cmd *cobra.Command) *outputFile {
-	return addOutputFlag(cmd, "pcap", "write every frame, as it leaves its sender, to `FILE`")
-}
-
-func addTimelineFlag(cmd *cobra.Command) *outputFile {
-	return addOutputFlag(cmd, "timeline", "write a trace that Perfetto opens to `FILE`")
-}
-
-func addOutputFlag(cmd *cobra.Command, flag, usage string) *outputFile {
-	out := &outputFile{flag: flag}
-	cmd.Flags().StringVar(&out.path, flag, "", usage)
-	return out
-}
-
-// create returns nil if the flag was not given.
-func (o *outputFile) create() (io.Writer, error) {
-	if o.path == "" {
-		return nil, nil
-	}
-	file, err := os.Create(o.path)
-	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", o.flag, err)
-	}
-	o.file, o.buffer = file, bufio.NewWriter(file)
-	return o.buffer, nil
-}
-
-// closeInto finishes the file, if there is one. Defer it with the command's
-// named error, which a failed write then replaces: a lost file must be told of
-// even when that error is only an exit status.
-func (o *outputFile) closeInto(result *error) {
-	if o.file == nil {
-		return
-	}
-	err := errors.Join(o.buffer.Flush(), o.file.Close())
-	if err != nil && (*result == nil || errors.As(*result, new(exitStatus))) {
-		*result = fmt.Errorf("--%s: %w", o.flag, err)
-	}
 }
 
 func addJSONFlag(cmd *cobra.Command) *bool {

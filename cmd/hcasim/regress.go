@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cheggaaa/pb/v3"
@@ -49,26 +52,35 @@ a short scenario file, and saved under --out with its pcap, timeline and wavefor
 		if flags.Changed("seed") {
 			first, count = *only, 1
 		}
+		written := outputs{junit}
+		defer written.closeInto(&err)
+		if err := written.open(options.Sim.RTL); err != nil {
+			return err
+		}
+		if err := junit.draft(func(w io.Writer) error { return forcmd.WriteUnfinishedJUnit(w, nil, errUnfinished) }); err != nil {
+			return err
+		}
 		if options.Seeds, err = shard.Seeds(first, count); err != nil {
 			return err
 		}
-		report, err := junit.create()
-		if err != nil {
-			return err
-		}
-		defer junit.closeInto(&err)
-		return runRegression(cmd, options, report)
+		return runRegression(cmd, options, junit.writer())
 	}
 	return cmd
 }
 
+var errUnfinished = errors.New("the regression was ended before it had run all its seeds")
+
 func runRegression(cmd *cobra.Command, options forcmd.RegressOptions, junit io.Writer) error {
 	progress := &seedProgress{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr(), total: len(options.Seeds)}
-	options.Report = progress.add
+	options.Report, options.Sim.Log = progress.add, progress
 	results, err := forcmd.RunRegression(cmd.Context(), options)
 	progress.hideBar()
 	if junit != nil {
-		if err := forcmd.WriteJUnit(junit, results); err != nil {
+		why := err
+		if errors.Is(err, context.Canceled) {
+			why = errUnfinished
+		}
+		if err := forcmd.WriteUnfinishedJUnit(junit, results, why); err != nil {
 			return fmt.Errorf("--junit: %w", err)
 		}
 	}
@@ -84,13 +96,24 @@ func runRegression(cmd *cobra.Command, options forcmd.RegressOptions, junit io.W
 // seedProgress prints failures as they come, and how far the run is: as a bar
 // on a terminal, and otherwise as a line for each twentieth.
 type seedProgress struct {
+	mu                         sync.Mutex
 	stdout, stderr             io.Writer
 	bar                        *pb.ProgressBar
 	total, done, failed, spent int
 	took                       time.Duration
 }
 
+// Write prints the log's lines clear of the bar.
+func (p *seedProgress) Write(text []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.hideBar()
+	return p.stderr.Write(text)
+}
+
 func (p *seedProgress) add(result forcmd.SeedResult) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.done++
 	p.took += result.Took
 	if result.RetriesSpent {

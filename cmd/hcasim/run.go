@@ -48,14 +48,12 @@ func (f *runFlags) run(cmd *cobra.Command, files []string) (err error) {
 	if !*f.json {
 		options.MostWays = mostWays
 	}
-	defer f.pcap.closeInto(&err)
-	if options.Config.Pcap, err = f.pcap.create(); err != nil {
+	written := outputs{f.pcap, f.timeline, waveFile(f.config.Wave.Path)}
+	defer written.closeInto(&err)
+	if err := written.open(append(files, f.config.RTL)...); err != nil {
 		return err
 	}
-	defer f.timeline.closeInto(&err)
-	if options.Timeline, err = f.timeline.create(); err != nil {
-		return err
-	}
+	options.Config.Pcap, options.Timeline = f.pcap.writer(), f.timeline.writer()
 
 	out := cmd.OutOrStdout()
 	var results []*forcmd.ScenarioResult

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"net"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -41,6 +42,12 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	}
 	if f.qemu != "" && f.lockstep {
 		return errors.New("--qemu needs time to move by itself; leave out --lockstep")
+	}
+	// Before a model is built or a waveform begun.
+	for _, socket := range []string{f.socket, f.qemu} {
+		if other, err := net.Dial("unix", socket); err == nil {
+			return errors.Join(fmt.Errorf("another server is listening on %s", socket), other.Close())
+		}
 	}
 	f.config.FreeRunning = !f.lockstep
 	return f.simulate(cmd, f.socket, func(server *cosim.Server) error {

@@ -1,12 +1,13 @@
 package main
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/internal/shortage"
 	"github.com/hcasim/hcasim/tb/forcmd"
 )
 
@@ -14,6 +15,8 @@ import (
 type simulatorFlags struct {
 	config         cosim.Config
 	pcap, timeline *outputFile
+	// program is the file that exec runs.
+	program string
 }
 
 func (f *simulatorFlags) add(cmd *cobra.Command) {
@@ -31,15 +34,13 @@ func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*c
 	if f.config.Nodes < 1 {
 		return fmt.Errorf("--nodes is %d; it must be from 1 to %d", f.config.Nodes, cosim.MaxNodes)
 	}
-	defer f.pcap.closeInto(&err)
-	if f.config.Pcap, err = f.pcap.create(); err != nil {
+	written := outputs{f.pcap, f.timeline, waveFile(f.config.Wave.Path)}
+	defer written.closeInto(&err)
+	if err := written.open(f.config.RTL, f.program); err != nil {
 		return err
 	}
-	defer f.timeline.closeInto(&err)
-	trace, err := f.timeline.create()
-	if err != nil {
-		return err
-	}
+	f.config.Pcap = f.pcap.writer()
+	trace := f.timeline.writer()
 	var recording *forcmd.Recording
 	if trace != nil {
 		probe := new(forcmd.Probe)
@@ -50,20 +51,21 @@ func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*c
 	if err != nil {
 		return err
 	}
-	if err = server.Listen(socket); err == nil {
-		err = use(server)
+	if err := server.Listen(socket); err != nil {
+		defer written.abandon()
+		return cmp.Or(err, server.Close())
 	}
-	if failure := server.Err(); failure != nil {
+	err = use(server)
+	if failure := server.Err(); shortage.Is(failure) {
+		err = failure
+	} else if failure != nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "hcasim:", failure)
 		err = errCheckFailed
 	}
 	finishing := server.Close()
 	if trace != nil {
 		_, writing := recording.WriteTo(trace)
-		finishing = errors.Join(finishing, writing)
+		finishing = cmp.Or(finishing, writing)
 	}
-	if finishing != nil {
-		return finishing
-	}
-	return err
+	return cmp.Or(finishing, err)
 }

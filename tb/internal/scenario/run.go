@@ -13,6 +13,7 @@ import (
 	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/hca"
+	"github.com/hcasim/hcasim/internal/shortage"
 	"github.com/hcasim/hcasim/tb/internal/monitor"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 	"github.com/hcasim/hcasim/tb/internal/rig"
@@ -150,7 +151,7 @@ func (r *run) execute(ctx context.Context, o Options) (*Result, error) {
 		result.Stats = r.rig.Server.Stats()
 		err = cmp.Or(err, r.close())
 	}
-	if o.Timeline != nil {
+	if o.Timeline != nil && (r.rig != nil || err == nil) { // A build that fails leaves an earlier file alone.
 		_, failed := recording.WriteTo(o.Timeline)
 		result.TimelineCut, err = recording.Cut(), cmp.Or(err, failed)
 	}
@@ -215,6 +216,8 @@ func (r *run) judge(ctx context.Context, err error) (*Failure, error) {
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
+	case shortage.Is(err): // the machine's fault, whatever came of it
+		return nil, err
 	case errors.As(r.monitor.Err(), &violation): // the cause of whatever else went wrong
 		failure = &Failure{Kind: violation.Rule, Text: violation.Error(), Time: violation.Time}
 	case err == nil:
@@ -240,7 +243,7 @@ func (r *run) judge(ctx context.Context, err error) (*Failure, error) {
 // simulated time, and may be beyond an adapter that has failed.
 func (r *run) close() error {
 	_ = r.rig.Client.Close() // the server's error is the one that counts
-	if err := r.rig.Server.Close(); !errors.Is(err, client.ErrRTL) {
+	if err := r.rig.Server.Close(); !errors.Is(err, client.ErrRTL) || shortage.Is(err) {
 		return err
 	}
 	return nil
