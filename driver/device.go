@@ -31,6 +31,8 @@ type Config struct {
 	// CommandTimeout is how long, on the adapter's clock, a command may take
 	// before the device is given up; 0 means 10 ms. Commands wait for DMA in flight.
 	CommandTimeout time.Duration
+	// EventQueueSize is how many events can wait, for tests of their loss; 0 means all that can come.
+	EventQueueSize int
 	// Start is for tests of the adapter. If that lacks start values, Open fails with ErrUnsupported.
 	Start Start
 }

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -57,7 +58,10 @@ type eventQueue struct {
 // collectEvents. Whatever lets an object raise an event again makes such a call.
 func (d *Device) startEvents() (err error) {
 	const perQP, perCQ, perSRQ = 4, 3, 2
-	capacity := perQP*d.qps.size() + perCQ*d.cqs.size() + perSRQ*d.srqs.size()
+	if err := inRange("the event queue's size", d.config.EventQueueSize, 0, maxCQSize); err != nil {
+		return err
+	}
+	capacity := cmp.Or(d.config.EventQueueSize, perQP*d.qps.size()+perCQ*d.cqs.size()+perSRQ*d.srqs.size())
 	d.events.ring, err = d.newCompletionRing(layout.EventQueue, min(capacity, maxCQSize), d.config.Start.EventIndex)
 	return err
 }

@@ -64,6 +64,20 @@ func (t *table[T]) closeAll(closeOne func(*T) error) error {
 	return first
 }
 
+// NumberFrom is for tests of the adapter. It has the next QP, CQ, SRQ, region and
+// PD each take the first free number from n on, with n cut to its table's width.
+func (d *Device) NumberFrom(n int) {
+	d.control.Lock()
+	defer d.control.Unlock()
+	d.qps.searchFrom(n)
+	d.cqs.searchFrom(n)
+	d.srqs.searchFrom(n)
+	d.mrs.searchFrom(n)
+	d.pds.searchFrom(n)
+}
+
+func (t *table[T]) searchFrom(n int) { t.next = (n - t.first) & (1<<log2Ceil(t.size()) - 1) % t.size() }
+
 // lifetime ends when its object is closed.
 type lifetime struct {
 	ctx context.Context

@@ -21,27 +21,11 @@ type compiler struct {
 	out    *scenario.Scenario
 	qps    []*qp
 	main   map[int][2]*qp // by index into pairs
-	srqs   map[int]*receiveQueue
+	srqs   map[string]*receiveQueue
+	cqs    map[string]*completionQueue
 	lastID uint64
-}
-
-type qp struct {
-	scenario.QP
-	node     int
-	peer     *qp
-	receives *receiveQueue
-	// slots counts the send slots that the round uses.
-	slots int
-	// writes and reads count what the peer has done.
-	writes, reads uint64
-	// fenceNext is set after a READ whose notification could be overtaken.
-	fenceNext bool
-}
-
-type receiveQueue struct {
-	srq string // empty for a QP's own
-	// entries counts what the round puts in the queue or its CQ; depth and sges are the most so far.
-	entries, depth, sges int
+	// prelude holds the steps that go right before the round's first send.
+	prelude []scenario.Step
 }
 
 // A flight is a message with its IDs, and what will come of it.
@@ -49,14 +33,15 @@ type flight struct {
 	from, to *qp
 	pause    time.Duration
 	post     scenario.Step
+	meddle   meddle
 	// receive is nil if it takes none, and arrival if the target gets no completion.
 	receive, arrival *scenario.Step
 }
 
 func (p *plan) compile() *scenario.Scenario {
-	c := &compiler{plan: p, out: scenario.New(), main: map[int][2]*qp{}, srqs: map[int]*receiveQueue{}}
+	c := &compiler{plan: p, out: scenario.New(), main: map[int][2]*qp{}, srqs: map[string]*receiveQueue{}, cqs: map[string]*completionQueue{}}
 	c.out.Name, c.out.Seed = fmt.Sprintf("seed %d", p.seed), p.seed
-	c.out.Params, c.out.Host, c.out.Link = p.params, p.host, p.link
+	c.out.Params, c.out.Host, c.out.Link = p.target.params, p.host, p.link
 	for _, r := range p.rounds {
 		c.round(r)
 	}
@@ -71,95 +56,66 @@ func (c *compiler) wait(d time.Duration) {
 	}
 }
 
-func (c *compiler) id() *uint64 {
-	c.lastID++
-	return new(c.lastID)
+func (c *compiler) id() *uint64 { return c.ids(1) }
+
+// ids returns the first of so many.
+func (c *compiler) ids(count int) *uint64 {
+	c.lastID += uint64(count)
+	return new(c.lastID - uint64(count) + 1)
 }
 
-// connect makes the QPs of a pair.
-func (c *compiler) connect(p pair) (ends [2]*qp) {
-	for i, e := range p {
-		name := fmt.Sprintf("%s%d", nodeName(e.node), len(c.qps)+1)
-		q := &qp{QP: scenario.QP{Name: name, Node: nodeName(e.node), Attrs: e.Attrs}, node: e.node, receives: &receiveQueue{}}
-		if e.srq {
-			if c.srqs[e.node] == nil {
-				c.srqs[e.node] = &receiveQueue{srq: "pool_" + q.Node, depth: e.Depth, sges: e.SGEs}
-			}
-			q.receives = c.srqs[e.node]
-		}
-		ends[i], c.qps = q, append(c.qps, q)
+// mainPair makes one of the plan's pairs at its first use.
+func (c *compiler) mainPair(index int) [2]*qp {
+	if _, ok := c.main[index]; !ok {
+		c.main[index] = c.connect(c.pairs[index])
 	}
-	ends[0].peer, ends[1].peer, ends[0].Peer = ends[1], ends[0], ends[1].Name
-	return ends
-}
-
-func (c *compiler) declare() {
-	nodes := 2
-	for _, q := range c.qps {
-		nodes = max(nodes, q.node+1)
-		if q.SRQ = q.receives.srq; q.SRQ == "" {
-			q.SGEs = max(q.SGEs, q.receives.sges)
-		}
-		// The QP's receive CQ is sized by its depth.
-		q.Depth = max(q.Depth, q.receives.depth)
-		c.out.QPs = append(c.out.QPs, q.QP)
-	}
-	for node := range nodes {
-		if nodes > 2 {
-			c.out.Nodes = append(c.out.Nodes, scenario.Node{Name: nodeName(node)})
-		}
-		if q := c.srqs[node]; q != nil {
-			c.out.SRQs = append(c.out.SRQs, scenario.SRQ{Name: q.srq, Node: nodeName(node), Depth: q.depth, SGEs: q.sges})
-		}
-	}
-	c.out.Steps = slices.DeleteFunc(c.out.Steps, func(s scenario.Step) bool { return s.Node >= nodeName(nodes) })
-
-	// One plain pair needs no declaration.
-	if qps := c.out.QPs; len(qps) == 2 && qps[0].Node == "a" && qps[1].Node == "b" && qps[0].Attrs == qps[1].Attrs && c.out.SRQs == nil && c.out.CQs == nil {
-		c.out.QP, c.out.QPs = qps[0].Attrs, nil
-		for i := range c.out.Steps {
-			if s := &c.out.Steps[i]; s.QP != "" {
-				s.Node, s.QP = s.QP[:1], ""
-			}
-		}
-	}
+	return c.main[index]
 }
 
 func (c *compiler) round(r round) {
 	if r.scene != nil {
-		c.step(scenario.Step{Settle: true})
 		r.scene.play(c)
 		return
 	}
 	for _, q := range c.qps {
-		q.slots, q.receives.entries = 0, 0
+		if q.slots, q.receives.entries = 0, 0; q.cq != nil {
+			q.cq.entries = 0
+		}
+	}
+	var episode *stage
+	if r.episode != nil {
+		episode = c.cast(r.episode)
 	}
 	var flights []*flight
 	for _, m := range r.messages {
-		if _, ok := c.main[m.pair]; !ok {
-			c.main[m.pair] = c.connect(c.pairs[m.pair])
-		}
-		flights = append(flights, c.flight(c.main[m.pair][m.from], m))
+		flights = append(flights, c.flight(c.mainPair(m.pair)[m.from], m))
 	}
 	signalLast(flights)
 	shareReceives(flights)
 
+	c.countCompletions(flights)
+
+	c.prelude = r.holds
+	if r.at > 0 {
+		c.prelude = slices.Concat([]scenario.Step{{Until: r.at}}, r.holds)
+	}
+	c.blackOut(r.blackout, flights)
 	c.aim(r.faults, flights)
 	events := c.arm(r.arm, flights)
 	if r.late == 0 {
 		c.postReceives(flights)
 	}
 	c.postSends(flights)
-	if r.drain && len(flights) > 0 {
-		c.drain(flights[0].from, r.late == 0)
+	// Started messages can finish only if their receives are posted.
+	if r.drain && len(flights) > 0 && r.late == 0 {
+		c.drain(flights[0].from)
 	}
 	if r.late > 0 {
 		c.wait(r.late)
 		c.postReceives(flights)
 	}
-	var episode *stage
-	if r.episode != nil {
-		episode = c.begin(r.episode)
+	if episode != nil {
+		r.episode.kind.play(episode)
 	}
 	c.step(events...)
 	c.expect(flights)
@@ -170,33 +126,33 @@ func (c *compiler) round(r round) {
 
 // flight fits a message to its QPs, and the QPs to it.
 func (c *compiler) flight(from *qp, m message) *flight {
-	f := &flight{from: from, to: from.peer, pause: m.pause, post: m.post}
-	post, to, op := &f.post, f.to, m.post.Post
-	post.QP, post.ID = from.Name, c.id()
-	post.Fence = post.Fence || from.fenceNext
+	f := &flight{from: from, to: from.peer, pause: m.pause, post: m.post, meddle: m.meddle}
+	post, to, op, times := &f.post, f.to, m.post.Post, m.post.Times()
+	post.QP, post.ID = from.Name, c.ids(times)
+	post.Fence = post.Fence || from.fenceNext && op != scenario.Read
 	from.fenceNext = op == scenario.Read && to.NotifyReads
 	if post.Target != "" {
 		post.Target += "_" + to.Name
 	}
 
-	if from.slots++; op == scenario.WriteSend {
-		from.slots++
+	if from.slots += times; op == scenario.WriteSend {
+		from.slots += times
 	}
 	from.Depth, from.SGEs = max(from.Depth, from.slots), max(from.SGEs, len(post.Lengths()))
 	if post.Inline {
 		from.MaxInline = max(from.MaxInline, post.Bytes())
 	}
 
-	if op == scenario.WriteSend && from.Fuse && c.immediate() {
+	if op == scenario.WriteSend && from.Fuse && c.target.Immediate {
 		op = scenario.WriteImm
 	} else if op == scenario.WriteSend {
 		// Keep it to one completion at the target.
 		if !to.NotifyWrites {
-			to.writes++
+			to.writes += uint64(times)
 			c.predictArrival(f, scenario.Step{Expect: "recv", Size: []int{4}}, m.receive)
 			return f
 		}
-		from.slots--
+		from.slots -= times
 		op, post.Post, post.Imm = scenario.Write, scenario.Write, nil
 	}
 	c.predict(f, op, m.receive)
@@ -222,9 +178,9 @@ func (c *compiler) predict(f *flight, op scenario.Op, receive scenario.Step) {
 		arrival.Expect = "recv"
 	}
 	if op.Writes() {
-		to.writes++
+		to.writes += uint64(f.post.Times())
 	} else if op.Fetches() && length > 0 {
-		to.reads++
+		to.reads += uint64(f.post.Times())
 	}
 	if arrival.Expect != "" {
 		c.predictArrival(f, arrival, receive)
@@ -232,9 +188,9 @@ func (c *compiler) predict(f *flight, op scenario.Op, receive scenario.Step) {
 }
 
 func (c *compiler) predictArrival(f *flight, arrival, receive scenario.Step) {
-	f.arrival, arrival.QP = &arrival, f.to.Name
+	f.arrival, arrival.QP, arrival.Count = &arrival, f.to.Name, f.post.Count
 	if arrival.Expect == "recv" || arrival.Expect == "recv_rdma_with_imm" && f.to.ImmNeedsRecv {
-		f.receive, receive.QP, receive.ID = &receive, f.to.Name, c.id()
+		f.receive, receive.QP, receive.ID, receive.Count = &receive, f.to.Name, c.ids(f.post.Times()), f.post.Count
 		arrival.ID = receive.ID
 		if arrival.Expect == "recv" {
 			lengthen(&receive, arrival.Bytes())
@@ -242,12 +198,22 @@ func (c *compiler) predictArrival(f *flight, arrival, receive scenario.Step) {
 			lengthen(&receive, 4)
 		}
 	}
-	f.to.receives.add(len(receive.Size))
+	f.to.receives.add(f.post.Times(), len(receive.Size))
 }
 
-func (q *receiveQueue) add(sges int) {
-	q.entries++
-	q.depth, q.sges = max(q.depth, q.entries), max(q.sges, sges)
+// countCompletions makes each shared CQ just large enough for the round.
+func (c *compiler) countCompletions(flights []*flight) {
+	for _, f := range flights {
+		switch {
+		case c.lossy(): // once the retries are spent, every WQE is flushed
+			f.from.cq.add(2 * f.post.Times())
+		case f.post.IsSignaled():
+			f.from.cq.add(f.post.Times())
+		}
+		if f.arrival != nil {
+			f.to.cq.add(f.post.Times())
+		}
+	}
 }
 
 // lengthen makes a request's last SGE long enough for it to hold so many bytes.
@@ -297,10 +263,10 @@ func (c *compiler) aim(faults []scenario.Step, flights []*flight) {
 		switch packets := roce.Packets(f.post.Bytes(), f.from.MTU); {
 		case f.from.node == f.to.node:
 		case f.post.Post.Fetches():
-			frames[f.from.Node]++
-			frames[f.to.Node] += packets
+			frames[f.from.Node] += f.post.Times()
+			frames[f.to.Node] += f.post.Times() * packets
 		default:
-			frames[f.from.Node] += packets
+			frames[f.from.Node] += f.post.Times() * packets
 		}
 	}
 	for _, f := range flights {
@@ -309,10 +275,7 @@ func (c *compiler) aim(faults []scenario.Step, flights []*flight) {
 		}
 	}
 	for _, fault := range faults {
-		switch {
-		case fault.Fault == "":
-			c.step(fault)
-		case frames[fault.Node] > 0:
+		if frames[fault.Node] > 0 {
 			fault.Skip %= frames[fault.Node]
 			frames[fault.Node]--
 			c.step(fault)
@@ -320,24 +283,19 @@ func (c *compiler) aim(faults []scenario.Step, flights []*flight) {
 	}
 }
 
-// arm arms the CQs of the last message, and returns the steps that wait for their events.
-func (c *compiler) arm(how string, flights []*flight) (events []scenario.Step) {
-	if how == "" || len(flights) == 0 {
-		return nil
+// blackOut drops answers. It counts only the leading messages that each draw an
+// ACK and wait for nothing, so that a few retries always outlast it.
+func (c *compiler) blackOut(percent int, flights []*flight) {
+	count := 0
+	for _, f := range flights {
+		if f.from.node == f.to.node || f.post.Post.Fetches() || f.post.Level == "delivery" || f.post.Bytes() > f.from.MTU {
+			break
+		}
+		count += f.post.Times()
 	}
-	f := flights[len(flights)-1]
-	armed := func(q *qp, cq string) {
-		c.step(scenario.Step{QP: q.Name, CQ: cq, Arm: how})
-		events = append(events, scenario.Step{QP: q.Name, CQ: cq, Event: "completion"})
+	if count = min(count, layout.SendWindow) * percent / 100; count > 0 {
+		c.step(scenario.Step{Node: flights[0].to.Node, Fault: "drop", Count: count})
 	}
-	if how == "any" {
-		armed(f.from, "send")
-	}
-	if f.arrival != nil && (how == "any" || f.receive != nil) {
-		f.post.Solicited = f.post.Solicited || how == "solicited"
-		armed(f.to, "")
-	}
-	return events
 }
 
 func (c *compiler) postReceives(flights []*flight) {
@@ -355,18 +313,14 @@ func (c *compiler) postReceives(flights []*flight) {
 
 func (c *compiler) postSends(flights []*flight) {
 	for _, f := range flights {
+		c.step(c.prelude...)
+		c.prelude = nil
 		c.wait(f.pause)
 		c.step(f.post)
+		c.meddleWith(f)
 	}
-}
-
-// drain stops a QP's send queue and lets it go on. Its started messages can
-// finish only if their receives are posted.
-func (c *compiler) drain(q *qp, canFinish bool) {
-	if canFinish {
-		c.step(scenario.Step{QP: q.Name, Modify: "sqd"}, scenario.Step{QP: q.Name, Event: "sq_drained"})
-		c.wait(5 * time.Microsecond)
-		c.step(scenario.Step{QP: q.Name, Modify: "rts"})
+	for _, f := range flights {
+		c.resume(f.from)
 	}
 }
 
@@ -383,7 +337,7 @@ func completionOf(op scenario.Op) string {
 }
 
 func (f *flight) completion(status string) scenario.Step {
-	return scenario.Step{QP: f.from.Name, Expect: completionOf(f.post.Post), ID: f.post.ID, Status: status}
+	return scenario.Step{QP: f.from.Name, Expect: completionOf(f.post.Post), ID: f.post.ID, Count: f.post.Count, Status: status}
 }
 
 // expect takes the completions of flights that succeed, and checks the counters.

@@ -2,7 +2,6 @@ package regress
 
 import (
 	"slices"
-	"time"
 
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -15,12 +14,19 @@ type kind struct {
 	services []scenario.Service
 	// takes, if set, says which operations the victim may have.
 	takes func(scenario.Op) bool
-	// company says that other QPs may carry traffic meanwhile, and that on RC it can be played on a lossy link.
+	// company says that other QPs may carry any traffic meanwhile, and that on RC it can be played on a lossy link.
 	company bool
+	// solo rules out even the calm company that other kinds can have: it aims faults, or settles.
+	solo bool
 	// anyLink says that it predicts nothing that a loss could change.
 	anyLink bool
 	// needsWire rules out a loopback.
 	needsWire bool
+}
+
+// victims returns those of the operations that the victim may have.
+func (k *kind) victims(ops []scenario.Op) []scenario.Op {
+	return slices.DeleteFunc(ops, func(op scenario.Op) bool { return op == scenario.WriteSend || k.takes != nil && !k.takes(op) })
 }
 
 var (
@@ -36,48 +42,78 @@ func takesReceive(op scenario.Op) bool { return isSend(op) || op == scenario.Wri
 func carriesData(op scenario.Op) bool  { return !op.Fetches() }
 func noReceive(op scenario.Op) bool    { return !takesReceive(op) }
 
-var kinds = []*kind{
+func isWrite(op scenario.Op) bool { return op == scenario.Write }
+
+// failingInPlace are the kinds that change no attribute of their pair.
+var failingInPlace = []*kind{
 	{play: badLocalKey, services: rc, company: true},
-	{play: badLocalKey, services: unreliable},
 	{play: corruptWQE, services: rc, company: true},
-	{play: corruptWQE, services: unreliable},
+	{play: badRemoteKey, services: rc, takes: scenario.Op.Remote},
+	{play: shortReceive, services: rc, takes: isSend},
+}
+
+var kinds = append([]*kind{
+	{play: badLocalKey, services: unreliable},
+	{play: corruptWQE, services: every},
 	{play: wrongOpcode, services: unreliable},
 	{play: longDatagram, services: ud},
 	{play: oddAtomic, services: rc, takes: scenario.Op.Atomic},
 	{play: noReadSlots, services: rc, takes: scenario.Op.Fetches},
-	{play: unreadable, services: every, takes: carriesData},
+	{play: unreadable, services: every, takes: carriesData, solo: true},
 
-	{play: badRemoteKey, services: rc, takes: scenario.Op.Remote},
 	{play: forbidden, services: rc, takes: noReceive},
-	{play: shortReceive, services: rc, takes: isSend},
-	{play: badReceive, services: every, takes: isSend},
-	{play: smallerMTU, services: rc, takes: func(op scenario.Op) bool { return op == scenario.Write }},
-	{play: neverReady, services: rc, takes: takesReceive},
-	{play: lostRequests, services: rc, needsWire: true},
-	{play: deadPeer, services: rc},
-	{play: crowdTimesOut, services: rc},
-	{play: failedInject, services: rc, takes: func(op scenario.Op) bool { return op == scenario.Write }},
+	{play: badReceive, services: every, takes: isSend, solo: true},
+	{play: badReceive, services: every, takes: isSend, solo: true},
+	{play: smallerMTU, services: rc, takes: isWrite},
+	{play: selfRefusal, services: rc, takes: noReceive},
+	{play: failedInject, services: rc, takes: isWrite},
 
-	{play: droppedUC, services: uc, needsWire: true},
+	{play: neverReady, services: rc, takes: takesReceive},
+	{play: readyAtLast, services: rc, takes: takesReceive, solo: true},
+	{play: lostRequests, services: rc, needsWire: true, solo: true},
+	{play: lostAroundRNR, services: rc, takes: isSend, needsWire: true, solo: true},
+	{play: deadPeer, services: rc},
+	{play: latePeer, services: rc, solo: true},
+	{play: crowdTimesOut, services: rc, solo: true},
+
+	{play: droppedUC, services: uc, needsWire: true, solo: true},
 	{play: droppedUD, services: ud},
 	{play: everyShapeFails, services: unreliable},
-	{play: everyShapeIsHit, services: unreliable, needsWire: true},
+	{play: everyShapeIsHit, services: unreliable, needsWire: true, solo: true},
 
-	{play: targetBusError, services: rc},
+	{play: targetBusError, services: rc, solo: true},
+	{play: fetchBusError, services: rc, takes: scenario.Op.Fetches, needsWire: true, solo: true},
+	{play: reportBusError, services: rc, takes: isWrite, needsWire: true, solo: true},
 	{play: overrun, services: every, takes: carriesData},
+	{play: sharedOverrun, services: every, takes: isSend, solo: true},
 	{play: pushBack, services: rc, takes: scenario.Op.Remote},
+	{play: pushBack, services: rc, takes: scenario.Op.Remote},
+	{play: fullCQDrops, services: uc, takes: scenario.Op.Writes, solo: true},
+	{play: armedLate, services: every, takes: isSend, solo: true},
 	{play: sharedQueue, services: every, takes: isSend},
 
-	{play: slowDeregister, services: rc, takes: func(op scenario.Op) bool { return op == scenario.Write || op == scenario.Read }},
+	{play: slowDeregister, services: rc, takes: func(op scenario.Op) bool { return op == scenario.Write || op == scenario.Read }, solo: true},
+	{play: sharedStorm, services: every, takes: isSend, company: true, anyLink: true},
+	{play: storm, services: rc, company: true, anyLink: true},
 	{play: storm, services: rc, company: true, anyLink: true},
 	{play: storm, services: unreliable, company: true, anyLink: true},
 	{play: storm, services: every, company: true, anyLink: true},
+}, failingInPlace...)
+
+// A seed may begin with one of timerRaces, and end with one of finales, after which nothing could be predicted.
+var (
+	timerRaces   = []*kind{{play: timerRace, services: rc, needsWire: true, solo: true}}
+	finales      = []*kind{{play: busErrorStorm, services: every, anyLink: true, solo: true}}
+	eventOverrun = &kind{play: overrunEvents, services: rc, takes: isWrite, solo: true}
+)
+
+var flaws = []scenario.Flaw{
+	scenario.BadKey, scenario.BadTag, scenario.BadRange, scenario.BadStart, scenario.BadAddress, scenario.BadWrap,
+	scenario.BadPD, scenario.BadStale, scenario.BadRights, scenario.BadRight,
 }
 
-var flaws = []scenario.Flaw{scenario.BadKey, scenario.BadRange, scenario.BadPD, scenario.BadStale, scenario.BadRights}
-
-// readFlaws leaves out the last flaw: anyone may read a region of their own.
-var readFlaws = flaws[:len(flaws)-1]
+// readFlaws leaves out the rights: anyone may read a region of their own.
+var readFlaws = flaws[:len(flaws)-2]
 
 func badLocalKey(s *stage) {
 	s.ensureBytes(2)
@@ -90,8 +126,19 @@ func badLocalKey(s *stage) {
 }
 
 func corruptWQE(s *stage) {
-	s.victim.post.Corrupt = choose(s, "opcode", "index", "sge_count")
-	s.fail(outcome{sender: "loc_qp_op_err"})
+	post, status := &s.victim.post, "loc_qp_op_err"
+	switch post.Corrupt = choose(s, "opcode", "next_opcode", "queue", "index", "sge_count", "spare_sge", "inline", "level", "length", "too_long"); post.Corrupt {
+	case "too_long":
+		s.ensureBytes(1)
+		status = "loc_len_err"
+	case "length":
+		// Its only packet must fail before the target could object to the length.
+		if s.resize(choose(s, 1, 100), 7); post.Post.Fetches() {
+			s.resize(8)
+			post.Corrupt = "level"
+		}
+	}
+	s.fail(outcome{sender: status})
 }
 
 func wrongOpcode(s *stage) {
@@ -106,18 +153,18 @@ func wrongOpcode(s *stage) {
 	// The receives that are left would go to the wrong messages, so only the send queue is tried.
 	if s.intact = choose(s, false, true); s.intact {
 		s.reuse = nil
-		next := s.flight(s.a, message{post: scenario.Step{Post: scenario.Send}})
+		next := s.plain(s.a, scenario.Send)
 		s.step(scenario.Step{QP: s.a.Name, Modify: "rts"}, next.post, next.completion(""))
 	}
 }
 
 func longDatagram(s *stage) {
-	s.resize(pageBytes + choose(s, 1, 5000))
+	s.resize(s.a.MTU + choose(s, 1, 1, 5000))
 	s.fail(outcome{sender: "loc_len_err"})
 }
 
 func oddAtomic(s *stage) {
-	if size := choose(s, 8, 8, 4, 9); size != 8 {
+	if size := choose(s, 8, 8, 8, 4, 7, 9); size != 8 {
 		s.resize(size)
 		s.fail(outcome{sender: "loc_len_err"})
 		return
@@ -191,7 +238,10 @@ func badReceive(s *stage) {
 	case "key":
 		o.receive, receive.BadLocal = "loc_prot_err", choose(s, flaws...)
 	case "corrupt":
-		receive.Corrupt = choose(s, "opcode", "index", "sge_count")
+		receive.Corrupt = choose(s, "queue", "index", "sge_count", "spare_sge", "inline", "length")
+		if receive.Corrupt == "length" {
+			receive.Size[0]--
+		}
 	default:
 		s.before = nil
 		s.step(scenario.Step{Settle: true}, scenario.Step{Node: s.b.Node, DMA: "error", On: "recv_wqe"})
@@ -206,56 +256,22 @@ func smallerMTU(s *stage) {
 	s.fail(outcome{sender: "rem_inv_req_err", event: "qp_access_err"})
 }
 
-func neverReady(s *stage) {
-	s.a.RNRRetry, s.victim.receive = choose[uint8](s, 0, 1, 2, 6), nil
-	s.fail(outcome{sender: "rnr_retry_exc_err"})
-}
-
-// lostRequests drops one packet as often as the retries allow, or once more.
-func lostRequests(s *stage) {
-	s.alone()
-	if s.victim.post.Bytes() > s.a.MTU {
-		s.resize(s.a.MTU)
-	}
-	s.a.RetryCnt = choose[uint8](s, 0, 1, 3, 7)
-	drop := scenario.Step{Node: s.a.Node, Fault: "drop", Count: int(s.a.RetryCnt)}
-	s.step(scenario.Step{Settle: true})
-	if drop.Count == 0 || choose(s, false, true) {
-		drop.Count++
-		s.step(drop)
-		s.postReceives(s.all())
-		s.step(s.victim.post, s.victim.completion("retry_exc_err"))
-		s.expectState(s.a, "err")
+// selfRefusal has a QP that is connected to itself refuse its own request.
+func selfRefusal(s *stage) {
+	s.ended = true
+	if !s.target.StrictTransport {
 		return
 	}
-	// Twice over, since progress must reload the count.
-	s.postReceives(s.all())
-	s.step(drop, s.victim.post)
-	s.expectCompletions(s.all())
-	again := s.flight(s.a, message{post: scenario.Step{Post: scenario.Write}})
-	s.step(drop, again.post, again.completion(""))
-}
-
-func deadPeer(s *stage) {
-	s.before, s.victim.receive, s.a.RetryCnt = nil, nil, choose[uint8](s, 0, 2, 7)
-	s.step(scenario.Step{QP: s.b.Name, Modify: "err"})
-	s.fail(outcome{sender: "retry_exc_err", targetFails: true})
-}
-
-// crowdTimesOut has many timers expire together, so that the first QPs fail while the rest are still due.
-func crowdTimesOut(s *stage) {
-	p := pair{{node: s.a.node, Attrs: scenario.New().QP}, {node: s.b.node, Attrs: scenario.New().QP}}
-	p[0].RetryCnt, s.ended = 0, true
-	flights := make([]*flight, choose(s, 16, 24, 32, 40))
-	for i := range flights {
-		ends := s.connect(p)
-		s.step(scenario.Step{QP: ends[1].Name, Modify: "err"})
-		flights[i] = s.flight(ends[0], message{post: scenario.Step{Post: scenario.Write}})
-	}
+	q := s.create(pair{{node: s.a.node, self: true, Attrs: s.a.Attrs}})[0]
+	s.ensureBytes(2)
+	s.victim.post.Signaled = nil
+	flights := s.copies(q, choose(s, 1, 2, 4))
+	refused := flights[len(flights)-1]
+	refused.post.BadRemote = choose(s, flaws...)
 	s.postSends(flights)
-	for _, f := range flights {
-		s.step(f.completion("retry_exc_err"))
-	}
+	s.expectCompletions(flights[:len(flights)-1])
+	s.step(refused.completion("rem_access_err"))
+	s.expectState(q, "err")
 }
 
 func failedInject(s *stage) {
@@ -290,7 +306,10 @@ func droppedUC(s *stage) {
 func droppedUD(s *stage) {
 	switch choose(s, "key", "short", "none") {
 	case "key":
-		s.victim.post.QKey = new(s.b.QKey ^ 1<<(s.variant%31))
+		s.victim.post.QKey = new((s.b.QKey ^ 1<<(s.variant%31)) &^ (1 << 31))
+		if s.b.QKey >= 1<<31 && choose(s, true, false) {
+			s.victim.post.QKey = new(s.b.QKey &^ (1 << 31))
+		}
 		s.lose("drop_mismatch")
 	case "short":
 		s.shortenReceive(layout.GRHBytes)
@@ -298,113 +317,5 @@ func droppedUD(s *stage) {
 	default:
 		s.victim.receive = nil
 		s.lose("drop_no_receive")
-	}
-}
-
-// targetBusError fails the target's access to memory. Whether the sender learns of it depends on timing.
-func targetBusError(s *stage) {
-	s.alone()
-	s.ensureBytes(1)
-	on := "payload_write"
-	if op := s.victim.post.Post; op == scenario.Read {
-		on = "payload_read"
-	} else if op.Atomic() {
-		on = "atomic_read"
-	}
-	s.step(scenario.Step{Settle: true}, scenario.Step{Node: s.b.Node, DMA: "error", On: on})
-	s.postReceives(s.all())
-	s.step(s.victim.post, scenario.Step{Settle: true})
-	s.expectState(s.b, "err")
-}
-
-// smallCQ declares a CQ that only the steps that wait on it will poll.
-func (s *stage) smallCQ(q *qp, size int) string {
-	name := "cq_" + q.Name
-	s.out.CQs = append(s.out.CQs, scenario.CQ{Name: name, Node: q.Node, Size: size})
-	return name
-}
-
-// copies returns so many flights like the victim.
-func (s *stage) copies(count int) []*flight {
-	m := message{post: s.victim.post, receive: scenario.Step{Post: scenario.Recv}}
-	return s.flights(slices.Repeat([]message{m}, count))
-}
-
-// overrun fills a CQ, which is no error, and then completes one request more.
-func overrun(s *stage) {
-	s.alone()
-	s.resize(choose(s, 0, 10))
-	size := choose(s, 1, 2, 8)
-	s.a.SendCQ, s.ended = s.smallCQ(s.a, size), true
-	flights := s.copies(size + 1)
-	s.postReceives(flights)
-	s.postSends(flights[:size])
-	s.wait(lull)
-	s.expectState(s.a, "rts")
-	s.step(flights[size].post, scenario.Step{CQ: s.a.SendCQ, Event: "cq_error"}, scenario.Step{QP: s.a.Name, Event: "qp_fatal"})
-	s.step(scenario.Step{QP: s.a.Name, Modify: "destroy"})
-}
-
-// pushBack sends more notifications than the target's CQ holds.
-func pushBack(s *stage) {
-	s.alone()
-	s.ensureBytes(1)
-	s.b.ImmNeedsRecv, s.b.NotifyWrites, s.b.NotifyReads, s.b.MinRNRTimer = false, true, true, 1
-	size := choose(s, 1, 2, 4)
-	s.b.RecvCQ, s.reuse = s.smallCQ(s.b, size), nil
-	flights := s.copies(2*size + 2)
-	s.postSends(flights)
-	s.wait(30 * time.Microsecond)
-	s.expectCompletions(flights)
-}
-
-// sharedQueue takes an SRQ below its limit, and a QP away from it.
-func sharedQueue(s *stage) {
-	s.alone()
-	s.resize(choose(s, 0, 100))
-	pool := &receiveQueue{srq: "pool_" + s.b.Name}
-	s.b.receives, s.ended = pool, true
-	count := choose(s, 1, 2, 5)
-	flights := s.copies(count + 1)
-	s.out.SRQs = append(s.out.SRQs, scenario.SRQ{Name: pool.srq, Node: s.b.Node, Depth: pool.depth, SGEs: 1})
-	s.postReceives(flights)
-	s.step(scenario.Step{SRQ: pool.srq, Arm: "limit", Limit: 2})
-	s.postSends(flights[:count])
-	s.expectCompletions(flights[:count])
-	s.step(scenario.Step{SRQ: pool.srq, Event: "srq_limit"})
-	s.step(scenario.Step{QP: s.b.Name, Modify: "err"}, scenario.Step{QP: s.b.Name, Event: "last_wqe"})
-}
-
-// slowDeregister takes a region away while the bus holds back a write to it.
-func slowDeregister(s *stage) {
-	s.alone()
-	s.ensureBytes(1)
-	node, region := s.b.Node, "remote"
-	if s.victim.post.Post == scenario.Read {
-		node, region = s.a.Node, "local"
-	}
-	s.step(scenario.Step{Settle: true}, scenario.Step{Node: node, DMA: "delay", On: "payload_write", Delay: 30 * time.Microsecond})
-	s.step(s.victim.post)
-	s.wait(10 * time.Microsecond)
-	s.step(scenario.Step{QP: s.a.Name, ID: s.victim.post.ID, Deregister: region}, scenario.Step{Settle: true})
-}
-
-// storm sends what the link or a teardown may cut short. It predicts no
-// completion, and leaves those that come to the monitors.
-func storm(s *stage) {
-	flights := s.all()
-	s.postReceives(flights)
-	s.postSends(flights)
-	way, q := choose(s, "", "", "err", "err", "reset", "destroy", "local", "remote"), choose(s, s.a, s.b)
-	if way == "" {
-		return
-	}
-	s.wait(time.Duration(s.variant) * time.Nanosecond)
-	switch post := &s.victim.post; {
-	case way != "local" && way != "remote":
-		s.step(scenario.Step{QP: q.Name, Modify: way})
-		s.ended = way == "destroy"
-	case post.Bytes() > 0 && (way == "local" && !post.Inline || way == "remote" && post.Post.Remote()):
-		s.step(scenario.Step{QP: s.a.Name, ID: post.ID, Deregister: way})
 	}
 }

@@ -12,11 +12,13 @@ import (
 // passes on a correct adapter.
 type plan struct {
 	seed   uint64
-	params map[string]int
+	target target
 	host   scenario.Host
 	link   scenario.Link
-	pairs  []pair
-	rounds []round
+	// recycles has each episode create its QPs and destroy them, so that their numbers are used again.
+	recycles bool
+	pairs    []pair
+	rounds   []round
 }
 
 // A pair is two QPs that talk to each other.
@@ -26,14 +28,32 @@ type end struct {
 	node int
 	// srq has the QP take its receives from its node's shared queue.
 	srq bool
+	cq  sharing
+	// self, on end 0, connects that QP to itself.
+	self bool
+	// sends, on end 0, and writes, on end 1, count the empty requests that move its indexes on before all else.
+	sends, writes int
 	scenario.Attrs
 }
+
+// sharing says where a QP completes.
+type sharing int
+
+const (
+	ownCQs sharing = iota // one for sends and one for receives
+	oneCQ
+	nodesCQ // with other QPs
+)
 
 // A round is work that is posted together, and finished before the next round.
 type round struct {
 	messages []message
-	// faults are aimed faults that change no result.
-	faults []scenario.Step
+	// faults hit frames, and holds stop a channel or delay a burst. Neither changes a result.
+	faults, holds []scenario.Step
+	// blackout drops the answers to the first messages, in percent of their number.
+	blackout int
+	// at is the time on the adapters' clock at which the sends are posted, unless it has passed.
+	at time.Duration
 	// late posts the receives this long after the sends.
 	late time.Duration
 	// drain takes the first message's QP through SQD while it is sending.
@@ -53,12 +73,15 @@ type message struct {
 	post       scenario.Step
 	// The receive is made longer if the message needs that.
 	receive scenario.Step
+	meddle  meddle
 }
 
 // An episode is an error path or a teardown, on a pair of its own.
 type episode struct {
 	kind *kind
 	pair pair
+	// inPlace plays it on the plan's first pair instead.
+	inPlace bool
 	// End 0 sends before, victim and after in a row. Once the pair works again, it carries reuse.
 	before, after, reuse []message
 	victim               message
@@ -70,7 +93,7 @@ func (p pair) service() scenario.Service { return p[0].Type }
 func (p pair) loops() bool               { return p[0].node == p[1].node }
 
 // lossy reports whether the link can do anything to any frame.
-func (p *plan) lossy() bool { return p.link != scenario.Link{} }
+func (p *plan) lossy() bool { return p.link.Lossy() }
 
 // clone copies all that the shrinker changes in place.
 func (p *plan) clone() *plan {
@@ -78,7 +101,7 @@ func (p *plan) clone() *plan {
 	c.pairs, c.rounds = slices.Clone(p.pairs), slices.Clone(p.rounds)
 	for i := range c.rounds {
 		r := &c.rounds[i]
-		r.messages, r.faults = slices.Clone(r.messages), slices.Clone(r.faults)
+		r.messages, r.faults, r.holds = slices.Clone(r.messages), slices.Clone(r.faults), slices.Clone(r.holds)
 		if r.episode != nil {
 			e := *r.episode
 			e.before, e.after, e.reuse = slices.Clone(e.before), slices.Clone(e.after), slices.Clone(e.reuse)

@@ -7,13 +7,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
+
+// released is the default build of an adapter that announces nothing but immediate data.
+var released = target{Identity: layout.Identity{Immediate: true}, Sizes: layout.Sizes{QPs: 1024, DataWidth: 512}}
 
 func TestSeedsAreScenarioFiles(t *testing.T) {
 	played := map[*kind]bool{}
 	for seed := range uint64(200) {
-		p := draw(seed, nil)
+		p := draw(seed, released)
 		require.NoError(t, p.compile().Validate(), "seed %d", seed)
 		for _, r := range p.rounds {
 			if r.episode != nil {
@@ -25,15 +29,15 @@ func TestSeedsAreScenarioFiles(t *testing.T) {
 			require.NoError(t, err, "seed %d", seed)
 			again, err := read.Marshal()
 			require.NoError(t, err)
-			require.Equal(t, textOf(draw(seed, nil)), string(again), "seed %d", seed)
+			require.Equal(t, textOf(draw(seed, released)), string(again), "seed %d", seed)
 		}
 	}
-	assert.Len(t, played, len(kinds), "kinds of episode that were drawn")
+	assert.Len(t, played, len(kinds)+len(timerRaces)+len(finales)+1, "kinds of episode that were drawn")
 }
 
 func TestSeedsWithoutImmediates(t *testing.T) {
 	for seed := range uint64(100) {
-		for _, step := range draw(seed, map[string]int{"IMMEDIATE": 0}).compile().Steps {
+		for _, step := range draw(seed, target{Sizes: released.Sizes}).compile().Steps {
 			require.NotContains(t, []scenario.Op{scenario.SendImm, scenario.WriteImm}, step.Post, "seed %d", seed)
 			require.NotEqual(t, "recv_rdma_with_imm", step.Expect, "seed %d", seed)
 		}
@@ -47,10 +51,10 @@ func TestShrinkKeepsOnlyWhatFails(t *testing.T) {
 		return slices.ContainsFunc(s.Steps, func(s scenario.Step) bool { return s.Post == scenario.Read && s.Bytes() > 3000 })
 	}
 	seed := uint64(1)
-	for !longRead(draw(seed, nil)) {
+	for !longRead(draw(seed, released)) {
 		seed++
 	}
-	whole := draw(seed, nil)
+	whole := draw(seed, released)
 	shrunk := shrink(whole, 300, longRead).compile()
 
 	require.Len(t, shrunk.Steps, 2)
@@ -58,7 +62,7 @@ func TestShrinkKeepsOnlyWhatFails(t *testing.T) {
 	assert.InDelta(t, 3101, shrunk.Steps[0].Bytes(), 100)
 	assert.Equal(t, "rdma_read", shrunk.Steps[1].Expect)
 	assert.Equal(t, scenario.New().Host, shrunk.Host)
-	assert.Equal(t, textOf(draw(seed, nil)), textOf(whole), "the plan itself is left alone")
+	assert.Equal(t, textOf(draw(seed, released)), textOf(whole), "the plan itself is left alone")
 
 	runs := 0
 	shrink(whole, 5, func(p *plan) bool { runs++; return longRead(p) })

@@ -117,7 +117,8 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 		return nil, err
 	}
 	defer release()
-	if err := cosim.Prebuild(ctx, o.Sim); err != nil {
+	targets, err := o.survey(ctx)
+	if err != nil {
 		return nil, err
 	}
 	printed := newPrints(o.Sim.Log, len(o.Seeds))
@@ -143,7 +144,7 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 			if stopped() {
 				return nil
 			}
-			result, err := o.runSeed(running, seed, printed.of(seed), func() {
+			result, err := o.runSeed(running, seed, targets.of(seed), printed.of(seed), func() {
 				mu.Lock()
 				defer mu.Unlock()
 				stop = o.FailFast
@@ -165,8 +166,8 @@ func Run(ctx context.Context, o Options) ([]Result, error) {
 
 // runSeed calls failed as soon as it knows of a failure. It returns that even
 // with an error, so that an interrupt during the shrinking loses nothing.
-func (o *Options) runSeed(ctx context.Context, seed uint64, log io.Writer, failed func()) (Result, error) {
-	start, whole := time.Now(), draw(seed, o.Sim.Params)
+func (o *Options) runSeed(ctx context.Context, seed uint64, t target, log io.Writer, failed func()) (Result, error) {
+	start, whole := time.Now(), draw(seed, t)
 	result, err := o.play(ctx, whole.compile(), scenario.Options{Config: cosim.Config{Log: log}})
 	if err != nil {
 		return Result{}, fmt.Errorf("seed %d could not be run: %w", seed, err)
@@ -210,7 +211,7 @@ func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.
 	result := Result{Bins: outcome.Monitor.Bins()}
 	switch f := outcome.Failure; {
 	case f == nil:
-	case f.Kind != scenario.FailedMemory && f.Kind != scenario.FailedRTL && s.Link != scenario.Link{} && outcome.Monitor.RetriesSpent():
+	case f.Kind != scenario.FailedMemory && f.Kind != scenario.FailedRTL && s.Link.Lossy() && outcome.Monitor.RetriesSpent():
 		result.RetriesSpent = true
 	default:
 		result.Failure = &Failure{Rule: f.Kind, Message: f.Text, Time: f.Explanation.Time, Explanation: f.Explanation, ShrunkSteps: len(s.Steps)}

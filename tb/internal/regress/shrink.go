@@ -31,6 +31,19 @@ func shrink(p *plan, runs int, fails func(*plan) bool) *plan {
 	return s.best
 }
 
+// cost is how many ordinary runs a plan counts for, so that shrinking a marathon ends too.
+func (p *plan) cost() int {
+	const requestsARun, bytesARun = 10_000, 2 << 20
+	requests, bytes := 0, 0
+	for _, pair := range p.pairs {
+		requests += pair[0].sends + pair[1].writes
+	}
+	for _, m := range p.allMessages() {
+		bytes += m.post.Bytes()
+	}
+	return 1 + requests/requestsARun + bytes/bytesARun
+}
+
 func textOf(p *plan) string {
 	text, _ := p.compile().Marshal() // a plan holds nothing that YAML cannot
 	return string(text)
@@ -48,7 +61,7 @@ func (s *shrinker) try(change func(*plan)) bool {
 			return false
 		}
 		s.tried[text] = true
-		if s.runs--; !s.fails(candidate) {
+		if s.runs -= candidate.cost(); !s.fails(candidate) {
 			return false
 		}
 	}
@@ -71,6 +84,9 @@ func (s *shrinker) cutWork() {
 		s.simplifyScene(i)
 		s.try(func(p *plan) { p.rounds[i].episode = nil })
 		s.try(func(p *plan) { p.rounds[i].late = 0 })
+		s.try(func(p *plan) { p.rounds[i].at = 0 })
+		s.try(func(p *plan) { p.rounds[i].blackout = 0 })
+		cut(s, func(p *plan) *[]scenario.Step { return &p.rounds[i].holds })
 		s.try(func(p *plan) { p.rounds[i].drain, p.rounds[i].arm = false, "" })
 		cut(s, func(p *plan) *[]message { return &p.rounds[i].messages })
 		cut(s, func(p *plan) *[]scenario.Step { return &p.rounds[i].faults })
@@ -88,7 +104,7 @@ func (s *shrinker) cutWork() {
 func (p *plan) flatten(i int, part func(*episode) []message) {
 	e := p.rounds[i].episode
 	// What such an episode sends on UC or UD need not arrive.
-	if e == nil || e.kind.anyLink && e.pair.service() != scenario.RC {
+	if e == nil || e.inPlace || e.kind.anyLink && e.pair.service() != scenario.RC {
 		return
 	}
 	p.rounds[i] = round{messages: part(e)}
@@ -101,14 +117,21 @@ func (p *plan) flatten(i int, part func(*episode) []message) {
 func (s *shrinker) calmSurroundings() {
 	calm := scenario.New()
 	for _, change := range []func(*plan){
-		func(p *plan) { p.host, p.link = calm.Host, calm.Link },
+		func(p *plan) { calm.Host.EventQueue = p.host.EventQueue; p.host, p.link = calm.Host, calm.Link },
 		func(p *plan) { p.link = calm.Link },
+		func(p *plan) { p.recycles = p.target.QPs < roomyQPs },
+		func(p *plan) { p.link.Gbps, p.link.Delay = 0, 0 },
 		func(p *plan) { p.link.Drop = 0 },
 		func(p *plan) { p.link.Duplicate = 0 },
 		func(p *plan) { p.link.Reorder = 0 },
 		func(p *plan) { p.link.Corrupt = 0 },
 		func(p *plan) { p.host.Stalls = 0 },
-		func(p *plan) { p.host.Preset = calm.Host.Preset },
+		func(p *plan) { p.host.Preset, p.host.Latency = calm.Host.Preset, 0 },
+		func(p *plan) { p.host.RandomInit = false },
+		func(p *plan) { p.host.Addresses = "" },
+		func(p *plan) { p.host.Numbers = "" },
+		func(p *plan) { p.host.Start = scenario.Start{} },
+		func(p *plan) { p.host.Start = scenario.Start{SendIndex: p.host.Start.SendIndex} },
 		func(p *plan) { p.host.Memory = calm.Host.Memory },
 	} {
 		s.try(change)
@@ -141,6 +164,9 @@ func (s *shrinker) simplifyPairs() {
 		func(e *end) { e.ImmNeedsRecv, e.NotifyWrites, e.NotifyReads = true, false, false },
 		func(e *end) { e.CountWrites, e.CountReads = false, false },
 		func(e *end) { e.srq = false },
+		func(e *end) { e.cq, e.PD, e.TrafficClass, e.HopLimit = ownCQs, 0, 0, plain.HopLimit },
+		func(e *end) { e.sends = 0 },
+		func(e *end) { e.writes = 0 },
 		func(e *end) {
 			if e.Type != scenario.UD { // where it bounds the messages
 				e.MTU = plain.MTU
@@ -157,7 +183,7 @@ func (s *shrinker) simplifyPairs() {
 	}
 	s.try(func(p *plan) {
 		for pair := range p.allPairs() {
-			pair[0].node, pair[1].node = 0, 1
+			pair[0].node, pair[1].node, pair[0].self = 0, 1, false
 		}
 	})
 }
@@ -190,6 +216,9 @@ func joined(s *scenario.Step) {
 
 var messageChanges = []func(*message){
 	func(m *message) { m.pause = 0 },
+	func(m *message) { m.meddle = meddle{} },
+	func(m *message) { m.post.Count = 0 },
+	func(m *message) { m.post.Straddle, m.receive.Straddle = false, false },
 	func(m *message) { m.receive.Size, m.receive.Align = nil, nil },
 	func(m *message) { joined(&m.receive) },
 	func(m *message) { joined(&m.post) },
@@ -216,7 +245,8 @@ func (s *shrinker) simplifyMessages() {
 	for i := range count {
 		// Take off half, then a quarter of what is left, and so on.
 		for part := 2; part <= 16; {
-			if !s.try(func(p *plan) { shorten(&p.allMessages()[i].post, part) }) {
+			fewer := s.try(func(p *plan) { post := &p.allMessages()[i].post; post.Count -= post.Count / part })
+			if !s.try(func(p *plan) { shorten(&p.allMessages()[i].post, part) }) && !fewer {
 				part *= 2
 			}
 		}

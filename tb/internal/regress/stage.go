@@ -2,6 +2,7 @@ package regress
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
@@ -18,22 +19,58 @@ type stage struct {
 	variant       int
 	// ended is set if the pair cannot be used again, and intact if it needs no reconnecting for that.
 	ended, intact bool
+	// made holds the QPs to destroy at the end.
+	made      []*qp
+	firstStep int
 }
 
-// begin compiles an episode up to the point where it has gone wrong.
-func (c *compiler) begin(e *episode) *stage {
+// cast makes an episode's QPs and flights. That comes before the round's other
+// traffic, which would be over by the time that the commands are.
+func (c *compiler) cast(e *episode) *stage {
 	p := e.pair
-	for i := range p {
-		p[i].srq = false
-		if !e.kind.anyLink {
+	if !e.kind.anyLink {
+		for i := range p {
 			p[i].ImmNeedsRecv, p[i].NotifyWrites, p[i].NotifyReads = true, false, false
 		}
 	}
-	ends := c.connect(p)
-	s := &stage{compiler: c, a: ends[0], b: ends[1], reuse: e.reuse, variant: e.variant}
+	s := &stage{compiler: c, reuse: e.reuse, variant: e.variant, firstStep: len(c.out.Steps)}
+	var ends [2]*qp
+	if e.inPlace {
+		ends = c.mainPair(0)
+	} else {
+		ends = s.create(p)
+	}
+	s.a, s.b = ends[0], ends[1]
 	s.before, s.victim, s.after = s.flights(e.before), s.flights([]message{e.victim})[0], s.flights(e.after)
-	e.kind.play(s)
 	return s
+}
+
+// create makes a pair for this episode alone.
+func (s *stage) create(p pair) [2]*qp {
+	ends := s.connect(p)
+	if s.recycles {
+		s.step(scenario.Step{QP: ends[0].Name, Modify: "create"})
+		s.made = append(s.made, slices.Compact(slices.Clone(ends[:]))...)
+	}
+	return ends
+}
+
+// others makes up to so many more pairs like the episode's own, as far as the adapters have room.
+func (s *stage) others(count int) (pairs [][2]*qp) {
+	room := int(s.target.QPs) - 2
+	for _, p := range s.pairs {
+		if room--; p.loops() {
+			room--
+		}
+	}
+	p := pair{{node: s.a.node, Attrs: s.a.Attrs}, {node: s.b.node, Attrs: s.b.Attrs}}
+	if p.loops() {
+		room /= 2
+	}
+	for range min(count, room) {
+		pairs = append(pairs, s.create(p))
+	}
+	return pairs
 }
 
 // flights leaves out what would blur which request has failed: an early
@@ -53,9 +90,18 @@ func (s *stage) flights(messages []message) []*flight {
 	return flights
 }
 
-// end shows that the pair works again.
+// end destroys what the episode has made, once it has shown that the pair works again.
 func (s *stage) end() {
 	s.step(scenario.Step{Settle: true})
+	s.useAgain()
+	for _, q := range s.made {
+		if !slices.ContainsFunc(s.out.Steps[s.firstStep:], func(step scenario.Step) bool { return step.QP == q.Name && step.Modify == "destroy" }) {
+			s.step(scenario.Step{QP: q.Name, Modify: "destroy"})
+		}
+	}
+}
+
+func (s *stage) useAgain() {
 	if s.ended || len(s.reuse) == 0 || s.lossy() && s.a.Type != scenario.RC {
 		return
 	}
@@ -71,6 +117,9 @@ func (s *stage) end() {
 	s.postReceives(flights)
 	s.postSends(flights)
 	s.expect(flights)
+	if s.recycles {
+		s.step(scenario.Step{Settle: true})
+	}
 }
 
 // choose uses up a part of the variant.
@@ -78,6 +127,36 @@ func choose[T any](s *stage, choices ...T) T {
 	choice := choices[s.variant%len(choices)]
 	s.variant /= len(choices)
 	return choice
+}
+
+// upTo uses up a part of the variant, for a time.
+func (s *stage) upTo(most time.Duration) time.Duration {
+	const steps = 1 << 12
+	part := time.Duration(s.variant % steps)
+	s.variant /= steps
+	return most * part / steps
+}
+
+// plain returns a flight of an empty request.
+func (s *stage) plain(from *qp, op scenario.Op) *flight {
+	return s.flight(from, message{post: scenario.Step{Post: op}, receive: scenario.Step{Post: scenario.Recv}})
+}
+
+// copies returns so many flights like the victim.
+func (s *stage) copies(from *qp, count int) (flights []*flight) {
+	m := message{post: s.victim.post, receive: scenario.Step{Post: scenario.Recv}}
+	m.post.Straddle = false
+	for range count {
+		flights = append(flights, s.flight(from, m))
+	}
+	return flights
+}
+
+// carry sends flights that succeed.
+func (s *stage) carry(flights []*flight) {
+	s.postReceives(flights)
+	s.postSends(flights)
+	s.expectCompletions(flights)
 }
 
 func (s *stage) all() []*flight { return slices.Concat(s.before, []*flight{s.victim}, s.after) }
@@ -102,12 +181,14 @@ func (s *stage) ensureBytes(least int) {
 	}
 }
 
-// spare posts a receive that no message takes.
-func (s *stage) spare(q *qp) *uint64 {
-	id := s.id()
-	q.receives.add(0)
-	s.step(scenario.Step{QP: q.Name, Post: scenario.Recv, ID: id})
-	return id
+// spare posts receives that no message takes, at times more than one turn of
+// flushing, and returns the step that expects them flushed.
+func (s *stage) spare(q *qp) scenario.Step {
+	post := scenario.Step{QP: q.Name, Post: scenario.Recv, Count: choose(s, 0, 0, 0, 16, 17, 40)}
+	post.ID = s.ids(post.Times())
+	q.receives.add(post.Times(), 0)
+	s.step(post)
+	return scenario.Step{QP: q.Name, Expect: "recv", ID: post.ID, Count: post.Count, Status: flushed}
 }
 
 func (s *stage) expectReceive(q *qp, id *uint64, status string) {
@@ -139,7 +220,7 @@ func (s *stage) fail(o outcome) {
 	last := s.flight(s.a, message{post: scenario.Step{Post: scenario.Send, Signaled: new(false)}})
 	s.step(last.post, last.completion(flushed))
 	if s.a.Type == scenario.RC {
-		s.expectReceive(s.a, spareA, flushed)
+		s.step(spareA)
 		s.expectState(s.a, "err")
 	} else {
 		s.expectState(s.a, "sqe")
@@ -163,7 +244,7 @@ func (s *stage) expectTargetFailure(o outcome) {
 	default:
 		s.expectReceive(s.b, receive.ID, o.receive)
 	}
-	s.expectReceive(s.b, s.spare(s.b), flushed)
+	s.step(s.spare(s.b))
 	s.expectState(s.b, "err")
 }
 
@@ -198,7 +279,7 @@ func (s *stage) lose(counter string) {
 	}
 	s.wait(lull)
 	if s.intact = true; s.victim.receive != nil {
-		next := s.flight(s.a, message{post: scenario.Step{Post: scenario.Send}})
+		next := s.plain(s.a, scenario.Send)
 		next.arrival.ID = s.victim.receive.ID
 		s.step(next.post)
 		s.expectCompletions([]*flight{next})

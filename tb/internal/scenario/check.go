@@ -119,11 +119,12 @@ func (r *run) finish(ctx context.Context) error {
 // confirm learns of the success of a QP's last requests, if no completion has told of it.
 func (p *pair) confirm() error {
 	l := p.life
-	if p.destroyed || len(p.wqes) == 0 || p.wqes[len(p.wqes)-1].serial < l.confirmed || !l.reliable() {
+	if p.destroyed || p.host.lostEvents {
 		return nil
 	}
-	report, err := p.qp.Report()
-	if err != nil || report.State != driver.RTS || report.SendsPending > 0 {
+	report, err := p.qp.Report() // which the monitors judge too
+	if err != nil || len(p.wqes) == 0 || p.wqes[len(p.wqes)-1].serial < l.confirmed ||
+		!l.reliable() || report.State != driver.RTS || report.SendsPending > 0 {
 		return err
 	}
 	if at := slices.IndexFunc(l.outstanding, func(r *Request) bool { return r.Step.IsSignaled() }); at >= 0 {

@@ -67,7 +67,7 @@ func (r *run) buildScript() (err error) {
 		p := r.pairByName[qp.Name]
 		p.far = &farEnd{number: r.peerQPN(i)}
 		r.script.ends[p.far.number] = p.far
-		if p.far.handle, err = p.host.pd.CreateAH(peerAddress); err != nil {
+		if p.far.handle, err = p.host.domains[p.PD].CreateAH(peerAddress); err != nil {
 			return err
 		}
 	}
@@ -85,7 +85,7 @@ func (r *run) addRegion(region Region) (err error) {
 		copy(b.expected(), peer.Data(*region.Data, region.Size))
 		copy(b.live(), b.expected())
 	}
-	pd, access := h.pd, driver.AccessAll
+	pd, access := h.domains[0].PD, driver.AccessAll
 	if region.Bad == BadPD {
 		pd = h.otherPD
 	}
@@ -93,7 +93,7 @@ func (r *run) addRegion(region Region) (err error) {
 		access &^= remoteRights[right]
 	}
 	var mr *driver.MR
-	if region.Address == nil {
+	if h.numbers.regions.next(); region.Address == nil {
 		mr, err = pd.Register(b.live(), access)
 	} else {
 		mr, err = pd.RegisterAt(b.live(), *region.Address, access)
@@ -102,7 +102,7 @@ func (r *run) addRegion(region Region) (err error) {
 		return err
 	}
 	if r.script.windows[region.Name] = mr.Remote(); region.Bad == BadStale {
-		return mr.Close()
+		return h.deregister(mr)
 	}
 	return nil
 }

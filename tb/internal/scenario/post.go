@@ -147,19 +147,22 @@ func (r *run) sendWR(p *pair, request *Request) (wr driver.SendWR, err error) {
 		p.far.address(&wr, p, step)
 	} else if p.Type == UD {
 		to := r.pairByName[request.to]
+		if to.qp == nil {
+			return wr, fmt.Errorf("QP %s is created only by a later step", to.Name)
+		}
 		wr.To = driver.Destination{QPN: to.qp.Number(), QKey: *cmp.Or(step.QKey, &to.QKey)}
-		wr.To.AH, err = p.host.handle(to.host)
+		wr.To.AH, err = p.handle(to.host)
 	}
 	return wr, err
 }
 
 func (r *run) sges(request *Request) []driver.SGE {
-	h := r.hostByName[request.who.node]
+	d := r.domainOf(request.who)
 	sges := make([]driver.SGE, len(request.local))
 	for i, b := range request.local {
 		w := request.last
 		if i < len(sges)-1 {
-			w = h.window(b)
+			w = d.window(b)
 		}
 		sges[i] = driver.SGE{Addr: w.Addr, Len: uint32(b.length), Key: w.Key}
 	}

@@ -139,7 +139,7 @@ func (s *Scenario) newPlan(n *names) (*plan, error) {
 // add makes the kth request of a post step.
 func (p *plan) add(step *Step, k int, n *names, who subject) *Request {
 	r := &Request{Step: step, ID: step.firstID() + uint64(k), serial: len(p.requests), who: who}
-	r.ownLocal, r.ownRemote = step.BadLocal != "", step.BadRemote != ""
+	r.ownLocal, r.ownRemote = step.BadLocal != "" || step.Straddle, step.BadRemote != "" || step.Straddle && step.Target == ""
 	if step.Post != Recv {
 		r.to = cmp.Or(step.To, n.qps[who.qp].Peer)
 	}

@@ -139,7 +139,7 @@ func (r *run) execute(ctx context.Context, o Options) (*Result, error) {
 	witness := newWitness(r.monitor.Probe())
 
 	result := &Result{File: r.File, Name: r.Name, Monitor: r.monitor}
-	r.rig, err = rig.Start(ctx, rig.Config{Sim: config, WrapBus: newSpoiler})
+	r.rig, err = rig.Start(ctx, rig.Config{Sim: config, Driver: r.Host.driverConfig(), WrapBus: r.newSpoiler})
 	if err == nil {
 		err = r.play(ctx)
 	}
@@ -174,7 +174,9 @@ func (r *run) prepare(config cosim.Config) (_ cosim.Config, err error) {
 		return config, err
 	}
 	config.Host, config.Host.Stall = host, r.Host.Stalls
-	config.Seed, config.Link.Faults = r.Seed, cosim.LinkFaults(r.Link)
+	config.Host.ReadLatency, config.RandomInit = cmp.Or(r.Host.Latency, host.ReadLatency), config.RandomInit || r.Host.RandomInit
+	config.Seed, config.Link.Gbps, config.Link.Delay = r.Seed, cmp.Or(r.Link.Gbps, config.Link.Gbps), cmp.Or(r.Link.Delay, config.Link.Delay)
+	config.Link.Faults = cosim.LinkFaults{Drop: r.Link.Drop, Duplicate: r.Link.Duplicate, Reorder: r.Link.Reorder, Corrupt: r.Link.Corrupt}
 	config.MessageMemory = config.MessageMemory || r.Host.Memory == "messages"
 	config.FreeRunning, config.Observer = false, r.monitor.Observe
 
@@ -188,6 +190,14 @@ func (r *run) prepare(config cosim.Config) (_ cosim.Config, err error) {
 		}
 	}
 	return config, nil
+}
+
+func (h *Host) driverConfig() driver.Config {
+	s := h.Start
+	return driver.Config{EventQueueSize: h.EventQueue, Start: driver.Start{
+		MSN: s.MSN, SendIndex: s.SendIndex, RecvIndex: s.RecvIndex, SRQIndex: s.RecvIndex, CQIndex: s.CQIndex, EventIndex: s.CQIndex,
+		KeyTag: s.KeyTag, Time: s.Time,
+	}}
 }
 
 func (r *run) play(ctx context.Context) error {

@@ -51,7 +51,7 @@ func New() *Scenario {
 		QP: Attrs{
 			Type: RC, MTU: 1024, Depth: 64, SGEs: 4, MaxInline: 64,
 			Timeout: 14, RetryCnt: 7, RNRRetry: 7, MinRNRTimer: 12,
-			MaxRdAtomic: 16, MaxDestRdAtomic: 16, QKey: 0x11111111,
+			MaxRdAtomic: 16, MaxDestRdAtomic: 16, QKey: 0x11111111, HopLimit: 64,
 			RemoteWrite: true, RemoteRead: true, RemoteAtomic: true, ImmNeedsRecv: true,
 		},
 	}
@@ -59,20 +59,47 @@ func New() *Scenario {
 
 // Host describes every node's bus and memory.
 type Host struct {
-	Preset string  `key:"preset" in:"pcie pcix"`
-	Stalls float64 `key:"stalls" range:"0 0.9"`
+	Preset string `key:"preset" in:"pcie pcix"`
+	// Latency, if set, replaces the preset's DMA read latency.
+	Latency time.Duration `key:"latency"`
+	Stalls  float64       `key:"stalls" range:"0 0.9"`
 	// Memory is where payload lies: in memory shared with the simulator, or in
 	// the process's own, served by DMA messages.
 	Memory string `key:"memory" in:"shared messages"`
+	// RandomInit starts registers and RAMs with seeded junk.
+	RandomInit bool `key:"random_init"`
+	// Addresses scatters the rings and the payload memory over the bus, and
+	// Numbers the QPs, CQs, SRQs, regions and PDs over their tables.
+	Addresses string `key:"addresses" in:"scattered"`
+	Numbers   string `key:"numbers" in:"scattered"`
+	// EventQueue is how many events the event queue holds; 0 means all that can come.
+	EventQueue int   `key:"event_queue" range:"1 131072"`
+	Start      Start `key:"start"`
 }
 
-// Link holds the chance of each fault, for every frame.
+// Start holds the first values of the numbers that wrap, as driver.Start does.
+type Start struct {
+	SendIndex uint16 `key:"send_index"`
+	RecvIndex uint16 `key:"recv_index"`                 // of SRQs too
+	CQIndex   uint32 `key:"cq_index" range:"0 1048575"` // of the event queue too
+	MSN       uint32 `key:"msn" range:"0 16777215"`
+	KeyTag    uint32 `key:"key_tag" hex:""`
+	Time      uint64 `key:"time" hex:""`
+}
+
+// Link holds the chance of each fault, for every frame, and the wire's rate and delay.
 type Link struct {
 	Drop      float64 `key:"drop" range:"0 1"`
 	Duplicate float64 `key:"duplicate" range:"0 1"`
 	Reorder   float64 `key:"reorder" range:"0 1"`
 	Corrupt   float64 `key:"corrupt" range:"0 1"`
+
+	Gbps  float64       `key:"gbps" range:"0.1 1600"`
+	Delay time.Duration `key:"delay"`
 }
+
+// Lossy reports whether chance can do anything to any frame.
+func (l Link) Lossy() bool { return l.Drop+l.Duplicate+l.Reorder+l.Corrupt > 0 }
 
 // Node is one host with its adapter.
 type Node struct {
@@ -96,6 +123,7 @@ type SRQ struct {
 	Node  string `key:"node"`
 	Depth int    `key:"depth" range:"1 16384"` // 0 means the depth in Scenario.QP
 	SGEs  int    `key:"sges" range:"1 32"`     // likewise
+	PD    int    `key:"pd" range:"0 255"`
 }
 
 // QP is one queue pair. In Go, start its Attrs from Scenario.QP.
@@ -138,6 +166,10 @@ type Attrs struct {
 	MaxRdAtomic     uint8   `key:"max_rd_atomic" range:"0 16"`
 	MaxDestRdAtomic uint8   `key:"max_dest_rd_atomic" range:"0 16"`
 	QKey            uint32  `key:"qkey" hex:""`
+	TrafficClass    uint8   `key:"traffic_class"`
+	HopLimit        uint8   `key:"hop_limit" range:"1 255"`
+	// PD numbers the node's protection domains. Each reaches all buffers.
+	PD int `key:"pd" range:"0 255"`
 
 	// What the QP lets its peer do.
 	RemoteWrite  bool `key:"remote_write"`
@@ -209,6 +241,12 @@ const (
 	BadPD     Flaw = "pd"     // the region is in another protection domain
 	BadRights Flaw = "rights" // the region can only be read, and only locally
 	BadStale  Flaw = "stale"  // the region has been deregistered
+
+	BadRight   Flaw = "right"   // the region has every right but the one that is needed
+	BadStart   Flaw = "start"   // the region starts one byte late
+	BadTag     Flaw = "tag"     // one of the key's upper bits is wrong
+	BadAddress Flaw = "address" // one of the address's upper bits is wrong
+	BadWrap    Flaw = "wrap"    // the address and the length add up to 2^64 or more
 )
 
 // Step does one thing. Exactly one field of the first group is set.
@@ -216,7 +254,7 @@ type Step struct {
 	Line int
 
 	// Who: an SRQ, a CQ, a QP, or by itself a node, which stands for its first QP.
-	Node string `key:"node" with:"post expect fault dma arm event modify state counter deregister peer_sends peer_gets holds"`
+	Node string `key:"node" with:"post expect fault dma stall arm event modify state counter deregister peer_sends peer_gets holds"`
 	QP   string `key:"qp" with:"post expect arm event modify state counter deregister peer_sends peer_gets holds"`
 	SRQ  string `key:"srq" with:"post arm event deregister"`
 	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
@@ -225,18 +263,23 @@ type Step struct {
 	Post   Op            `key:"post" in:"@work write_send"`
 	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
 	Wait   time.Duration `key:"wait"`
+	// Until waits for a time on the simulation's clock, unless that has passed.
+	Until time.Duration `key:"until"`
 	// Settle polls every CQ until the adapters are idle. What it finds needs no expect step.
 	Settle bool `key:"settle"`
 	// Fault aims a link fault at frames that Node is going to send.
 	Fault string `key:"fault" in:"drop duplicate reorder corrupt"`
 	// DMA aims a fault at bursts that Node's adapter is going to start.
 	DMA string `key:"dma" in:"error delay"`
+	// Stall holds one of Node's channels for Delay, from now on.
+	Stall string `key:"stall" in:"read_address read_data write_address write_data write_response transmit receive registers"`
 	// Arm arms a CQ, or sets an SRQ's limit.
 	Arm string `key:"arm" in:"any solicited limit"`
 	// Event waits for an event of the QP, SRQ or CQ.
 	Event string `key:"event" in:"@event"`
 	// Modify moves the QP to a state. "reconnect" resets it and its peer, and connects them again.
-	Modify string `key:"modify" in:"init rtr sqd rts err reset reconnect destroy"`
+	// "create" makes both, which until then do not exist.
+	Modify string `key:"modify" in:"init rtr sqd rts err reset reconnect create destroy"`
 	// State waits until the QP is in a state.
 	State string `key:"state" in:"@state"`
 	// Counter waits until the QP's remote_writes or remote_reads, or one of the
@@ -262,6 +305,9 @@ type Step struct {
 	// Align has the offset within a 4 KiB page of each SGE; the last goes for the rest.
 	Align       []int `key:"align" range:"0 4095" with:"post"`
 	RemoteAlign *int  `key:"remote_align" range:"0 4095" with:"post"`
+	// Straddle gives the last SGE and the target regions of their own, whose I/O
+	// and bus addresses cross a multiple of 4 GiB or another such boundary.
+	Straddle bool `key:"straddle" with:"post"`
 	// Target is a label. Requests to one node with the same label use the same
 	// remote address; without one, each has remote memory of its own.
 	Target  string  `key:"target" with:"post"`
@@ -271,10 +317,10 @@ type Step struct {
 	To      string  `key:"to" with:"post"`          // UD: another QP than the peer
 	QKey    *uint32 `key:"qkey" hex:"" with:"post"` // UD: another Q_Key than the destination's
 
-	BadLocal  Flaw `key:"bad_local" in:"key range pd rights stale" with:"post"` // of the last SGE
-	BadRemote Flaw `key:"bad_remote" in:"key range pd rights stale" with:"post"`
+	BadLocal  Flaw `key:"bad_local" in:"key range pd rights stale right start tag address wrap" with:"post"` // of the last SGE
+	BadRemote Flaw `key:"bad_remote" in:"key range pd rights stale right start tag address wrap" with:"post"`
 	// Corrupt spoils a field of the WQE in host memory, before the adapter reads it.
-	Corrupt string `key:"corrupt" in:"opcode index sge_count" with:"post"`
+	Corrupt string `key:"corrupt" in:"opcode index sge_count next_opcode queue spare_sge inline level length too_long" with:"post"`
 	// Refused says that the driver must refuse the post.
 	Refused bool `key:"refused" with:"post"`
 
@@ -286,7 +332,7 @@ type Step struct {
 
 	// On is the kind of burst that a DMA fault is for.
 	On    string        `key:"on" in:"send_wqe recv_wqe payload_read atomic_read payload_write cqe_write" with:"dma"`
-	Delay time.Duration `key:"delay" with:"dma"`
+	Delay time.Duration `key:"delay" with:"dma stall"`
 	// Skip is how many frames or bursts pass before the fault strikes.
 	Skip int `key:"skip" range:"0 1000000000" with:"fault dma"`
 
@@ -306,7 +352,7 @@ func (s *Step) Kind() string {
 }
 
 // timed reports whether the step only lets time pass, and so has no subject.
-func (s *Step) timed() bool { return s.Wait > 0 || s.Settle }
+func (s *Step) timed() bool { return s.Wait > 0 || s.Until > 0 || s.Settle }
 
 func (s *Step) firstID() uint64 {
 	if s.ID == nil {

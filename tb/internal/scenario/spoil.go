@@ -3,70 +3,18 @@ package scenario
 import (
 	"encoding/binary"
 
-	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/hca"
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
-// window is a buffer as a request names it.
-type window struct {
-	driver.Remote
-	// own is the buffer's region, if it has one to itself.
-	own *driver.MR
-}
-
-// window returns a buffer's place in the region of the whole arena.
-func (h *host) window(b *buffer) window { return window{Remote: h.region.RemoteAt(b.offset)} }
-
-// ownWindow registers length bytes of a buffer by themselves, with a flaw or none.
-func (h *host) ownWindow(b *buffer, length int, flaw Flaw) (window, error) {
-	pd, access := h.pd, driver.AccessAll
-	switch flaw {
-	case BadKey:
-		// No key has zeros in all its upper bits.
-		return window{Remote: driver.Remote{Addr: h.window(b).Addr, Key: h.region.Key() % uint32(h.device.Query().MaxMRs)}}, nil
-	case BadRange:
-		length = max(0, length-1)
-	case BadPD:
-		pd = h.otherPD
-	case BadRights:
-		access = 0
-	}
-	mr, err := pd.Register(b.live()[:length], access)
-	if err != nil {
-		return window{}, err
-	}
-	w := window{mr.Remote(), mr}
-	if flaw == BadStale {
-		err = mr.Close()
-	}
-	return w, err
-}
-
-// register finds the addresses and keys of a request's last SGE and its target.
-func (r *run) register(request *Request) (err error) {
-	step := request.Step
-	if n := len(request.local); n > 0 {
-		h, last := r.hostByName[request.who.node], request.local[n-1]
-		if request.last = h.window(last); request.ownLocal {
-			if request.last, err = h.ownWindow(last, last.length, step.BadLocal); err != nil {
-				return err
-			}
-		}
-	}
-	if t := request.target; t != nil {
-		h := r.pairByName[request.to].host
-		if request.remote = h.window(t.buffer); request.ownRemote {
-			request.remote, err = h.ownWindow(t.buffer, step.remoteBytes(), step.BadRemote)
-		}
-	}
-	return err
-}
-
 // spoiler is a bus that can corrupt a WQE between the driver's writing it and
-// the adapter's hearing of it. It learns where the rings are from the commands.
+// the adapter's hearing of it. It learns where the rings are from the commands,
+// and can scatter them.
 type spoiler struct {
 	hca.Bus
+	placer   placer
+	scatters bool
 	// field, if set, is spoiled in the last WQE of each doorbell.
 	field string
 
@@ -80,11 +28,22 @@ type ring struct {
 	logDepth, logLines uint8
 }
 
-func newSpoiler(_ int, bus hca.Bus) hca.Bus {
-	return &spoiler{Bus: bus, memory: map[uint64][]byte{}, sendRings: map[uint16]ring{}, recvRings: map[uint16]ring{}}
+func (r *run) newSpoiler(port int, bus hca.Bus) hca.Bus {
+	return &spoiler{
+		Bus: bus, placer: placer{newStream(r.Seed, port, forAddresses), map[uint64]bool{}}, scatters: r.Host.Addresses == Scattered,
+		memory: map[uint64][]byte{}, sendRings: map[uint16]ring{}, recvRings: map[uint16]ring{},
+	}
+}
+
+// place has the next mapping straddle a boundary. It reaches so far from the start of its first page.
+func (s *spoiler) place(reach int) {
+	s.Bus.(*client.Adapter).PlaceNext(s.placer.busPage((reach + pageBytes - 1) / pageBytes))
 }
 
 func (s *spoiler) Alloc(size int, use hca.Use) ([]byte, uint64, error) {
+	if s.scatters {
+		s.place(size)
+	}
 	memory, address, err := s.Bus.Alloc(size, use)
 	s.memory[address] = memory
 	return memory, address, err
@@ -121,9 +80,10 @@ func (s *spoiler) follow(command layout.CommandWord) {
 }
 
 func (s *spoiler) spoil(r ring, index uint16) {
-	const unknownOpcode, tooManySGEs = 15, 63
+	const unknownOpcode, unknownLevel, tooManySGEs = 15, 3, 63
 	slot := int(index) & (1<<r.logDepth - 1)
-	wqe := s.memory[r.base][slot*layout.LineBytes<<r.logLines:]
+	size := layout.LineBytes << r.logLines
+	wqe := s.memory[r.base][slot*size:]
 	control := layout.GetWQEControl(wqe)
 	switch s.field {
 	case "opcode":
@@ -132,6 +92,38 @@ func (s *spoiler) spoil(r ring, index uint16) {
 		control.Index -= 1 << r.logDepth // as if left from the ring's last lap
 	case "sge_count":
 		control.SGECount, control.IsInline = tooManySGEs, false
+	case "next_opcode":
+		control.Opcode = layout.WorkFetchAdd + 1
+	case "queue":
+		if control.Opcode == layout.WorkRecv {
+			control.Opcode = layout.WorkSend
+		} else {
+			control.Opcode = layout.WorkRecv
+		}
+	case "spare_sge":
+		control.SGECount, control.IsInline = uint8(min((size-headerBytes(control.Opcode))/layout.SGEBytes, layout.MaxSGEs)+1), false
+	case "inline":
+		control.SGECount, control.IsInline = 0, true
+		if traits := control.Opcode.Traits(); traits.Send || traits.Write {
+			control.Length = uint32(size - layout.SendWQEBytes + 1)
+		}
+	case "level":
+		control.Level = unknownLevel
+	case "length":
+		control.Length++
+	case "too_long":
+		control.Length = layout.MaxMessageBytes + 1
 	}
 	control.Put(wqe)
+}
+
+// headerBytes is what a WQE has before its SGEs.
+func headerBytes(opcode layout.Work) int {
+	switch {
+	case opcode == layout.WorkRecv:
+		return layout.RecvWQEBytes
+	case opcode.Traits().Atomic:
+		return layout.AtomicWQEBytes
+	}
+	return layout.SendWQEBytes
 }

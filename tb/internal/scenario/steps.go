@@ -25,6 +25,11 @@ var (
 		"payload_write": {Direction: cosim.Writes, IDs: []int{probe.WritePayload}},
 		"cqe_write":     {Direction: cosim.Writes, IDs: []int{probe.WriteReport}},
 	}
+	channels = map[string]cosim.Channel{
+		"read_address": cosim.ReadAddress, "read_data": cosim.ReadData,
+		"write_address": cosim.WriteAddress, "write_data": cosim.WriteData, "write_response": cosim.WriteResponse,
+		"transmit": cosim.Transmit, "receive": cosim.Receive, "registers": cosim.RegisterResponse,
+	}
 	states   = map[string]driver.State{"sqd": driver.SQD, "rts": driver.RTS, "err": driver.Err}
 	counters = countersByName()
 )
@@ -41,8 +46,8 @@ func countersByName() map[string]driver.Counter {
 func (r *run) do(ctx context.Context, step *Step) error {
 	who := r.subjects[r.step]
 	h, p := r.hostByName[who.node], r.pairByName[who.qp]
-	if p != nil && p.destroyed && step.Deregister == "" {
-		return fmt.Errorf("QP %s has been destroyed", p.Name)
+	if err := r.checkExists(step, who); err != nil {
+		return err
 	}
 	switch {
 	case step.Post != "":
@@ -51,6 +56,10 @@ func (r *run) do(ctx context.Context, step *Step) error {
 		return r.expect(ctx, step, p)
 	case step.Wait > 0:
 		return r.rig.Client.Sleep(ctx, step.Wait)
+	case step.Until > 0:
+		return r.rig.Client.Sleep(ctx, max(0, step.Until-r.rig.Client.Now()))
+	case step.Stall != "":
+		return r.rig.Server.AddStall(cosim.Stall{Node: h.port, Channel: channels[step.Stall], Duration: step.Delay})
 	case step.Settle:
 		return r.settle(ctx)
 	case step.Fault != "":
@@ -79,7 +88,7 @@ func (r *run) do(ctx context.Context, step *Step) error {
 	case step.Holds != nil:
 		return r.holds(step.Holds, r.about[r.step])
 	default:
-		return deregister(step, r.about[r.step][0])
+		return r.deregister(step, r.about[r.step][0])
 	}
 }
 
@@ -149,15 +158,18 @@ func (r *run) modify(ctx context.Context, change string, p *pair) error {
 	if err := r.checkScriptTaken(p); err != nil {
 		return err
 	}
-	switch change {
-	case "init", "rtr":
+	fromRTR := p.inRTR
+	p.inRTR = change == "rtr"
+	if change == "init" || change == "rtr" || change == "rts" && fromRTR {
 		return r.connectPartly(p, change)
+	}
+	switch change {
 	case "reset":
 		return p.reset()
 	case "destroy":
-		p.destroyed = true
-		p.forget()
-		return p.qp.Close()
+		return r.destroy(p)
+	case "create":
+		return r.create(p)
 	case "reconnect":
 		return r.reconnect(ctx, p)
 	default:
@@ -165,7 +177,7 @@ func (r *run) modify(ctx context.Context, change string, p *pair) error {
 	}
 }
 
-// connectPartly takes a QP from RESET to INIT, or from there to RTR.
+// connectPartly takes a QP from RESET to INIT, from there to RTR, or from there to RTS.
 func (r *run) connectPartly(p *pair, state string) error {
 	to, attr := r.connection(p)
 	attr.Dest, attr.DestQPN, attr.Port, attr.State = to.Address, to.QPN, 1, driver.Init
@@ -174,6 +186,10 @@ func (r *run) connectPartly(p *pair, state string) error {
 	if state == "rtr" {
 		attr.State = driver.RTR
 		mask = map[Service]driver.Mask{RC: path | driver.AttrMaxDestRdAtomic | driver.AttrMinRNRTimer, UC: path}[p.Type]
+	}
+	if state == "rts" {
+		const timers = driver.AttrTimeout | driver.AttrRetryCnt | driver.AttrRNRRetry | driver.AttrMaxRdAtomic
+		attr.State, mask = driver.RTS, driver.AttrSQPSN|map[Service]driver.Mask{RC: timers}[p.Type]
 	}
 	return p.qp.Modify(attr, driver.AttrState|mask)
 }
@@ -192,10 +208,7 @@ func (p *pair) forget() {
 func (r *run) reconnect(ctx context.Context, p *pair) error {
 	// The new connection has the same PSNs, so the old one's frames must leave the link first.
 	const drainTime = 100 * time.Microsecond
-	ends := []*pair{p}
-	if peer := r.pairByName[p.Peer]; peer != nil && peer != p {
-		ends = append(ends, peer)
-	}
+	ends := r.ends(p)
 	for _, end := range ends {
 		if err := end.reset(); err != nil {
 			return err
@@ -232,6 +245,8 @@ func (r *run) counter(ctx context.Context, step *Step, h *host, p *pair) error {
 		read = func() (uint64, error) { return p.qp.Count(driver.RemoteWrites) }
 	case "remote_reads":
 		read = func() (uint64, error) { return p.qp.Count(driver.RemoteReads) }
+	case eventsLost:
+		read = h.countEventsLost
 	}
 	least, expected := step.AtLeast, fmt.Sprintf("at least %d", step.AtLeast)
 	if step.Value != nil {
@@ -248,13 +263,21 @@ func (r *run) counter(ctx context.Context, step *Step, h *host, p *pair) error {
 	return failf(FailedStep, "%s has another count of %s\n  expected: %s\n  actual:   %d", h.name, step.Counter, expected, actual)
 }
 
-func deregister(step *Step, request *Request) error {
-	region := request.last.own
-	if step.Deregister == "remote" {
-		region = request.remote.own
+// eventsLost reads as a counter that stops at 1.
+const eventsLost = "events_lost"
+
+func (h *host) countEventsLost() (uint64, error) {
+	word, err := h.bus.ReadRegister(layout.RegStatus)
+	if h.lostEvents = layout.DeviceStatusFromWord(word).EventsLost; h.lostEvents {
+		return 1, err
 	}
-	if region == nil {
+	return 0, err
+}
+
+func (r *run) deregister(step *Step, request *Request) error {
+	found, err := r.release(request, step.Deregister)
+	if !found {
 		return errors.New("that request's key names no region")
 	}
-	return region.Close()
+	return err
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 
 	"github.com/hcasim/hcasim/driver"
 )
@@ -12,31 +14,38 @@ import (
 type system struct {
 	hosts      []*host
 	hostByName map[string]*host
+	// pairs holds those of pairByName that have been created.
 	pairs      []*pair
 	pairByName map[string]*pair
 	queues     []*queue
 	cqByName   map[string]*queue
 	srqByName  map[string]*driver.SRQ
 	script     script
+	// late holds the QPs, CQs and SRQs that a step creates.
+	late map[subject]bool
 }
 
 // host is a node at run time.
 type host struct {
-	name   string
-	port   int
-	bus    *spoiler
-	device *driver.Device
-	pd     *driver.PD
+	name    string
+	port    int
+	bus     *spoiler
+	device  *driver.Device
+	arena   *arena
+	domains map[int]*domain
 	// otherPD holds the regions that are in the wrong one.
 	otherPD *driver.PD
-	// region covers the whole arena.
-	region  *driver.MR
-	pairs   map[uint32]*pair // by number
-	handles map[*host]*driver.AH
+	numbers numbers
+	flaws   *rand.Rand
+	closed  map[*driver.MR]bool
+	// pairs has the latest QP with each number.
+	pairs map[uint32]*pair
 	// events holds those that no step has asked for yet.
 	events []driver.Event
 	// losesWrites is set once a bus error is aimed at the payload that it takes in.
 	losesWrites bool
+	// lostEvents is set once a step has seen that. The driver then runs no more commands.
+	lostEvents bool
 }
 
 // queue is a CQ at run time.
@@ -57,9 +66,10 @@ type pair struct {
 	send, recv side
 	life       *life
 	inbox      inbox
-	// wqes has the request in each send WQE that was ever posted.
-	wqes      []*Request
-	destroyed bool
+	// wqes has the request in each send WQE that was ever posted with the QP's number.
+	wqes             []*Request
+	handles          map[*host]*driver.AH
+	destroyed, inRTR bool
 	// far is set if its peer is scripted.
 	far *farEnd
 }
@@ -94,35 +104,50 @@ func (r *run) build(ctx context.Context) error {
 		}
 	}
 	r.fill()
+	r.late = r.findLate()
+	var queues []subject
 	for _, cq := range r.CQs {
-		q, err := r.addQueue(r.hostByName[cq.Node], cq.Size)
-		if err != nil {
-			return fmt.Errorf("CQ %s: %w", cq.Name, err)
-		}
-		q.declared, r.cqByName[cq.Name] = true, q
+		queues = append(queues, subject{node: cq.Node, cq: cq.Name})
 	}
 	for _, srq := range r.SRQs {
-		config := driver.SRQConfig{Depth: cmp.Or(srq.Depth, r.QP.Depth), SGEs: cmp.Or(srq.SGEs, r.QP.SGEs)}
-		made, err := r.hostByName[srq.Node].pd.CreateSRQ(config)
-		if err != nil {
+		queues = append(queues, subject{node: srq.Node, srq: srq.Name})
+		if err := r.hostByName[srq.Node].addDomain(srq.PD); err != nil {
 			return fmt.Errorf("SRQ %s: %w", srq.Name, err)
 		}
-		r.srqByName[srq.Name] = made
+	}
+	for _, queue := range slices.DeleteFunc(queues, func(queue subject) bool { return r.late[queue] }) {
+		if err := r.addDeclared(queue); err != nil {
+			return err
+		}
 	}
 	for _, qp := range r.AllQPs() {
-		if err := cmp.Or(r.addPair(qp), ctx.Err()); err != nil {
+		p := &pair{QP: qp, host: r.hostByName[qp.Node], handles: map[*host]*driver.AH{}}
+		p.life, r.pairByName[qp.Name] = &life{pair: p}, p
+		err := cmp.Or(p.host.addDomain(qp.PD), ctx.Err())
+		if err == nil && !r.late[qp.subject()] {
+			err = r.addQP(p)
+		}
+		if err != nil {
 			return fmt.Errorf("QP %s: %w", qp.Name, err)
 		}
 	}
 	if err := r.buildScript(); err != nil {
 		return err
 	}
-	for _, p := range r.pairs {
-		if err := cmp.Or(r.connect(p), ctx.Err()); err != nil {
+	return r.start(r.pairs, func(who subject) bool { return !r.late[who] })
+}
+
+// start connects new QPs, and registers the memory of the requests on new queues.
+func (r *run) start(pairs []*pair, isNew func(subject) bool) error {
+	for _, p := range pairs {
+		if err := r.connect(p); err != nil {
 			return fmt.Errorf("QP %s: %w", p.Name, err)
 		}
 	}
 	for _, request := range r.requests {
+		if !isNew(request.who) {
+			continue
+		}
 		if err := r.register(request); err != nil {
 			return fmt.Errorf("%v: %w", request, err)
 		}
@@ -133,22 +158,42 @@ func (r *run) build(ctx context.Context) error {
 func (r *run) addHost(port int, name string) (err error) {
 	node := r.rig.Nodes[port]
 	h := &host{
-		name: name, port: port, bus: node.Bus.(*spoiler), device: node.Device, pd: node.PD,
-		pairs: map[uint32]*pair{}, handles: map[*host]*driver.AH{},
+		name: name, port: port, bus: node.Bus.(*spoiler), device: node.Device, arena: r.arenas[name],
+		domains: map[int]*domain{}, numbers: r.newNumbers(port, node.Device), flaws: newStream(r.Seed, port, forFlaws),
+		closed: map[*driver.MR]bool{}, pairs: map[uint32]*pair{},
 	}
 	r.hosts, r.hostByName[name] = append(r.hosts, h), h
-	if h.otherPD, err = h.device.AllocPD(); err != nil {
+	if err := cmp.Or(node.PD.Close(), h.addDomain(0)); err != nil {
 		return err
 	}
-	arena := r.arenas[name]
-	if h.region, err = h.pd.Alloc(arena.size(), driver.AccessAll); err != nil {
-		return err
+	h.arena.fill(h.domains[0].region.Bytes(), r.Seed, port)
+	h.otherPD, err = h.allocPD()
+	return err
+}
+
+// addDeclared makes a CQ or an SRQ that the scenario declares.
+func (r *run) addDeclared(who subject) error {
+	h := r.hostByName[who.node]
+	if who.cq != "" {
+		q, err := r.addQueue(h, r.names.cqs[who.cq].Size)
+		if err != nil {
+			return fmt.Errorf("CQ %s: %w", who.cq, err)
+		}
+		q.declared, r.cqByName[who.cq] = true, q
+		return nil
 	}
-	arena.fill(h.region.Bytes(), r.Seed, port)
+	srq := r.names.srqs[who.srq]
+	h.numbers.queues.next()
+	made, err := h.domains[srq.PD].CreateSRQ(driver.SRQConfig{Depth: cmp.Or(srq.Depth, r.QP.Depth), SGEs: cmp.Or(srq.SGEs, r.QP.SGEs)})
+	if err != nil {
+		return fmt.Errorf("SRQ %s: %w", srq.Name, err)
+	}
+	r.srqByName[srq.Name] = made
 	return nil
 }
 
 func (r *run) addQueue(h *host, size int) (*queue, error) {
+	h.numbers.cqs.next()
 	cq, err := h.device.CreateCQ(size)
 	if err != nil {
 		return nil, err
@@ -168,9 +213,8 @@ func (r *run) queueFor(h *host, name string, depth int) (*queue, error) {
 
 var services = map[Service]driver.QPType{RC: driver.RC, UC: driver.UC, UD: driver.UD}
 
-func (r *run) addPair(qp QP) (err error) {
-	p := &pair{QP: qp, host: r.hostByName[qp.Node]}
-	p.life = &life{pair: p}
+func (r *run) addQP(p *pair) (err error) {
+	qp := p.QP
 	srq, recvDepth := r.srqByName[qp.SRQ], qp.Depth
 	if srq != nil {
 		recvDepth = srq.Config().Depth
@@ -193,10 +237,14 @@ func (r *run) addPair(qp QP) (err error) {
 			CountWrites: qp.CountWrites, CountReads: qp.CountReads,
 		}
 	}
-	if p.qp, err = p.host.pd.CreateQP(config); err != nil {
+	p.host.numbers.queues.next()
+	if p.qp, err = p.host.domains[p.PD].CreateQP(config); err != nil {
 		return err
 	}
-	r.pairs, r.pairByName[qp.Name], p.host.pairs[p.qp.Number()] = append(r.pairs, p), p, p
+	if earlier := p.host.pairs[p.qp.Number()]; earlier != nil {
+		p.wqes = earlier.wqes
+	}
+	r.pairs, p.host.pairs[p.qp.Number()] = append(r.pairs, p), p
 	return nil
 }
 
@@ -206,6 +254,9 @@ func (r *run) connect(p *pair) error { return p.qp.Connect(r.connection(p)) }
 // connection returns what a QP is connected to, and how.
 func (r *run) connection(p *pair) (driver.Endpoint, driver.Attr) {
 	peer := cmp.Or(r.pairByName[p.Peer], p)
+	if peer.qp == nil { // where datagrams will go, once a step has created it
+		peer = p
+	}
 	attr := driver.Attr{
 		QKey: p.QKey, PathMTU: p.MTU, SQPSN: p.PSN, RQPSN: peer.PSN, Fuse: p.Fuse,
 		Timeout: int(p.Timeout), RetryCnt: int(p.RetryCnt), RNRRetry: int(p.RNRRetry), MinRNRTimer: int(p.MinRNRTimer),
@@ -223,17 +274,21 @@ func (r *run) connection(p *pair) (driver.Endpoint, driver.Attr) {
 		attr.RQPSN = p.PeerPSN
 		return driver.Endpoint{Address: peerAddress, QPN: p.far.number, Immediate: true}, attr
 	}
-	return peer.qp.Endpoint(), attr
+	endpoint := peer.qp.Endpoint()
+	endpoint.Address = p.pathTo(peer.host)
+	return endpoint, attr
+}
+
+func (p *pair) pathTo(to *host) driver.Address {
+	address := to.device.Address()
+	address.TrafficClass, address.HopLimit = p.TrafficClass, p.HopLimit
+	return address
 }
 
 // handle returns an address handle for datagrams to a host.
-func (h *host) handle(to *host) (*driver.AH, error) {
-	if h.handles[to] == nil {
-		ah, err := h.pd.CreateAH(to.device.Address())
-		if err != nil {
-			return nil, err
-		}
-		h.handles[to] = ah
+func (p *pair) handle(to *host) (ah *driver.AH, err error) {
+	if p.handles[to] == nil {
+		p.handles[to], err = p.qp.PD().CreateAH(p.pathTo(to))
 	}
-	return h.handles[to], nil
+	return p.handles[to], err
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 // What a scenario may ask for.
@@ -205,7 +206,7 @@ func (n *names) subject(s *Step) (subject, error) {
 			return who, err
 		}
 		who = subject{node: qp.Node, qp: qp.Name}
-	case n.nodes[s.Node] == nil || s.Fault != "" || s.DMA != "" || s.Counter != "" && !s.countsRemote():
+	case n.nodes[s.Node] == nil || s.Fault != "" || s.DMA != "" || s.Stall != "" || s.Counter != "" && !s.countsRemote():
 		return subject{node: s.Node}, n.checkNode(s.Node)
 	case n.firstQP[s.Node] == nil:
 		return who, fmt.Errorf("node %s has no QP", s.Node)
@@ -239,8 +240,8 @@ func (n *names) checkStep(s *Step) error {
 	if s.timed() {
 		return nil
 	}
-	if _, known := counters[s.Counter]; s.Counter != "" && !known && !s.countsRemote() {
-		return fmt.Errorf("unknown counter %s; use one of remote_writes, remote_reads, %s",
+	if _, known := counters[s.Counter]; s.Counter != "" && !known && !s.countsRemote() && s.Counter != eventsLost {
+		return fmt.Errorf("unknown counter %s; use one of remote_writes, remote_reads, events_lost, %s",
 			quote(s.Counter), strings.Join(slices.Sorted(maps.Keys(counters)), ", "))
 	}
 	who, err := n.subject(s)
@@ -256,7 +257,8 @@ func (n *names) checkStep(s *Step) error {
 	qp := n.qps[who.qp]
 	return firstBroken(
 		rule{s.DMA != "" && s.On == "", "say which DMA, with the key on"},
-		rule{(s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
+		rule{s.Stall != "" && (s.Delay == 0 || s.Delay > time.Second), "say how long the stall lasts, up to 1s, with the key delay"},
+		rule{s.Stall == "" && (s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
 		rule{(s.Arm == "limit") != (s.Limit > 0), "arm: limit and the key limit go together"},
 		rule{(s.Arm == "limit" || s.Event == "srq_limit") != (who.srq != "") && s.Deregister == "", "arm: limit and event: srq_limit take an srq, and the others do not"},
 		rule{s.CQ != "" && !s.aboutCQ(), "this step is not about a CQ"},

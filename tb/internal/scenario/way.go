@@ -58,14 +58,17 @@ func (r *run) ways(summary *timeline.Summary) (ways []Way, omitted int) {
 		seen[p]++
 		if _, known := index[request]; !known {
 			index[request] = len(ways)
-			ways = append(ways, Way{QP: p.Name, Op: request.Step.Post, ID: request.ID, Bytes: request.Step.Bytes(), Inline: request.Step.Inline})
+			ways = append(ways, Way{QP: request.who.qp, Op: request.Step.Post, ID: request.ID, Bytes: request.Step.Bytes(), Inline: request.Step.Inline})
 		}
 		r.addTo(&ways[index[request]], wqe)
 	}
 	if !summary.Full() {
 		return ways, 0
 	}
-	for _, p := range r.pairByName {
+	for _, p := range r.pairs {
+		if p.host.pairs[p.qp.Number()] != p { // a later QP has its number, and its WQEs
+			continue
+		}
 		rest := p.wqes[seen[p]:]
 		omitted += len(slices.Compact(slices.Clone(rest)))
 		if len(rest) > 0 && seen[p] > 0 && rest[0] == p.wqes[seen[p]-1] { // half of a way is no way

@@ -1,0 +1,183 @@
+package scenario
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/hcasim/hcasim/driver"
+)
+
+// domain is a protection domain, with a region that covers its node's whole arena.
+type domain struct {
+	*driver.PD
+	host   *host
+	region *driver.MR
+}
+
+// window is a buffer as a request names it.
+type window struct {
+	driver.Remote
+	// own is the buffer's region, if it has one to itself.
+	own *driver.MR
+}
+
+func (h *host) allocPD() (*driver.PD, error) {
+	h.numbers.pds.next()
+	return h.device.AllocPD()
+}
+
+// addDomain makes the PD with a number of the scenario's, unless it is there. The first one allocates the arena.
+func (h *host) addDomain(number int) (err error) {
+	if h.domains[number] != nil {
+		return nil
+	}
+	d := &domain{host: h}
+	if d.PD, err = h.allocPD(); err != nil {
+		return err
+	}
+	if h.numbers.regions.next(); len(h.domains) == 0 {
+		d.region, err = d.Alloc(h.arena.size(), driver.AccessAll)
+	} else {
+		d.region, err = d.Register(h.arena.live, driver.AccessAll)
+	}
+	h.domains[number] = d
+	return err
+}
+
+// window returns a buffer's place in the region of the whole arena.
+func (d *domain) window(b *buffer) window { return window{Remote: d.region.RemoteAt(b.offset)} }
+
+// A grant is how a request uses the memory of a region of its own.
+type grant struct {
+	length   int
+	right    driver.Access
+	flaw     Flaw
+	straddle bool
+}
+
+// access is the least that allows the request, or what its flaw makes of that.
+func (g grant) access() driver.Access {
+	const changing = driver.AccessRemoteWrite | driver.AccessRemoteAtomic
+	switch {
+	case g.flaw == BadRights:
+		return 0
+	case g.flaw == BadRight && g.right == driver.AccessLocalWrite:
+		return driver.AccessRemoteRead
+	case g.flaw == BadRight:
+		return driver.AccessAll &^ g.right
+	case g.right&changing != 0:
+		return g.right | driver.AccessLocalWrite
+	}
+	return g.right
+}
+
+// ownWindow registers a buffer by itself, with a flaw or none.
+func (d *domain) ownWindow(b *buffer, g grant) (window, error) {
+	h, pd, first, end := d.host, d.PD, 0, g.length
+	switch g.flaw {
+	case BadKey:
+		// No key has zeros in all its upper bits.
+		return window{Remote: driver.Remote{Addr: d.window(b).Addr, Key: d.region.Key() % uint32(h.numbers.regions.size)}}, nil
+	case BadRange:
+		end = max(0, end-1)
+	case BadStart:
+		first = min(1, end)
+	case BadPD:
+		pd = h.otherPD
+	}
+	mr, err := h.register(pd, b, first, end, g)
+	if err != nil {
+		return window{}, err
+	}
+	w := window{mr.Remote(), mr}
+	switch w.Addr -= uint64(first); g.flaw {
+	case BadStale:
+		err = h.deregister(mr)
+	case BadTag:
+		w.Key ^= 1 << anyBit(h.flaws, bits.Len(uint(h.numbers.regions.size-1)), 32)
+	case BadAddress:
+		w.Addr ^= 1 << anyBit(h.flaws, bits.Len(uint(g.length))+3, 64)
+	case BadWrap:
+		if w.Addr = math.MaxUint64; g.length >= atomicBytes {
+			w.Addr &^= atomicBytes - 1
+		}
+	}
+	return w, err
+}
+
+// register makes a region of a buffer's bytes from first to end.
+func (h *host) register(pd *driver.PD, b *buffer, first, end int, g grant) (*driver.MR, error) {
+	memory, inPage := b.live()[first:end], (b.offset+first)%pageBytes
+	if h.numbers.regions.next(); !g.straddle || len(memory) == 0 {
+		return pd.Register(memory, g.access())
+	}
+	low := uint64(inPage)
+	if g.access()&driver.AccessRemoteAtomic == 0 {
+		low = h.bus.placer.Uint64()
+	}
+	h.bus.place(inPage + len(memory))
+	return pd.RegisterAt(memory, h.bus.placer.ioAddress(len(memory), low), g.access())
+}
+
+func (h *host) deregister(mr *driver.MR) error {
+	if h.closed[mr] {
+		return nil
+	}
+	h.closed[mr] = true
+	h.numbers.regions.free(int(mr.Key()))
+	return mr.Close()
+}
+
+// domainOf returns the PD of a QP or an SRQ.
+func (r *run) domainOf(who subject) *domain {
+	if who.srq != "" {
+		return r.hostByName[who.node].domains[r.names.srqs[who.srq].PD]
+	}
+	return r.hostByName[who.node].domains[r.names.qps[who.qp].PD]
+}
+
+// register finds the addresses and keys of a request's last SGE and its target.
+func (r *run) register(request *Request) (err error) {
+	step := request.Step
+	if n := len(request.local); n > 0 {
+		d, last := r.domainOf(request.who), request.local[n-1]
+		if request.last = d.window(last); request.ownLocal {
+			g := grant{length: last.length, flaw: step.BadLocal, straddle: step.Straddle}
+			if step.Post == Recv || step.Post.Fetches() {
+				g.right = driver.AccessLocalWrite
+			}
+			if request.last, err = d.ownWindow(last, g); err != nil {
+				return err
+			}
+		}
+	}
+	if t := request.target; t != nil {
+		to := r.pairByName[request.to]
+		d := to.host.domains[to.PD]
+		if request.remote = d.window(t.buffer); request.ownRemote {
+			request.remote, err = d.ownWindow(t.buffer, grant{step.remoteBytes(), step.Post.remoteRight(), step.BadRemote, step.Straddle})
+		}
+	}
+	return err
+}
+
+func (o Op) remoteRight() driver.Access {
+	switch {
+	case o.Writes():
+		return driver.AccessRemoteWrite
+	case o.Atomic():
+		return driver.AccessRemoteAtomic
+	}
+	return driver.AccessRemoteRead
+}
+
+// release deregisters a region of the request's own, if it has that.
+func (r *run) release(request *Request, which string) (found bool, err error) {
+	switch {
+	case which == "local" && request.last.own != nil:
+		return true, r.hostByName[request.who.node].deregister(request.last.own)
+	case which == "remote" && request.remote.own != nil:
+		return true, r.pairByName[request.to].host.deregister(request.remote.own)
+	}
+	return false, nil
+}
