@@ -23,12 +23,23 @@ run: build ## Run the built-in scenario, or those in FILES
 test-tools:
 	@$(INSTALL) simulator tshark verbs-programs
 
+# The packages in which goroutines share state are tested under the race detector, and only so.
+CONCURRENT := /(cosim|driver|internal/cache)(/|$$)|/tb$$
+
 # The time limits leave room for building the models on a first run.
 test: test-tools ## Run the tests
-	go test -timeout 20m ./...
+	go test -timeout 20m -race $$(go list ./... | grep -E '$(CONCURRENT)')
+	go test -timeout 20m $$(go list ./... | grep -vE '$(CONCURRENT)')
 
 test-long: test-tools ## Run the tests, with the long ones
 	go test -timeout 60m -tags long ./...
+
+.PHONY: fuzz
+FUZZTIME := 1m
+
+fuzz: ## Run every fuzzer, each for FUZZTIME
+	@$(INSTALL) simulator
+	scripts/fuzz.sh $(FUZZTIME)
 
 .PHONY: compat
 

@@ -26,6 +26,6 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      # The libibverbs tests run their servers in a network namespace.
+      # Tests run servers and small file systems in namespaces of their own.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make ${{ matrix.target }}

@@ -1,4 +1,4 @@
-name: Nightly regression
+name: Nightly
 
 on:
   schedule:
@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        width: [64, 256, 512]
+        width: [64, 128, 256, 512]
         shard: [1, 2, 3, 4]
     steps:
       - uses: actions/checkout@v4
@@ -42,12 +42,39 @@ jobs:
             junit.xml
             regress-out/
 
-  coverage:
+  check:
+    name: make ${{ matrix.target }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 180
+    strategy:
+      fail-fast: false
+      matrix:
+        target:
+          - test-long
+          - coverage
+          - compat
+          - formal
+          - synth
+          - bench ARGS='adapter --check'
+          - fuzz FUZZTIME=5m
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # compat unpacks the released commits
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - run: make coverage
+      - name: Install micromamba, which installs Yosys
+        if: matrix.target == 'formal' || matrix.target == 'synth'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      # Tests run servers and small file systems in namespaces of their own.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make ${{ matrix.target }}
+      - name: Keep the inputs that a fuzzer failed on
+        if: failure() && startsWith(matrix.target, 'fuzz')
+        uses: actions/upload-artifact@v4
+        with:
+          name: fuzz-failures
+          path: "**/testdata/fuzz/"

@@ -25,6 +25,10 @@ type stderrOf struct{ cmd *cobra.Command }
 
 func (s stderrOf) Write(p []byte) (int, error) { return s.cmd.ErrOrStderr().Write(p) }
 
+func addThreadsFlag(cmd *cobra.Command, config *cosim.Config, threads int) {
+	cmd.Flags().IntVar(&config.Threads, "threads", threads, "step busy adapters on up to `N` threads; results are the same")
+}
+
 func addSeedFlag(cmd *cobra.Command, config *cosim.Config) {
 	cmd.Flags().Uint64Var(&config.Seed, "seed", 1, "seed `N` for stalls and random faults")
 }

@@ -53,22 +53,31 @@ func awaitEnd(t *testing.T, command *testcmd.Command, file string) {
 
 func TestAShortageIsOneLineAndStatusTwo(t *testing.T) {
 	const full, memory = "no space left on device", "cannot allocate memory; ulimit allows"
+	const small = "mkdir small; unshare --map-root-user --mount sh -ec 'mount -t tmpfs -o size=16k tmpfs small; hcasim run "
+	succeed(t, "run", "--wave", filepath.Join(t.TempDir(), "wave.fst")) // That is a model of its own.
 	for script, want := range map[string]string{
 		"hcasim run >/dev/full":        full,
 		"hcasim run --json >/dev/full": full,
 		"hcasim --help >/dev/full":     full,
-		"hcasim regress --seed 1 >/dev/full 2> >(grep -v 'seeds run' >&2)":                full,
-		"hcasim run --pcap /dev/full >/dev/null":                                          full,
-		"hcasim run --timeline /dev/full >/dev/null":                                      full,
-		"exec > >(:); wait $!; hcasim run":                                                "broken pipe",
-		"ulimit -n 5; hcasim regress":                                                     "too many open files",
-		"ulimit -n 24; hcasim regress --jobs 64 >/dev/null 2> >(grep -v 'seeds run' >&2)": "too many open files",
-		"ulimit -v 400000; hcasim regress":                                                memory,
+		"hcasim regress --seed 1 >/dev/full 2> >(grep -v 'seeds run' >&2)":                                       full,
+		"hcasim run --pcap /dev/full >/dev/null":                                                                 full,
+		"hcasim run --timeline /dev/full >/dev/null":                                                             full,
+		"exec > >(:); wait $!; hcasim run":                                                                       "broken pipe",
+		"ulimit -n 5; hcasim regress":                                                                            "too many open files",
+		"ulimit -n 24; hcasim regress --jobs 64 >/dev/null 2> >(grep -v 'seeds run' >&2)":                        "too many open files",
+		"ulimit -v 400000; hcasim regress":                                                                       memory,
+		"ulimit -f 64; hcasim regress":                                                                           "file too large",
+		"ulimit -v 3000000; echo 'steps: [{node: a, post: write, size: 1000000000}]' >s.yaml; hcasim run s.yaml": memory,
+		small + "--wave small/wave.fst >/dev/null'":                                                              full,
 	} {
 		command := shell(t, script)
 		assert.Equal(t, 2, command.Status(), script)
 		assert.Regexp(t, "^hcasim: .*"+want+".*\n$", command.Text(), script)
 	}
+}
+
+func TestFourGiBOfAddressSpaceAreEnough(t *testing.T) {
+	assert.Contains(t, shell(t, "ulimit -v 4194304; hcasim run && hcasim regress --seeds 4 --jobs 2").Succeed(), "4 passed")
 }
 
 func TestAHangupFinishesTheFiles(t *testing.T) {

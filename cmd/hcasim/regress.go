@@ -45,6 +45,7 @@ a short scenario file, and saved under --out with its pcap, timeline and wavefor
 	flags.BoolVar(&options.Sim.QuickBuild, "quick-build", false, "compile the model sooner, to run slower")
 	junit := addOutputFlag(cmd, "junit", "write JUnit XML to `FILE`")
 	addModelFlags(cmd, &options.Sim)
+	addThreadsFlag(cmd, &options.Sim, 1)
 	cmd.MarkFlagsMutuallyExclusive("seed", "seeds")
 	cmd.MarkFlagsMutuallyExclusive("seed", "first-seed")
 
@@ -73,6 +74,10 @@ var errUnfinished = errors.New("the regression was ended before it had run all i
 func runRegression(cmd *cobra.Command, options forcmd.RegressOptions, junit io.Writer) error {
 	progress := &seedProgress{stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr(), total: len(options.Seeds)}
 	options.Report, options.Sim.Log = progress.add, progress
+	if cores := runtime.GOMAXPROCS(0); options.Jobs >= cores {
+		// With no processor idle, the Go runtime takes a thread's away at each call into a model.
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores + 1))
+	}
 	results, err := forcmd.RunRegression(cmd.Context(), options)
 	progress.hideBar()
 	if junit != nil {

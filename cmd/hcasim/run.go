@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"maps"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,7 @@ each request's way from doorbell to CQE in simulated time. Flags override the fi
 		RunE:    flags.run,
 	}
 	addModelFlags(cmd, &flags.config)
+	addThreadsFlag(cmd, &flags.config, runtime.GOMAXPROCS(0))
 	addSeedFlag(cmd, &flags.config)
 	addHostFlags(cmd, &flags.config)
 	addLinkFlags(cmd, &flags.config)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +23,7 @@ type simulatorFlags struct {
 func (f *simulatorFlags) add(cmd *cobra.Command) {
 	cmd.Flags().IntVar(&f.config.Nodes, "nodes", 2, fmt.Sprintf("simulate `N` adapters, at most %d", cosim.MaxNodes))
 	addModelFlags(cmd, &f.config)
+	addThreadsFlag(cmd, &f.config, runtime.GOMAXPROCS(0))
 	addSeedFlag(cmd, &f.config)
 	addHostFlags(cmd, &f.config)
 	addLinkFlags(cmd, &f.config)

@@ -45,6 +45,9 @@ type Spec struct {
 
 const product = "product"
 
+// cores is read before a program can raise it for reasons of its own.
+var cores = runtime.GOMAXPROCS(0)
+
 // An Error says that a build failed, for whatever reason: nothing was simulated.
 type Error struct{ error }
 
@@ -184,7 +187,7 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 	if err := applyEdits(filepath.Join(w.Dir, "obj"), j.Edits); err != nil {
 		return err
 	}
-	arguments := append(j.makeFlags(), "-j", strconv.Itoa(runtime.GOMAXPROCS(0)), "OBJCACHE=")
+	arguments := append(j.makeFlags(), "-j", strconv.Itoa(cores), "OBJCACHE=")
 	if _, err := exec.LookPath("ccache"); err == nil {
 		arguments = append(arguments, "OBJCACHE=ccache")
 	}

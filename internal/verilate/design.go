@@ -300,12 +300,3 @@ func (s Sources) with(files map[string][]byte) Sources {
 	}
 	return s
 }
-
-// Ordered lists the files to compile, each package before its users.
-func Ordered(files map[string][]byte) []string {
-	c := newChooser(Sources{}.with(files))
-	for _, file := range c.sources.files {
-		c.compile(file)
-	}
-	return c.design.Units
-}

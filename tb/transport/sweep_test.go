@@ -25,7 +25,7 @@ func around(boundaries ...int) (values []int) {
 func list(values ...int) string { return strings.ReplaceAll(fmt.Sprint(values), " ", ", ") }
 
 func atEachWidth(t *testing.T, test func(t *testing.T, head string, beat int)) {
-	for _, width := range []int{64, 256, 512} {
+	for _, width := range []int{64, 128, 256, 512} {
 		t.Run(fmt.Sprint(width), func(t *testing.T) {
 			test(t, fmt.Sprintf("host: {stalls: 0.2}\nparams: {DATA_WIDTH: %d}\n", width), width/8)
 		})

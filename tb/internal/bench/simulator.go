@@ -168,7 +168,7 @@ func measureSimulator(r *run) error {
 }
 
 func (r *run) againstBareLoop(name string, w workload, target float64) error {
-	sources, err := verilate.ReadSources(r.config.RTL)
+	sources, err := verilate.ReadSources(r.config.RTL, r.config.Defines...)
 	if err != nil {
 		return err
 	}

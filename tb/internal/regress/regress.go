@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -177,8 +178,11 @@ func (o *Options) runSeed(ctx context.Context, seed uint64, t target, log io.Wri
 	}
 	failed()
 
-	steps := result.Failure.ShrunkSteps
-	shrunk := shrink(whole, o.ShrinkRuns, func(p *plan) bool {
+	steps, runs := result.Failure.ShrunkSteps, o.ShrinkRuns
+	if strings.Contains(result.Failure.Message, "a loop in the RTL does not end") {
+		runs = min(runs, 8) // Each takes the watchdog a second.
+	}
+	shrunk := shrink(whole, runs, func(p *plan) bool {
 		var again Result
 		if err == nil {
 			again, err = o.play(ctx, p.compile(), scenario.Options{})
