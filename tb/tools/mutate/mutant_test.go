@@ -45,7 +45,9 @@ func TestEachKindOfFault(t *testing.T) {
 		{kindPriority, "always_comb\nif (a || b) n = 1;\nelse if (c) n = 2;\nelse n = 3;", []string{"if ((a || b) && !(c)) n = 1;"}},
 		{kindPriority, "assign n = a ? 1 : b ? 2 : 3;", []string{"assign n = a && !(b) ? 1 : b ? 2 : 3;"}},
 		{kindPriority, "assign n = s == A ? 1 : s == B ? 2 : 3;", nil},
-		{kindPriority, "always_ff @(posedge clk_i) begin\nif (a) q <= 0; // first\nif (b) q <= 1;\nend", []string{"if (b) q <= 1; if (a) q <= 0;"}},
+		{kindPriority, "always_ff @(posedge clk_i) begin\nif (a) q <= 0; // first\nif (b) q <= 1; else held: cover (q);\nend", []string{
+			"if (b) q <= 1; else cover (q); if (a) q <= 0;",
+		}},
 		{kindOperator, "assign n = {N - 1{a[i + 1] - (W + 1)'(b)}};", []string{"assign n = {N - 1{a[i + 1] + (W + 1)'(b)}};"}},
 	} {
 		var got []string

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -122,6 +123,9 @@ func (p *planter) statement(i int, at place) statement {
 	return s
 }
 
+// checkLabel matches what a copy of a statement must not repeat.
+var checkLabel = regexp.MustCompile(`\b[a-z]\w* ?: (assert|assume|cover)\b`)
+
 func (p *planter) block(i int, end string, at place) statement {
 	s := statement{span: span{i, i}}
 	var previous statement
@@ -133,7 +137,8 @@ func (p *planter) block(i int, end string, at place) statement {
 		// Of two writes to one register the later wins.
 		contested := slices.ContainsFunc(inner.registers, func(r string) bool { return slices.Contains(previous.registers, r) })
 		if contested && previous.condition != nil && inner.condition != nil {
-			p.plantStatement(kindPriority, span{previous.from, inner.to}, p.text(inner.span)+" "+p.text(previous.span))
+			swapped := p.text(inner.span) + " " + p.text(previous.span)
+			p.plantStatement(kindPriority, span{previous.from, inner.to}, checkLabel.ReplaceAllString(swapped, "$1"))
 			inner = statement{} // spans may nest, but not overlap
 		}
 		previous = inner

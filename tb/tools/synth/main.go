@@ -1,5 +1,5 @@
-// Command synth maps the adapter to UltraScale+ with Yosys and reports what each
-// module costs. It fails if there is a latch. `make synth` runs it.
+// Command synth maps the adapter to an FPGA's cells with Yosys. It reports what each
+// module costs, for `make synth`, or each module's worst path, for `make timing`.
 package main
 
 import (
@@ -7,41 +7,43 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
+	"syscall"
 	"time"
 
-	"github.com/hcasim/hcasim/internal/verilate"
+	"github.com/hcasim/hcasim/cosim"
 )
 
 const patience = 2 * time.Hour
 
-// pipelines are the instances whose stages each get a row.
-var pipelines = []string{"u_transmit", "u_receive", "u_cqe_writer"}
+// smallTables keep timing to minutes. Larger ones add RAMs side by side, and multiplexers behind them.
+var smallTables = map[string]int{"NUM_QPS": 16, "NUM_CQS": 32, "NUM_MRS": 32}
 
 type options struct {
-	rtl, dir           string
-	abc9, paths, again bool
+	rtl, dir, module           string
+	params                     cosim.Params
+	timing, abc9, paths, again bool
 }
 
 func main() {
 	var o options
-	flag.StringVar(&o.rtl, "rtl", "rtl", "the RTL's `directory`")
+	flag.StringVar(&o.rtl, "rtl", "rtl/hca.f", "the RTL's file `list`, or its directory")
 	flag.StringVar(&o.dir, "dir", "build/synth", "`directory` for scripts, logs and netlists")
-	flag.BoolVar(&o.abc9, "abc9", false, "map LUTs with ABC9, as synth_xilinx does by itself")
+	flag.StringVar(&o.module, "module", "hca_top", "map only this `module`")
+	flag.Var(&o.params, "param", "set a parameter of the module, as `NAME=VALUE` (repeatable)")
 	widths := flag.String("widths", "64,512", "values of DATA_WIDTH")
-	flag.BoolVar(&o.paths, "paths", false, "name the signals on each module's longest whole path")
+	flag.BoolVar(&o.timing, "timing", false, "report worst paths on Artix-7, instead of sizes on UltraScale+")
+	flag.BoolVar(&o.paths, "paths", false, "with -timing, name the signals along each worst path")
+	flag.BoolVar(&o.abc9, "abc9", false, "without -timing, map LUTs with ABC9, as synth_xilinx does by itself")
 	flag.BoolVar(&o.again, "again", false, "report on the netlists of the last run")
 	flag.Parse()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	var err error
 	for width := range strings.SplitSeq(*widths, ",") {
@@ -60,80 +62,36 @@ func (o options) run(ctx context.Context, widthText string) error {
 	if err != nil {
 		return fmt.Errorf("-widths: %q is not a number", widthText)
 	}
-	dir := filepath.Join(o.dir, widthText)
+	params, commands, flow := map[string]int{}, sizeCommands(o.module, o.abc9), "size"
+	if o.timing {
+		params, commands, flow = maps.Clone(smallTables), timingCommands(o.module), "timing"
+	}
+	maps.Copy(params, o.params)
+	params["DATA_WIDTH"] = width
+
+	dir := filepath.Join(o.dir, fmt.Sprintf("%s-%s-%d", flow, filepath.Base(o.module), width))
 	if !o.again {
-		sources, err := verilate.ReadSources(o.rtl)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(os.Stderr, "synthesizing DATA_WIDTH=%d in %s, which takes several minutes\n", width, dir)
-		if err := synthesize(ctx, sources, width, o.abc9, dir); err != nil {
+		fmt.Fprintf(os.Stderr, "mapping %s in %s; the whole adapter takes several minutes\n", o.module, dir)
+		if err := o.synthesize(ctx, dir, params, commands); err != nil {
 			return err
 		}
 	}
-	text, err := os.ReadFile(filepath.Join(dir, "netlist.json"))
+	text, err := os.ReadFile(filepath.Join(dir, netlistFile))
 	if err != nil {
 		return err
 	}
-	n, err := readNetlist(text)
+	n, err := readNetlist(text, o.module)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\nDATA_WIDTH=%d\n\n", width)
-	return report(os.Stdout, n, o.paths)
-}
-
-func blockOf(path string) string {
-	if outer, _, _ := strings.Cut(path, "."); !slices.Contains(pipelines, outer) {
-		path = outer
+	fmt.Printf("\n%s, DATA_WIDTH=%d\n\n", o.module, width)
+	if !o.timing {
+		return reportSize(os.Stdout, n)
 	}
-	return strings.ReplaceAll(strings.TrimPrefix(path, "u_"), ".u_", ".")
-}
-
-func report(w io.Writer, n *netlist, paths bool) error {
-	blocks, err := n.measure(blockOf)
-	if err != nil {
+	sta, staErr := os.ReadFile(filepath.Join(dir, staFile))
+	setups, err := os.ReadFile(filepath.Join(dir, setupsFile))
+	if err := errors.Join(staErr, err); err != nil {
 		return err
 	}
-	var total usage
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Module\tLUTs\tof them RAM\tFlip-flops\tBlock RAMs\tUltraRAMs\tDSPs\tDepth\tWhole path")
-	line := func(name string, u *usage) {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%g\t%d\t%d\t%d\t%d\n",
-			name, u.LUTs+u.RAMLUTs, u.RAMLUTs, u.FlipFlops, u.BlockRAMs, u.UltraRAMs, u.DSPs, u.Depth, u.WholeDepth)
-	}
-	names := slices.Sorted(maps.Keys(blocks))
-	for _, name := range names {
-		u := blocks[name]
-		if *u == (usage{}) {
-			continue
-		}
-		line(name, u)
-		total.LUTs += u.LUTs
-		total.RAMLUTs += u.RAMLUTs
-		total.FlipFlops += u.FlipFlops
-		total.BlockRAMs += u.BlockRAMs
-		total.UltraRAMs += u.UltraRAMs
-		total.DSPs += u.DSPs
-		total.Latches += u.Latches
-		total.Depth = max(total.Depth, u.Depth)
-		total.WholeDepth = max(total.WholeDepth, u.WholeDepth)
-	}
-	line("total", &total)
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	if paths {
-		labels := n.labels()
-		for _, name := range names {
-			if u := blocks[name]; u.WholeDepth > 0 {
-				fmt.Fprintf(w, "\n%s, %d levels: %s\n", name, u.WholeDepth, strings.Join(n.whole.path(u.deepest, labels), " > "))
-			}
-		}
-	}
-	if total.Latches > 0 {
-		return fmt.Errorf("the netlist has %d latches", total.Latches)
-	}
-	fmt.Fprintln(w, "\nNo latches.")
-	return nil
+	return timing{n, o.module, string(sta), readSetups(string(setups))}.report(os.Stdout, o.paths)
 }

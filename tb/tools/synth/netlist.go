@@ -1,12 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -26,31 +26,27 @@ type cell struct {
 	Directions  map[string]string `json:"port_directions"`
 	Connections map[string][]net
 
-	block string // the instance that it is counted under
+	// owner is the instance that it is from, if that is known, and block the one that it is counted under.
+	owner, block string
 }
 
 type netlist struct {
 	Cells    map[string]*cell
 	Netnames map[string]struct {
-		Bits []net
-		Hide int `json:"hide_name"`
+		Bits       []net
+		Hide       int `json:"hide_name"`
+		Attributes struct {
+			Arrivals string `json:"sta_arrival"`
+		}
 	}
 	Ports map[string]struct {
 		Direction string
 		Bits      []net
 	}
 
-	drivers    map[net]*cell
-	cut, whole gauge
-}
-
-// usage is what a block costs.
-type usage struct {
-	LUTs, RAMLUTs, FlipFlops, DSPs, Latches int
-	BlockRAMs                               float64 // of 36 Kbit
-	UltraRAMs                               int
-	Depth, WholeDepth                       int
-	deepest                                 net // where the longest whole path ends
+	drivers map[net]*cell
+	// arrivals holds when each net settles, in picoseconds, if the netlist has been timed.
+	arrivals map[net]int
 }
 
 // ramLUTs gives the LUTs that each kind of distributed RAM occupies.
@@ -62,7 +58,7 @@ var ramLUTs = map[string]int{
 
 var instancePath = regexp.MustCompile(`(?:^|@|\\)(u_\w+(?:\.\\?u_\w+)?)`)
 
-func readNetlist(text []byte) (*netlist, error) {
+func readNetlist(text []byte, top string) (*netlist, error) {
 	var file struct{ Modules map[string]*netlist }
 	if err := json.Unmarshal(text, &file); err != nil {
 		return nil, err
@@ -71,13 +67,25 @@ func readNetlist(text []byte) (*netlist, error) {
 	if n == nil {
 		return nil, fmt.Errorf("the netlist has no module %s", top)
 	}
-	n.drivers = map[net]*cell{}
-	n.cut, n.whole = gauge{n, false, map[net]int{}}, gauge{n, true, map[net]int{}}
+	n.drivers, n.arrivals = map[net]*cell{}, map[net]int{}
+	for name, wire := range n.Netnames {
+		for i, text := range strings.Fields(wire.Attributes.Arrivals) {
+			arrival, err := strconv.Atoi(text)
+			if err != nil || i >= len(wire.Bits) {
+				return nil, fmt.Errorf("%s has the arrival times %q", name, wire.Attributes.Arrivals)
+			}
+			if bit := wire.Bits[i]; bit != 0 && arrival >= 0 {
+				n.arrivals[bit] = max(n.arrivals[bit], arrival)
+			}
+		}
+	}
 	for _, c := range n.Cells {
 		for _, bit := range c.nets("output") {
 			n.drivers[bit] = c
 		}
 	}
+	delete(n.drivers, 0)
+	n.assignBlocks()
 	return n, nil
 }
 
@@ -112,16 +120,27 @@ func (n *netlist) claim(bit net, block string) {
 	}
 }
 
-// measure adds up the cells by the instance, two levels deep at most, that they
-// are from. Mapping loses that for LUTs, so they count where their result goes.
+// pipelines are the instances whose stages each get a row.
+var pipelines = []string{"u_transmit", "u_receive", "u_cqe_writer"}
+
 // blockOf turns an instance's path into the name of its row.
-func (n *netlist) measure(blockOf func(path string) string) (map[string]*usage, error) {
+func blockOf(path string) string {
+	if outer, _, _ := strings.Cut(path, "."); !slices.Contains(pipelines, outer) {
+		path = outer
+	}
+	return strings.ReplaceAll(strings.TrimPrefix(path, "u_"), ".u_", ".")
+}
+
+// assignBlocks gives each cell the instance, two levels deep at most, that it is
+// from. Mapping loses that for LUTs, so they count where their result goes.
+func (n *netlist) assignBlocks() {
 	names := slices.Sorted(maps.Keys(n.Cells))
 	var ends []*cell
 	for _, name := range names {
 		if c := n.Cells[name]; !c.passes() {
 			if match := instancePath.FindStringSubmatch(c.Attributes.Src + "@" + name); match != nil {
-				c.block = blockOf(strings.ReplaceAll(match[1], `\`, ""))
+				c.owner = blockOf(strings.ReplaceAll(match[1], `\`, ""))
+				c.block = c.owner
 				ends = append(ends, c)
 			}
 		}
@@ -131,57 +150,4 @@ func (n *netlist) measure(blockOf func(path string) string) (map[string]*usage, 
 			n.claim(input, c.block)
 		}
 	}
-	blocks := map[string]*usage{}
-	row := func(block string) *usage {
-		block = cmp.Or(block, "ports")
-		if blocks[block] == nil {
-			blocks[block] = &usage{}
-		}
-		return blocks[block]
-	}
-	reach := func(u *usage, bits []net) {
-		for _, bit := range bits {
-			u.Depth = max(u.Depth, n.cut.depth(bit))
-			if depth := n.whole.depth(bit); depth > u.WholeDepth {
-				u.WholeDepth, u.deepest = depth, bit
-			}
-		}
-	}
-	for _, name := range names {
-		c := n.Cells[name]
-		if err := row(c.block).add(c); err != nil {
-			return nil, err
-		}
-		if !c.passes() {
-			reach(row(c.block), c.nets("input"))
-		}
-	}
-	for _, port := range n.Ports {
-		reach(row(""), port.Bits)
-	}
-	return blocks, nil
-}
-
-func (u *usage) add(c *cell) error {
-	switch {
-	case c.isLUT():
-		u.LUTs++
-	case ramLUTs[c.Type] > 0:
-		u.RAMLUTs += ramLUTs[c.Type]
-	case strings.HasPrefix(c.Type, "FD"):
-		u.FlipFlops++
-	case strings.HasPrefix(c.Type, "LD"):
-		u.Latches++
-	case strings.HasPrefix(c.Type, "RAMB18"):
-		u.BlockRAMs += 0.5
-	case strings.HasPrefix(c.Type, "RAMB36"):
-		u.BlockRAMs++
-	case strings.HasPrefix(c.Type, "URAM"):
-		u.UltraRAMs++
-	case strings.HasPrefix(c.Type, "DSP"):
-		u.DSPs++
-	case !c.passes() && !c.isCarry() && c.Type != "$scopeinfo":
-		return fmt.Errorf("the netlist has a cell of type %s, whose cost is unknown", c.Type)
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,20 +14,29 @@ import (
 	"github.com/hcasim/hcasim/internal/verilate"
 )
 
-const top = "hca_top"
-
-// synthesize maps the adapter, flattened, to UltraScale+ cells, into netlist.json
-// in dir. Each cell's src attribute names the instance it is from.
-func synthesize(ctx context.Context, sources verilate.Sources, width int, abc9 bool, dir string) error {
-	files := map[string][]byte{}
-	for name, text := range sources.Files {
-		files[filepath.Join("rtl", strings.TrimPrefix(name, "rtl/"))] = text
-	}
-	if err := verilate.WriteFiles(dir, files); err != nil {
+// synthesize has Yosys read a module and run some commands on it, in dir. Each
+// cell's src attribute names the instance that it is from.
+func (o options) synthesize(ctx context.Context, dir string, params map[string]int, commands []string) error {
+	sources, err := verilate.ReadSources(o.rtl)
+	if err != nil {
 		return err
 	}
-	read := fmt.Sprintf("read_slang --top %s --keep-hierarchy --ignore-assertions -G DATA_WIDTH=%d %s",
-		top, width, strings.Join(slices.Sorted(maps.Keys(files)), " "))
+	design, err := sources.Select(o.module)
+	if err != nil {
+		return err
+	}
+	// The results of an earlier run would be taken for this one's.
+	if err := cmp.Or(os.RemoveAll(dir), verilate.WriteFiles(dir, design.Files)); err != nil {
+		return err
+	}
+	read := "read_slang --keep-hierarchy --ignore-assertions -I . --top " + o.module
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		read += fmt.Sprintf(" -G %s=%d", name, params[name])
+	}
+	for _, define := range design.Defines {
+		read += " -D " + define
+	}
+	read += " " + strings.Join(design.Units, " ")
 	if err := yosys(ctx, dir, "modules", read, "tee -q -o modules.txt ls"); err != nil {
 		return err
 	}
@@ -37,20 +47,40 @@ func synthesize(ctx context.Context, sources verilate.Sources, width int, abc9 b
 	script := []string{read}
 	for _, module := range strings.Fields(string(listing)) {
 		// Yosys calls an instance's module MODULE$PATH.
-		if _, path, ok := strings.Cut(module, "$"+top+"."); ok {
+		if _, path, ok := strings.Cut(module, "$"+o.module+"."); ok {
 			path, _, _ = strings.Cut(path, "[")
 			script = append(script, fmt.Sprintf("setattr -set src %q %s/c:*", "@"+path, strings.NewReplacer("[", "?", "]", "?").Replace(module)))
 		}
 	}
-	return yosys(ctx, dir, "synth", slices.Concat(script, mapping(abc9), []string{"write_json netlist.json"})...)
+	return yosys(ctx, dir, "synth", append(script, commands...)...)
 }
 
-// mapping is synth_xilinx with its map_luts step replaced by one that looks for the
-// fewest levels. Its own, ABC9, lets every path grow to the delay of the slowest.
-func mapping(abc9 bool) []string {
-	const synth = "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -top " + top
+// The files that Yosys leaves.
+const (
+	netlistFile = "netlist.json"
+	staFile     = "sta.txt"
+	setupsFile  = "setups.il"
+)
+
+// timingCommands map to Artix-7, the one family whose cells have delays, and time the result.
+func timingCommands(top string) []string {
+	return []string{
+		"synth_xilinx -family xc7 -flatten -noiopad -noclkbuf -top " + top,
+		// Mapping has dropped the delays of carry chains and wide multiplexers.
+		"read_verilog -lib -specify -overwrite +/xilinx/cells_sim.v",
+		"delete t:$scopeinfo",
+		"tee -q -o " + staFile + " sta",
+		"json -o " + netlistFile + " " + top,
+		"dump -o " + setupsFile + " =t:$specrule",
+	}
+}
+
+// sizeCommands map to UltraScale+. Unless abc9 is set, synth_xilinx has its map_luts step
+// replaced by one that looks for the fewest levels, and takes fewer LUTs.
+func sizeCommands(top string, abc9 bool) []string {
+	synth, write := "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -top "+top, "write_json "+netlistFile
 	if abc9 {
-		return []string{synth}
+		return []string{synth, write}
 	}
 	return []string{
 		synth + " -run :map_luts",
@@ -61,6 +91,7 @@ func mapping(abc9 bool) []string {
 		"xilinx_dffopt",
 		"opt_lut_ins -tech xilinx",
 		synth + " -run finalize:",
+		write,
 	}
 }
 

@@ -7,28 +7,19 @@ import (
 	"strings"
 )
 
-// A gauge counts LUT levels. Carry cells and a slice's wide multiplexers add none.
-type gauge struct {
-	*netlist
-	// whole has a path go on through carry chains and reads of distributed RAM,
-	// back to where it was clocked. Otherwise it starts anew behind them.
-	whole bool
-	known map[net]int
-}
-
 // before returns the nets that bit follows within a cycle.
-func (g gauge) before(bit net) []net {
-	c := g.drivers[bit]
+func (n *netlist) before(bit net) []net {
+	c := n.drivers[bit]
 	switch {
 	case c == nil:
 		return nil
 	case c.passes():
 		return c.nets("input")
-	case g.whole && c.isCarry():
+	case c.isCarry():
 		pins := c.Connections
 		stages := 1 + max(slices.Index(pins["O"], bit), slices.Index(pins["CO"], bit))
 		return slices.Concat(pins["CI"], pins["CYINIT"], pins["S"][:stages], pins["DI"][:stages])
-	case g.whole && ramLUTs[c.Type] > 0:
+	case ramLUTs[c.Type] > 0:
 		return c.readAddress(bit)
 	}
 	return nil
@@ -49,34 +40,17 @@ func (c *cell) readAddress(bit net) []net {
 	return c.netsOf(func(port string) bool { return strings.HasPrefix(port, prefix) })
 }
 
-// depth returns the most levels on a path to bit.
-func (g gauge) depth(bit net) int {
-	depth, ok := g.known[bit]
-	if ok {
-		return depth
-	}
-	g.known[bit] = 0 // ends a loop
-	inputs := g.before(bit)
-	for _, input := range inputs {
-		depth = max(depth, g.depth(input))
-	}
-	if c := g.drivers[bit]; len(inputs) > 0 && (c.isLUT() || ramLUTs[c.Type] > 0) {
-		depth++
-	}
-	g.known[bit] = depth
-	return depth
-}
-
-// path names the signals along the deepest path to bit, from its start.
-func (g gauge) path(bit net, labels map[net]string) []string {
+// path names the signals that lead to bit, from a register, a RAM or a port. At
+// each cell it takes the input that arrives last.
+func (n *netlist) path(bit net, labels map[net]string) []string {
 	var path []string
 	for seen := map[net]bool{}; !seen[bit]; {
 		seen[bit] = true
 		if label := labels[bit]; label != "" {
 			path = append(path, label)
 		}
-		if inputs := g.before(bit); len(inputs) > 0 {
-			bit = slices.MaxFunc(inputs, func(a, b net) int { return g.depth(a) - g.depth(b) })
+		if inputs := n.before(bit); len(inputs) > 0 {
+			bit = slices.MaxFunc(inputs, func(a, b net) int { return n.arrivals[a] - n.arrivals[b] })
 		}
 	}
 	slices.Reverse(path)
