@@ -93,7 +93,12 @@ lint-cxx:
 		$(foreach dir,include include/vltstd,-isystem "$$(verilator --getenv VERILATOR_ROOT)/$(dir)") \
 		-Icosim/internal/model cosim/internal/model/cxx/library.cpp $(BASELINE)/bare.cpp
 
-.PHONY: interop lint-c
+.PHONY: interop test-rdma-core lint-c
+
+# Not part of test, which must work without conda-forge.
+test-rdma-core: ## Test the C library under rdma-core 65, from conda-forge
+	@$(INSTALL) simulator rdma-core
+	go test -count=1 -timeout 20m -tags rdmacore -run Newest ./capi
 
 interop: ## Run the RTL against Linux Soft-RoCE in a QEMU guest
 	@$(INSTALL) simulator guest
@@ -102,14 +107,15 @@ interop: ## Run the RTL against Linux Soft-RoCE in a QEMU guest
 
 lint-c:
 	@$(INSTALL) verbs
-	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only \
-		capi/verbs/*.c capi/testdata/*.c tb/interop/guest/*.c
+	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only -Icapi/verbs \
+		capi/verbs/*.c capi/example/*.c capi/testdata/*.c capi/testdata/plugin/*.c tb/interop/guest/*.c
+	g++ -std=c++11 -Wall -Wextra -Wshadow -Werror -fsyntax-only -x c++ capi/verbs/infiniband/hcasimdv.h
 
 lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ code, the RTL and the workflows
 
 lint-go:
 	@$(INSTALL) verbs golangci-lint
-	go vet -tags long,verbs,interop,compat ./...
+	go vet -tags long,verbs,interop,compat,rdmacore ./...
 	golangci-lint run
 
 lint-rtl:

@@ -11,6 +11,7 @@ import "embed"
 // made of, so that an installed hcasim command can build it.
 //
 //go:embed go.mod go.sum
-//go:embed hca/*.go internal/ethernet internal/layout driver/*.go capi/verbs capi/back
+//go:embed hca/*.go internal/ethernet internal/layout driver/*.go driver/bounce
+//go:embed capi/verbs capi/back capi/internal/pin
 //go:embed cosim/client cosim/internal/hostmem cosim/internal/socket cosim/internal/wire
 var LibrarySources embed.FS

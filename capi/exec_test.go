@@ -122,7 +122,10 @@ func TestExecNamesAMissingTool(t *testing.T) {
 }
 
 func TestExecTakesParameters(t *testing.T) {
-	command := hcasimExec(t, "--param", "IMMEDIATE=0", "--", compileChecks(t), "an_immediate_is_carried_or_refused")
-	command.Env = append(command.Env, "BUILT_WITHOUT_IMMEDIATE=1")
-	command.Succeed()
+	program := compileChecks(t)
+	for _, name := range []string{"an_immediate_is_carried_or_refused", "the_device_and_a_request_state_their_limits"} {
+		command := hcasimExec(t, "--param", "IMMEDIATE=0", "--", program, name)
+		command.Env = append(command.Env, "BUILT_WITHOUT_IMMEDIATE=1")
+		command.Succeed()
+	}
 }

@@ -4,14 +4,11 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/hca/roce"
@@ -139,13 +136,4 @@ func BenchmarkPingpong(b *testing.B) {
 	for b.Loop() {
 		assert.Contains(b, pairCommand(b, nil, "ibv_rc_pingpong -g 0").Succeed(), "1000 iters in")
 	}
-}
-
-func number(t *testing.T, pattern, text string) int {
-	t.Helper()
-	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
-	require.NotNil(t, match, "nothing matches %s", pattern)
-	n, err := strconv.Atoi(match[1])
-	require.NoError(t, err)
-	return n
 }

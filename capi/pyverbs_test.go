@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +18,11 @@ import (
 // pyverbsTests is where python3-pyverbs installs rdma-core's tests, most of them compressed.
 const pyverbsTests = "/usr/share/doc/rdma-core/tests"
 
-var vendorTest = regexp.MustCompile(`^test_(mlx5|efa|cuda)`)
+var (
+	vendorTest = regexp.MustCompile(`^test_(mlx5|efa|cuda)`)
+	// testResult has a test's name, its class and its outcome. A line of its description may come between.
+	testResult = regexp.MustCompile(`(?ms)^(test_\w+) \(tests\.\w+\.(\w+).*? \.\.\. .*?(ok$|skipped)`)
+)
 
 func TestPyverbs(t *testing.T) {
 	// The package is for Debian's Python, whichever comes first on PATH.
@@ -26,10 +31,17 @@ func TestPyverbs(t *testing.T) {
 	output := command.Succeed()
 
 	// A test of a missing feature skips, and the run still reports OK.
-	ran, skipped := number(t, `(?m)^Ran (\d+) tests`, output), number(t, `(?m)^OK \(skipped=(\d+)\)$`, output)
-	t.Logf("%d of %d passed, and the rest skipped", ran-skipped, ran)
-	assert.GreaterOrEqual(t, ran, 170)
-	assert.GreaterOrEqual(t, ran-skipped, 75)
+	var passed []string
+	for _, result := range testResult.FindAllStringSubmatch(output, -1) {
+		if result[3] == "ok" {
+			passed = append(passed, result[2]+"."+result[1])
+		}
+	}
+	required, err := os.ReadFile("testdata/pyverbs.txt")
+	require.NoError(t, err)
+	for name := range strings.FieldsSeq(string(required)) {
+		assert.True(t, slices.Contains(passed, name), "%s has not passed", name)
+	}
 }
 
 func unpackTests(t *testing.T, dir string) {

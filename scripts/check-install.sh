@@ -33,6 +33,13 @@ try() {
 	shows hcasim0 "$1" exec -- ibv_devinfo
 }
 
+# try_header COMMAND FOLDER EXAMPLE: the C example builds with the pkg-config file in that folder, and runs.
+try_header() {
+	# shellcheck disable=SC2046 # the flags are several words
+	cc "$3" -o "$work/notify" $(PKG_CONFIG_PATH=$2 pkg-config --cflags --libs hcasimdv)
+	shows 'delivered: hello' "$1" exec -- "$work/notify"
+}
+
 # Go fetches this module from a local repository, and the others from the
 # module cache, so nothing from here on uses the network.
 go mod download
@@ -50,6 +57,7 @@ step "The release archive"
 tar -xzf "$archive"
 release=$work/$(basename "$archive" .tar.gz)
 try "$release/hcasim"
+try_header "$release/hcasim" "$release/lib/pkgconfig" "$release/capi/example/notify.c"
 shows PASS "$release/hcasim" run --rtl "$release/rtl" "$release/scenarios/late-receive.yaml"
 for built in "$HCASIM_CACHE"/verbs-*; do
 	[ ! -e "$built" ] || { echo "the command built a library instead of using the archive's"; exit 1; }
@@ -58,6 +66,7 @@ done
 step "go install from a git URL"
 go install "$module/cmd/hcasim@$commit"
 try "$GOBIN/hcasim"
+try_header "$GOBIN/hcasim" "$("$GOBIN/hcasim" headers prefix)" "$checkout/capi/example/notify.c"
 
 step "The README's example, in a module of its own"
 mkdir example

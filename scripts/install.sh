@@ -108,8 +108,12 @@ need() {
 		;;
 	verbs-programs)
 		need verbs
-		have ibv_devinfo ib_write_bw ss unshare setpriv && [ -e /usr/share/doc/rdma-core/tests/run_tests.py ] ||
-			debian ibverbs-utils perftest python3-pyverbs iproute2 util-linux
+		have ibv_devinfo ib_write_bw ss unshare setpriv pkg-config && [ -e /usr/share/doc/rdma-core/tests/run_tests.py ] ||
+			debian ibverbs-utils perftest python3-pyverbs iproute2 util-linux pkg-config
+		;;
+	rdma-core)
+		need verbs-programs
+		conda_forge rdma-core rdma-core=65
 		;;
 	guest)
 		need verbs

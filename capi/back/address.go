@@ -24,20 +24,13 @@ func addressOf(attr *C.struct_ibv_ah_attr) (driver.Address, error) {
 		return driver.Address{}, invalid("the device has only port 1 and GID index 0, not port %d and index %d", attr.port_num, attr.grh.sgid_index)
 	case !ip.Is4():
 		return driver.Address{}, invalid("GID %v is not an IPv4 address", ip)
+	case ip.IsMulticast():
+		return driver.Address{}, unsupported("multicast")
 	}
 	return driver.Address{
 		IP: ip, MAC: [6]byte(client.MAC(int(ip.As4()[3]) - 1)),
 		TrafficClass: uint8(attr.grh.traffic_class), HopLimit: uint8(attr.grh.hop_limit),
 	}, nil
-}
-
-func addressAttr(address driver.Address) C.struct_ibv_ah_attr {
-	if !address.IP.IsValid() {
-		return C.struct_ibv_ah_attr{}
-	}
-	return C.struct_ibv_ah_attr{is_global: 1, port_num: port, grh: C.struct_ibv_global_route{
-		dgid: address.IP.As16(), traffic_class: C.uint8_t(address.TrafficClass), hop_limit: C.uint8_t(address.HopLimit),
-	}}
 }
 
 //export hcasim_resolve_mac
@@ -49,7 +42,7 @@ func hcasim_resolve_mac(attr *C.struct_ibv_ah_attr, mac *C.uint8_t) C.int {
 
 //export hcasim_create_ah
 func hcasim_create_ah(out *C.struct_ibv_ah, attr *C.struct_ibv_ah_attr) C.int {
-	pd, err := pds.get(out.pd, out.context)
+	pd, err := pds.getFor(out.context, out.pd)
 	if err != nil {
 		return errno(err)
 	}
@@ -59,13 +52,13 @@ func hcasim_create_ah(out *C.struct_ibv_ah, attr *C.struct_ibv_ah_attr) C.int {
 	}
 	ah, err := pd.CreateAH(address)
 	if err == nil {
-		ahs.add(out, out.context, ah)
+		ahs.add(out, ah)
 	}
 	return errno(err)
 }
 
 //export hcasim_destroy_ah
 func hcasim_destroy_ah(ah *C.struct_ibv_ah) C.int {
-	_, err := ahs.destroy(ah, ah.context)
+	_, err := ahs.destroy(ah)
 	return errno(err)
 }

@@ -18,30 +18,39 @@ type completionQueue struct {
 
 func (cq *completionQueue) Close() error { return events.closed(cq.CQ, cq.CQ.Close()) }
 
+// parent may be null. Its allocator is not used: the adapter reports only in memory that the simulator shares.
+//
 //export hcasim_create_cq
-func hcasim_create_cq(out *C.struct_ibv_cq) C.int {
-	cq := &completionQueue{source: source{element: unsafe.Pointer(out)}}
-	var err error
-	if cq.async, err = contexts.get(out.context, out.context); err != nil {
+func hcasim_create_cq(out *C.struct_ibv_cq, parent *C.struct_ibv_pd) C.int {
+	context, err := contextOf(out.context)
+	if err != nil {
 		return errno(err)
 	}
-	if out.channel != nil {
-		if cq.channel, err = channels.get(out.channel, out.context); err != nil {
+	cq := &completionQueue{source: source{element: unsafe.Pointer(out), async: context.async}}
+	var needs []C.uint32_t
+	if channel := (*C.struct_hcasim_channel)(unsafe.Pointer(out.channel)); channel != nil {
+		if cq.channel, err = channels.getFor(out.context, channel); err != nil {
 			return errno(err)
 		}
+		needs = append(needs, channel.handle)
+	}
+	if parent != nil {
+		if _, err := pds.getFor(out.context, parent); err != nil {
+			return errno(err)
+		}
+		needs = append(needs, parent.handle)
 	}
 	if cq.CQ, err = device.CreateCQ(int(out.cqe)); err != nil {
 		return errno(err)
 	}
-	out.handle = C.uint32_t(cq.Number())
 	events.adopt(cq.CQ, &cq.source)
-	cqs.add(out, out.context, cq)
+	cqs.add(out, cq, needs...)
 	return 0
 }
 
 //export hcasim_destroy_cq
 func hcasim_destroy_cq(key *C.struct_ibv_cq, reported *C.struct_hcasim_events) C.int {
-	cq, err := cqs.destroy(key, key.context)
+	cq, err := cqs.destroy(key)
 	if err == nil {
 		*reported = cq.reported
 	}
@@ -50,7 +59,7 @@ func hcasim_destroy_cq(key *C.struct_ibv_cq, reported *C.struct_hcasim_events) C
 
 //export hcasim_arm_cq
 func hcasim_arm_cq(key *C.struct_ibv_cq, solicitedOnly C.bool) C.int {
-	cq, err := cqs.get(key, key.context)
+	cq, err := cqs.get(key)
 	if err == nil {
 		err = cq.Arm(bool(solicitedOnly))
 	}
@@ -61,7 +70,7 @@ func hcasim_arm_cq(key *C.struct_ibv_cq, solicitedOnly C.bool) C.int {
 //
 //export hcasim_poll_cq
 func hcasim_poll_cq(key *C.struct_ibv_cq, count C.int, first *C.struct_ibv_wc, timestamp *C.uint64_t) C.int {
-	cq, err := cqs.get(key, key.context)
+	cq, err := cqs.get(key)
 	if err != nil {
 		return -errno(err)
 	}
@@ -90,9 +99,17 @@ func hcasim_poll_cq(key *C.struct_ibv_cq, count C.int, first *C.struct_ibv_wc, t
 	return -errno(err)
 }
 
+// networkIPv4 is what Mellanox's RoCE adapters put into the sl of a datagram's
+// completion. UCX reads it to know where in the header area the address stands.
+const networkIPv4 = 2
+
 func completion(wc *driver.WC) C.struct_ibv_wc {
+	opcode, ofTarget := targetOpcodes[wc.Op]
+	if !ofTarget {
+		opcode = completionOpcodes[wc.Op]
+	}
 	out := C.struct_ibv_wc{
-		wr_id: C.uint64_t(wc.ID), status: C.enum_ibv_wc_status(wc.Status), opcode: completionOpcodes[wc.Op],
+		wr_id: C.uint64_t(wc.ID), status: C.enum_ibv_wc_status(wc.Status), opcode: opcode,
 		byte_len: C.uint32_t(wc.Len), qp_num: C.uint32_t(wc.QPN), src_qp: C.uint32_t(wc.SrcQPN),
 	}
 	if wc.HasImm {
@@ -101,6 +118,10 @@ func completion(wc *driver.WC) C.struct_ibv_wc {
 	}
 	if wc.HasGRH {
 		out.wc_flags |= C.IBV_WC_GRH
+		out.sl = networkIPv4
+	}
+	if wc.NoRecv {
+		out.wc_flags |= C.HCASIMDV_WC_NO_RECV
 	}
 	return out
 }

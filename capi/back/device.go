@@ -10,14 +10,13 @@ import "C"
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"net"
 	"os"
+	"sync"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"github.com/hcasim/hcasim/cosim/client"
@@ -26,10 +25,12 @@ import (
 
 func main() {}
 
-// The front sets these through hcasim_attach before it makes any other call.
+// The front sets these through hcasim_start and hcasim_attach, while no other call is under way.
 var (
-	device  *driver.Device
 	verbose bool
+	device  *driver.Device
+	// detach undoes attach.
+	detach func() error
 )
 
 // errno turns an error into what a verb returns.
@@ -57,22 +58,33 @@ func unsupported(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), syscall.EOPNOTSUPP)
 }
 
-//export hcasim_attach
-func hcasim_attach(socket *C.char, explain C.bool, host *C.struct_hcasim_host) C.int {
+// The first call returns once Go's runtime has started.
+//
+//export hcasim_start
+func hcasim_start(explain C.bool) C.int {
 	verbose = bool(explain)
-	err := attach(C.GoString(socket), host)
+	return 0
+}
+
+// formerNode is the one that this process or its parent has given up, or negative.
+//
+//export hcasim_attach
+func hcasim_attach(socket, nodeName *C.char, formerNode C.int, host *C.struct_hcasim_host) C.int {
+	err := attach(C.GoString(socket), C.GoString(nodeName), int(formerNode), host)
 	if err == nil {
 		return 0
 	}
+	say(err)
 	if errors.Is(err, client.ErrNoFreeAdapter) {
-		say(fmt.Errorf("%w. Each process that opens the device keeps an adapter until it ends; ask for more with --nodes", err))
 		return C.EBUSY
 	}
-	say(err)
 	return C.ENODEV
 }
 
-func attach(socket string, host *C.struct_hcasim_host) (err error) {
+//export hcasim_detach
+func hcasim_detach() C.int { return errno(detach()) }
+
+func attach(socket, nodeName string, formerNode int, host *C.struct_hcasim_host) (err error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	if err != nil {
 		return fmt.Errorf("no simulator at HCASIM_SOCKET: %w", err)
@@ -86,7 +98,7 @@ func attach(socket string, host *C.struct_hcasim_host) (err error) {
 			_ = simulator.Close() // the first error is the one to tell
 		}
 	}()
-	adapter, err := takeAdapter(simulator)
+	adapter, err := takeAdapter(simulator, nodeName, formerNode)
 	if err != nil {
 		return err
 	}
@@ -94,26 +106,22 @@ func attach(socket string, host *C.struct_hcasim_host) (err error) {
 		return err
 	}
 	address := driver.Address{IP: client.IP(adapter.Index()), MAC: [6]byte(client.MAC(adapter.Index()))}
-	if device, err = driver.Open(adapter, driver.Config{Address: address}); err != nil {
+	if device, err = driver.Open(newPinningBus(adapter), driver.Config{Address: address}); err != nil {
 		return err
 	}
+	host.node = C.int(adapter.Index())
 	describe(host, device.Query(), address)
-	go events.run(adapter)
-	return nil
-}
 
-// takeAdapter allows for a process that has just ended without the simulator having noticed.
-func takeAdapter(simulator *client.Client) (*client.Adapter, error) {
-	if !simulator.FreeRunning() {
-		return nil, errors.New("the simulator runs in lockstep, and libibverbs programs need a free-running one")
+	ctx, stop := context.WithCancel(context.Background())
+	var routing sync.WaitGroup
+	events.failed.Store(false)
+	routing.Go(func() { events.run(ctx, adapter) })
+	detach = func() error {
+		stop()
+		routing.Wait()
+		return errors.Join(device.Close(), simulator.Close())
 	}
-	for attempts := 50; ; attempts-- {
-		adapter, err := simulator.AttachNext()
-		if attempts == 0 || !errors.Is(err, client.ErrNoFreeAdapter) {
-			return adapter, err
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
+	return nil
 }
 
 func descriptor(conn syscall.Conn) (number C.int, err error) {
@@ -133,11 +141,14 @@ const (
 )
 
 func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, address driver.Address) {
-	mac := address.MAC
-	guid := C.__be64(binary.NativeEndian.Uint64([]byte{mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}))
-	host.gid, host.immediate = address.IP.As16(), C.bool(limits.Immediate)
+	host.gid = address.IP.As16()
+	host.direct = C.struct_hcasimdv_device_attr{
+		caps:          C.uint32_t(flag(limits.Immediate)) * C.HCASIMDV_CAP_IMMEDIATE,
+		max_inline_rc: C.uint32_t(limits.MaxInline[driver.RC]), max_inline_uc: C.uint32_t(limits.MaxInline[driver.UC]),
+		max_inline_ud: C.uint32_t(limits.MaxInline[driver.UD]),
+	}
 	host.device = C.struct_ibv_device_attr{
-		node_guid: guid, sys_image_guid: guid, vendor_id: vendorID, vendor_part_id: partID,
+		vendor_id: vendorID, vendor_part_id: partID,
 		device_cap_flags: C.IBV_DEVICE_CURR_QP_STATE_MOD | C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_RC_RNR_NAK_GEN,
 		atomic_cap:       C.IBV_ATOMIC_HCA,
 		max_mr_size:      math.MaxInt64, page_size_cap: C.uint64_t(os.Getpagesize()),

@@ -27,6 +27,8 @@ type source struct {
 	// channel is nil unless this is a CQ that has one.
 	async, channel *eventQueue
 	reported       C.struct_hcasim_events
+	// injectFailure is the event that IBV_EVENT_QP_FATAL has no room for.
+	injectFailure atomic.Pointer[driver.Event]
 }
 
 type queuedEvent struct {
@@ -40,7 +42,6 @@ type queuedEvent struct {
 type eventQueue struct {
 	program, library int
 	async            bool
-	users            int
 	pending          []queuedEvent
 }
 
@@ -60,13 +61,16 @@ var events = router{sources: map[any]*source{}, armable: map[*driver.CQ]*source{
 
 var errFailed = errors.New("the adapter has failed")
 
-// run routes events until the adapter has gone, and then wakes all who wait for one.
-func (r *router) run(bus hca.Bus) {
+// run routes events until the context ends, or until the adapter has gone. It then wakes all who wait for one.
+func (r *router) run(ctx context.Context, bus hca.Bus) {
 	var routing error
-	waiting := bus.Wait(context.Background(), func() bool {
+	waiting := bus.Wait(ctx, func() bool {
 		routing = r.route()
 		return routing != nil
 	})
+	if ctx.Err() != nil {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.failed.Store(true)
@@ -94,9 +98,14 @@ func (r *router) route() error {
 			return err
 		}
 		for _, object := range []any{event.QP, event.CQ, event.SRQ} {
-			if from := r.sources[object]; from != nil {
-				from.async.push(queuedEvent{from, eventTypes[event.Kind]})
+			from := r.sources[object]
+			if from == nil {
+				continue
 			}
+			if event.Kind == driver.EventInjectFailed {
+				from.injectFailure.Store(new(event))
+			}
+			from.async.push(queuedEvent{from, eventTypes[event.Kind]})
 		}
 	}
 }
@@ -108,7 +117,6 @@ func (r *router) adopt(object any, from *source) {
 	r.sources[object] = from
 	if cq, ok := object.(*driver.CQ); ok && from.channel != nil {
 		r.armable[cq] = from
-		from.channel.users++
 	}
 }
 
@@ -125,7 +133,6 @@ func (r *router) closed(object any, err error) error {
 	from.async.discard(from)
 	if cq, ok := object.(*driver.CQ); ok && from.channel != nil {
 		delete(r.armable, cq)
-		from.channel.users--
 		from.channel.discard(from)
 	}
 	return err
@@ -183,33 +190,33 @@ func (q *eventQueue) keep(pending []queuedEvent) {
 func (q *eventQueue) Close() error {
 	events.mu.Lock()
 	defer events.mu.Unlock()
-	if q.users > 0 {
-		return fmt.Errorf("%d CQs use the completion channel: %w", q.users, driver.ErrBusy)
-	}
 	delete(events.queues, q)
 	return errors.Join(unix.Close(q.library), unix.Close(q.program))
 }
 
 //export hcasim_create_channel
-func hcasim_create_channel(channel *C.struct_ibv_comp_channel) C.int {
+func hcasim_create_channel(channel *C.struct_hcasim_channel) C.int {
+	if _, err := contextOf(channel.base.context); err != nil {
+		return errno(err)
+	}
 	queue, err := events.newQueue(false)
 	if err != nil {
 		return errno(err)
 	}
-	channel.fd = C.int(queue.program)
-	channels.add(channel, channel.context, queue)
+	channel.base.fd = C.int(queue.program)
+	channels.add(channel, queue)
 	return 0
 }
 
 //export hcasim_destroy_channel
-func hcasim_destroy_channel(channel *C.struct_ibv_comp_channel) C.int {
-	_, err := channels.destroy(channel, channel.context)
+func hcasim_destroy_channel(channel *C.struct_hcasim_channel) C.int {
+	_, err := channels.destroy(channel)
 	return errno(err)
 }
 
 //export hcasim_next_cq_event
-func hcasim_next_cq_event(channel *C.struct_ibv_comp_channel, cq **C.struct_ibv_cq) C.int {
-	queue, err := channels.get(channel, channel.context)
+func hcasim_next_cq_event(channel *C.struct_hcasim_channel, cq **C.struct_ibv_cq) C.int {
+	queue, err := channels.get(channel)
 	if err != nil {
 		return errno(err)
 	}
@@ -221,12 +228,12 @@ func hcasim_next_cq_event(channel *C.struct_ibv_comp_channel, cq **C.struct_ibv_
 }
 
 //export hcasim_next_async_event
-func hcasim_next_async_event(context *C.struct_ibv_context, out *C.struct_ibv_async_event) C.int {
-	queue, err := contexts.get(context, context)
+func hcasim_next_async_event(key *C.struct_ibv_context, out *C.struct_ibv_async_event) C.int {
+	open, err := contextOf(key)
 	if err != nil {
 		return errno(err)
 	}
-	event, status := events.take(queue)
+	event, status := events.take(open.async)
 	*out = C.struct_ibv_async_event{event_type: event.kind}
 	if event.from != nil {
 		*(*uintptr)(unsafe.Pointer(&out.element)) = uintptr(event.from.element)

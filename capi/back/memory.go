@@ -6,90 +6,153 @@ package main
 import "C"
 
 import (
-	"fmt"
-	"math"
+	"cmp"
+	"errors"
 	"os"
-	"strings"
-	"syscall"
 	"unsafe"
 
+	"github.com/hcasim/hcasim/capi/internal/pin"
+	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/driver"
 )
 
-//export hcasim_alloc_pd
-func hcasim_alloc_pd(out *C.struct_ibv_pd) C.int {
-	pd, err := device.AllocPD()
-	if err == nil {
-		pds.add(out, out.context, pd)
-	}
-	return errno(err)
+// pinningBus lets DMA reach the program's memory only while that is what was registered.
+type pinningBus struct {
+	*client.Adapter
+	holds pin.Holds
 }
 
-//export hcasim_dealloc_pd
-func hcasim_dealloc_pd(pd *C.struct_ibv_pd) C.int {
-	_, err := pds.destroy(pd, pd.context)
-	return errno(err)
+func newPinningBus(adapter *client.Adapter) *pinningBus {
+	bus := &pinningBus{Adapter: adapter}
+	adapter.SetGuard(bus.holds.Intact)
+	return bus
+}
+
+func (b *pinningBus) Map(memory []byte) (uint64, error) {
+	address, err := b.Adapter.Map(memory)
+	if err != nil {
+		return 0, err
+	}
+	if err := b.holds.Hold(address, memory); err != nil {
+		return 0, errors.Join(err, b.Adapter.Unmap(address))
+	}
+	return address, nil
+}
+
+func (b *pinningBus) Unmap(address uint64) error {
+	defer b.holds.Release(address)
+	return b.Adapter.Unmap(address)
+}
+
+// A region remembers what a later ibv_rereg_mr may leave out.
+type region struct {
+	*driver.MR
+	registration
+}
+
+type registration struct {
+	pd      *domain
+	address unsafe.Pointer
+	length  C.size_t
+	iova    uint64
+	flags   C.uint
 }
 
 const (
-	// A device may ignore the flags from relaxed ordering up, and huge pages are a hint.
-	ignoredAccess     = 1<<30 - C.IBV_ACCESS_OPTIONAL_FIRST | C.IBV_ACCESS_HUGETLB
-	unsupportedAccess = C.IBV_ACCESS_MW_BIND | C.IBV_ACCESS_ON_DEMAND
+	// A device may ignore the flags from relaxed ordering up, and huge pages are a
+	// hint. The right to bind windows is granted, on a device that has none to bind.
+	ignoredAccess = 1<<30 - C.IBV_ACCESS_OPTIONAL_FIRST | C.IBV_ACCESS_HUGETLB | C.IBV_ACCESS_MW_BIND
+	// flushAccess is IBV_ACCESS_FLUSH_GLOBAL and IBV_ACCESS_FLUSH_PERSISTENT, which rdma-core 44 lacks.
+	flushAccess = 3 << 8
 )
+
+// apply makes the kernel's checks, and passes the registration to the driver in its terms.
+func (r registration) apply(register func(memory []byte, iova uint64, access driver.Access) error) error {
+	address := uintptr(r.address)
+	switch {
+	case (uint64(address)-r.iova)%uint64(os.Getpagesize()) != 0:
+		return invalid("address %#x and I/O address %#x have different offsets in their pages", address, r.iova)
+	case r.flags&(C.IBV_ACCESS_ON_DEMAND|flushAccess) != 0:
+		return unsupported("on-demand paging and FLUSH")
+	case r.flags&C.IBV_ACCESS_ZERO_BASED != 0:
+		r.iova = 0
+	}
+	if err := pin.Check(address, uintptr(r.length), r.flags&(C.IBV_ACCESS_LOCAL_WRITE|C.IBV_ACCESS_MW_BIND) != 0); err != nil {
+		return err
+	}
+	return register(unsafe.Slice((*byte)(r.address), r.length), r.iova, driver.Access(r.flags&^(ignoredAccess|C.IBV_ACCESS_ZERO_BASED)))
+}
+
+func (r *region) describe(out *C.struct_ibv_mr) {
+	out.length, out.lkey, out.rkey = r.length, C.uint32_t(r.Key()), C.uint32_t(r.Key())
+}
 
 //export hcasim_reg_mr
 func hcasim_reg_mr(out *C.struct_ibv_mr, iova C.uint64_t, flags C.uint) C.int {
-	if flags&unsupportedAccess != 0 {
-		return errno(unsupported("memory windows and on-demand paging"))
-	}
-	if flags&C.IBV_ACCESS_ZERO_BASED != 0 {
-		iova = 0
-	}
-	access := driver.Access(flags &^ (ignoredAccess | C.IBV_ACCESS_ZERO_BASED))
-	pd, err := pds.get(out.pd, out.context)
+	pd, err := pds.get(out.pd)
 	if err != nil {
 		return errno(err)
 	}
-	if err := checkMapped(uint64(uintptr(out.addr)), uint64(out.length), access&driver.AccessLocalWrite != 0); err != nil {
-		return errno(err)
+	mr := &region{registration: registration{pd, out.addr, out.length, uint64(iova), flags}}
+	err = mr.apply(func(memory []byte, iova uint64, access driver.Access) (err error) {
+		mr.MR, err = pd.RegisterAt(memory, iova, access)
+		return err
+	})
+	if err == nil {
+		mr.describe(out)
+		mrs.add(out, mr)
 	}
-	mr, err := pd.RegisterAt(unsafe.Slice((*byte)(out.addr), out.length), uint64(iova), access)
-	if err != nil {
-		return errno(err)
-	}
-	out.lkey, out.rkey = C.uint32_t(mr.Key()), C.uint32_t(mr.Key())
-	mrs.add(out, out.context, mr)
-	return 0
+	return errno(err)
 }
 
-// checkMapped refuses the memory that a kernel could not pin.
-func checkMapped(address, length uint64, writable bool) error {
-	if length > math.MaxInt64 || address+length < address {
-		return invalid("%d bytes at %#x pass the end of the address space", length, address)
-	}
-	maps, err := os.ReadFile("/proc/self/maps")
+// wanted has the PD, address and length, as far as changes names them.
+//
+//export hcasim_rereg_mr
+func hcasim_rereg_mr(key *C.struct_ibv_mr, changes C.int, wanted *C.struct_ibv_mr, flags C.uint) C.int {
+	mr, err := mrs.get(key)
 	if err != nil {
-		return err
+		return errno(err)
 	}
-	next := address
-	for line := range strings.Lines(string(maps)) {
-		var start, end uint64
-		var rights string
-		if _, err := fmt.Sscanf(line, "%x-%x %4s", &start, &end, &rights); err != nil {
-			return fmt.Errorf("/proc/self/maps: %w", err)
-		}
-		if start <= next && next < end && (strings.HasPrefix(rights, "rw") || rights[0] == 'r' && !writable) {
-			next = end
-		}
-		if next-address >= length {
-			return nil
+	next := mr.registration
+	if changes&C.IBV_REREG_MR_CHANGE_TRANSLATION != 0 {
+		next.address, next.length, next.iova = wanted.addr, wanted.length, uint64(uintptr(wanted.addr))
+	}
+	if changes&C.IBV_REREG_MR_CHANGE_ACCESS != 0 {
+		next.flags = flags
+	}
+	if changes&C.IBV_REREG_MR_CHANGE_PD != 0 {
+		if next.pd, err = pds.getFor(key.context, wanted.pd); err != nil {
+			return errno(err)
 		}
 	}
-	return fmt.Errorf("the memory at %#x is unmapped or lacks the rights: %w", next, syscall.EFAULT)
+	err = next.apply(func(memory []byte, iova uint64, access driver.Access) error {
+		if changes&C.IBV_REREG_MR_CHANGE_TRANSLATION == 0 {
+			memory = nil
+		}
+		return mr.Reregister(next.pd.PD, memory, iova, access)
+	})
+	if err == nil {
+		mr.registration = next
+	}
+	return errno(err)
+}
+
+//export hcasim_import_mr
+func hcasim_import_mr(out *C.struct_ibv_mr) C.int {
+	pd, badPD := pds.get(out.pd)
+	mr, badMR := mrs.get(out)
+	if err := cmp.Or(badPD, badMR); err != nil {
+		return errno(err)
+	}
+	if mr.pd.PD != pd.PD {
+		return errno(invalid("the region with handle %d belongs to another PD", out.handle))
+	}
+	mr.describe(out)
+	return 0
 }
 
 //export hcasim_dereg_mr
 func hcasim_dereg_mr(mr *C.struct_ibv_mr) C.int {
-	_, err := mrs.destroy(mr, mr.context)
+	_, err := mrs.destroy(mr)
 	return errno(err)
 }

@@ -30,10 +30,17 @@ func sgeList(first *C.struct_ibv_sge, count C.int) ([]driver.SGE, error) {
 	return unsafe.Slice((*driver.SGE)(unsafe.Pointer(first)), count), nil
 }
 
-func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv_context) (wr driver.SendWR, err error) {
+// operation translates a request's opcode and flags.
+func (qp *queuePair) operation(in *C.struct_ibv_send_wr) (wr driver.SendWR, err error) {
 	op, ok := sendOps[in.opcode]
-	if !ok {
+	if qp.direct && in.opcode == C.HCASIMDV_WR_WRITE_THEN_SEND {
+		op, ok = driver.WriteThenSend, true
+	}
+	switch {
+	case !ok:
 		return wr, invalid("opcode %d is not one of the adapter's", in.opcode)
+	case in.send_flags&C.IBV_SEND_IP_CSUM != 0:
+		return wr, invalid("the adapter has no checksum offload")
 	}
 	wr = driver.SendWR{
 		ID: uint64(in.wr_id), Op: op, Imm: in.anon0,
@@ -41,16 +48,27 @@ func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv
 		Solicited:  in.send_flags&C.IBV_SEND_SOLICITED != 0,
 		Fence:      in.send_flags&C.IBV_SEND_FENCE != 0,
 	}
+	// A weaker promise than was asked for must not pass in silence.
+	if wr.Level, err = levelOf(in.send_flags); wr.Level != driver.Transmit && !qp.direct {
+		err = invalid("a completion level needs a QP from hcasimdv_create_qp")
+	}
+	return wr, err
+}
+
+func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv_context) (wr driver.SendWR, err error) {
+	if wr, err = qp.operation(in); err != nil {
+		return wr, err
+	}
 	if wr.Local, err = sgeList(in.sg_list, in.num_sge); err != nil {
 		return wr, err
 	}
 
-	switch union := unsafe.Pointer(&in.wr); op {
+	switch union := unsafe.Pointer(&in.wr); wr.Op {
 	case driver.Send, driver.SendWithImm:
 		if qp.Config().Type == driver.UD {
 			part := (*C.datagram_part)(union)
 			wr.To = driver.Destination{QPN: uint32(part.remote_qpn), QKey: uint32(part.remote_qkey)}
-			wr.To.AH, err = ahs.get(part.ah, context)
+			wr.To.AH, err = ahs.getFor(context, part.ah)
 		}
 	case driver.CompareSwap, driver.FetchAdd:
 		part := (*C.atomic_part)(union)
@@ -63,7 +81,7 @@ func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv
 	}
 
 	// The flag means nothing on a request that carries no payload.
-	if err == nil && in.send_flags&C.IBV_SEND_INLINE != 0 && op != driver.Read {
+	if err == nil && in.send_flags&C.IBV_SEND_INLINE != 0 && wr.Op != driver.Read {
 		wr.Local = nil
 		wr.Inline, err = gather(unsafe.Slice((*C.inline_part)(unsafe.Pointer(in.sg_list)), in.num_sge), qp.Config().MaxInline)
 	}
@@ -108,7 +126,7 @@ func postList[In, Out any](first *In, bad **In, translate func(*In) (Out, *In, e
 
 //export hcasim_post_send
 func hcasim_post_send(key *C.struct_ibv_qp, first *C.struct_ibv_send_wr, bad **C.struct_ibv_send_wr) C.int {
-	qp, err := qps.get(key, key.context)
+	qp, err := qps.get(key)
 	if err != nil {
 		return errno(err)
 	}
@@ -120,7 +138,7 @@ func hcasim_post_send(key *C.struct_ibv_qp, first *C.struct_ibv_send_wr, bad **C
 
 //export hcasim_post_batch
 func hcasim_post_batch(key *C.struct_ibv_qp, first *C.struct_ibv_send_wr) C.int {
-	qp, err := qps.get(key, key.context)
+	qp, err := qps.get(key)
 	if err != nil {
 		return errno(err)
 	}
@@ -142,7 +160,7 @@ func recvRequest(in *C.struct_ibv_recv_wr) (driver.RecvWR, *C.struct_ibv_recv_wr
 
 //export hcasim_post_recv
 func hcasim_post_recv(key *C.struct_ibv_qp, first *C.struct_ibv_recv_wr, bad **C.struct_ibv_recv_wr) C.int {
-	qp, err := qps.get(key, key.context)
+	qp, err := qps.get(key)
 	if err != nil {
 		return errno(err)
 	}
@@ -151,7 +169,7 @@ func hcasim_post_recv(key *C.struct_ibv_qp, first *C.struct_ibv_recv_wr, bad **C
 
 //export hcasim_post_srq_recv
 func hcasim_post_srq_recv(key *C.struct_ibv_srq, first *C.struct_ibv_recv_wr, bad **C.struct_ibv_recv_wr) C.int {
-	srq, err := srqs.get(key, key.context)
+	srq, err := srqs.get(key)
 	if err != nil {
 		return errno(err)
 	}

@@ -7,9 +7,14 @@ import "C"
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"math/bits"
+	"sync/atomic"
+	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/hcasim/hcasim/driver"
 )
@@ -17,7 +22,10 @@ import (
 type queuePair struct {
 	*driver.QP
 	source
-	signalAll bool
+	// direct marks a QP from hcasimdv_create_qp.
+	signalAll, direct bool
+	// path is as the program gave it, with the fields that mean nothing to RoCEv2.
+	path atomic.Pointer[C.struct_ibv_ah_attr]
 }
 
 func (qp *queuePair) Close() error { return events.closed(qp.QP, qp.QP.Close()) }
@@ -31,31 +39,44 @@ func (qp *queuePair) capacities() C.struct_ibv_qp_cap {
 	}
 }
 
-var qpTypes = map[C.enum_ibv_qp_type]driver.QPType{C.IBV_QPT_RC: driver.RC, C.IBV_QPT_UC: driver.UC, C.IBV_QPT_UD: driver.UD}
-
 // depth keeps a request for no slots from getting the driver's default.
 func depth(slots C.uint32_t) int { return max(int(slots), 1) }
 
-//export hcasim_create_qp
-func hcasim_create_qp(out *C.struct_ibv_qp, wanted *C.struct_ibv_qp_cap, signalAll C.bool) C.int {
-	qpType, ok := qpTypes[out.qp_type]
-	if !ok {
-		return errno(unsupported("QP type %d; the adapter has RC, UC and UD", out.qp_type))
+func typeOf(code C.enum_ibv_qp_type) (driver.QPType, error) {
+	switch code {
+	case C.IBV_QPT_RC:
+		return driver.RC, nil
+	case C.IBV_QPT_UC:
+		return driver.UC, nil
+	case C.IBV_QPT_UD:
+		return driver.UD, nil
+	case C.IBV_QPT_RAW_PACKET, C.IBV_QPT_XRC_SEND, C.IBV_QPT_XRC_RECV, C.IBV_QPT_DRIVER:
+		return 0, unsupported("QP type %d; the adapter has RC, UC and UD", code)
 	}
-	pd, badPD := pds.get(out.pd, out.context)
-	async, badContext := contexts.get(out.context, out.context)
-	sendCQ, badSendCQ := cqs.get(out.send_cq, out.context)
-	recvCQ, badRecvCQ := cqs.get(out.recv_cq, out.context)
-	if err := cmp.Or(badPD, badContext, badSendCQ, badRecvCQ); err != nil {
+	return 0, invalid("verbs have no QP type %d", code)
+}
+
+// direct is null for an ordinary QP.
+//
+//export hcasim_create_qp
+func hcasim_create_qp(out *C.struct_ibv_qp, init *C.struct_ibv_qp_init_attr, direct *C.struct_hcasimdv_qp_init_attr) C.int {
+	qpType, badType := typeOf(out.qp_type)
+	target, badTarget := targetOf(cmp.Or(direct, &C.struct_hcasimdv_qp_init_attr{}))
+	pd, badPD := pds.getFor(out.context, out.pd)
+	context, badContext := contextOf(out.context)
+	sendCQ, badSendCQ := cqs.getFor(out.context, out.send_cq)
+	recvCQ, badRecvCQ := cqs.getFor(out.context, out.recv_cq)
+	if err := cmp.Or(badType, badTarget, badPD, badContext, badSendCQ, badRecvCQ); err != nil {
 		return errno(err)
 	}
+	wanted := &init.cap
 	config := driver.QPConfig{
-		Type: qpType, SendCQ: sendCQ.CQ, RecvCQ: recvCQ.CQ,
+		Type: qpType, Target: target, Allocator: pd.allocator, SendCQ: sendCQ.CQ, RecvCQ: recvCQ.CQ,
 		SendDepth: depth(wanted.max_send_wr), RecvDepth: depth(wanted.max_recv_wr),
 		SendSGEs: int(wanted.max_send_sge), RecvSGEs: int(wanted.max_recv_sge), MaxInline: int(wanted.max_inline_data),
 	}
 	if out.srq != nil {
-		srq, err := srqs.get(out.srq, out.context)
+		srq, err := srqs.getFor(out.context, out.srq)
 		if err != nil {
 			return errno(err)
 		}
@@ -65,17 +86,20 @@ func hcasim_create_qp(out *C.struct_ibv_qp, wanted *C.struct_ibv_qp_cap, signalA
 	if err != nil {
 		return errno(err)
 	}
-	qp := &queuePair{made, source{element: unsafe.Pointer(out), async: async}, bool(signalAll)}
+	qp := &queuePair{
+		QP: made, source: source{element: unsafe.Pointer(out), async: context.async},
+		signalAll: init.sq_sig_all != 0, direct: direct != nil,
+	}
 	*wanted = qp.capacities()
-	out.qp_num, out.handle = C.uint32_t(made.Number()), C.uint32_t(made.Number())
+	out.qp_num = C.uint32_t(made.Number())
 	events.adopt(made, &qp.source)
-	qps.add(out, out.context, qp)
+	qps.add(out, qp, out.pd.handle)
 	return 0
 }
 
 //export hcasim_destroy_qp
 func hcasim_destroy_qp(key *C.struct_ibv_qp, reported *C.struct_hcasim_events) C.int {
-	qp, err := qps.destroy(key, key.context)
+	qp, err := qps.destroy(key)
 	if err == nil {
 		*reported = qp.reported
 	}
@@ -88,15 +112,44 @@ func mtuCode(bytes int) C.enum_ibv_mtu { return C.enum_ibv_mtu(bits.Len(uint(byt
 
 func stateOf(state C.enum_ibv_qp_state) driver.State { return driver.State(min(state, math.MaxUint8)) }
 
+// maskOf refuses an alternate path, a rate limit and any bit beyond the standard ones, as Linux does on a device without them.
+func (qp *queuePair) maskOf(flags C.int) (driver.Mask, error) {
+	const standard = C.IBV_QP_DEST_QPN<<1 - 1
+	var fuse driver.Mask
+	if qp.direct && flags&C.HCASIMDV_QP_FUSE != 0 {
+		flags, fuse = flags&^C.HCASIMDV_QP_FUSE, driver.AttrFuse
+	}
+	if lacking := flags &^ (standard &^ C.IBV_QP_ALT_PATH); lacking != 0 {
+		return 0, unsupported("attributes %#x; the adapter has no alternate path and no rate limit", uint32(lacking))
+	}
+	return driver.Mask(flags) | fuse, nil
+}
+
+// checkQKey keeps the controlled Q_Keys, with their top bit set, for privileged programs.
+func checkQKey(key C.uint32_t) error {
+	if key>>31 == 0 {
+		return nil
+	}
+	var capabilities [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0])
+	if err == nil && capabilities[0].Effective&(1<<unix.CAP_NET_RAW) == 0 {
+		return fmt.Errorf("the controlled Q_Key %#x needs CAP_NET_RAW: %w", key, syscall.EPERM)
+	}
+	return err
+}
+
 //export hcasim_modify_qp
 func hcasim_modify_qp(key *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, flags C.int) C.int {
-	qp, err := qps.get(key, key.context)
+	qp, err := qps.get(key)
 	if err != nil {
 		return errno(err)
 	}
-	mask := driver.Mask(flags)
-	if mask&driver.AttrFuse != 0 {
-		return errno(invalid("attribute mask %#x has an unknown bit", uint32(mask)))
+	mask, err := qp.maskOf(flags)
+	if err == nil && mask&driver.AttrQKey != 0 {
+		err = checkQKey(in.qkey)
+	}
+	if err != nil {
+		return errno(err)
 	}
 	attr := driver.Attr{
 		State: stateOf(in.qp_state), CurState: stateOf(in.cur_qp_state), NotifyDrained: in.en_sqd_async_notify != 0,
@@ -106,43 +159,56 @@ func hcasim_modify_qp(key *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, flags C.in
 		DestQPN: uint32(in.dest_qp_num), PathMTU: mtuBytes(in.path_mtu), SQPSN: uint32(in.sq_psn), RQPSN: uint32(in.rq_psn),
 		Timeout: int(in.timeout), RetryCnt: int(in.retry_cnt), RNRRetry: int(in.rnr_retry), MinRNRTimer: int(in.min_rnr_timer),
 		MaxRdAtomic: int(in.max_rd_atomic), MaxDestRdAtomic: int(in.max_dest_rd_atomic),
+		PathMigState: int(in.path_mig_state), Fuse: true,
 	}
 	if mask&driver.AttrDest != 0 {
 		if attr.Dest, err = addressOf(&in.ah_attr); err != nil {
 			return errno(err)
 		}
 	}
-	return errno(qp.Modify(attr, mask))
+	if err := qp.Modify(attr, mask); err != nil {
+		return errno(err)
+	}
+	if mask&driver.AttrDest != 0 {
+		qp.path.Store(new(in.ah_attr))
+	} else if mask&driver.AttrState != 0 && attr.State == driver.Reset {
+		qp.path.Store(nil)
+		qp.injectFailure.Store(nil)
+	}
+	return 0
 }
 
 //export hcasim_query_qp
 func hcasim_query_qp(key *C.struct_ibv_qp, out *C.struct_ibv_qp_attr, signalAll *C.int) C.int {
-	qp, err := qps.get(key, key.context)
+	qp, err := qps.get(key)
 	if err != nil {
 		return errno(err)
 	}
-	attr, err := qp.Query()
-	if err != nil {
+	attr, badAttr := qp.Query()
+	report, badReport := qp.Report()
+	if err := cmp.Or(badAttr, badReport); err != nil {
 		return errno(err)
 	}
 	*out = C.struct_ibv_qp_attr{
 		qp_state: C.enum_ibv_qp_state(attr.State), cur_qp_state: C.enum_ibv_qp_state(attr.State), cap: qp.capacities(),
 		qp_access_flags: C.uint(attr.Access), port_num: C.uint8_t(attr.Port), qkey: C.uint32_t(attr.QKey),
-		ah_attr: addressAttr(attr.Dest), dest_qp_num: C.uint32_t(attr.DestQPN), path_mtu: mtuCode(attr.PathMTU),
-		sq_psn: C.uint32_t(attr.SQPSN), rq_psn: C.uint32_t(attr.RQPSN),
+		dest_qp_num: C.uint32_t(attr.DestQPN), path_mtu: mtuCode(attr.PathMTU), path_mig_state: C.enum_ibv_mig_state(attr.PathMigState),
+		sq_psn: C.uint32_t(report.NextPSN), rq_psn: C.uint32_t(report.ExpectedPSN),
+		sq_draining: flag(report.Draining && attr.State == driver.SQD), en_sqd_async_notify: flag(attr.NotifyDrained),
 		timeout: C.uint8_t(attr.Timeout), retry_cnt: C.uint8_t(attr.RetryCnt),
 		rnr_retry: C.uint8_t(attr.RNRRetry), min_rnr_timer: C.uint8_t(attr.MinRNRTimer),
 		max_rd_atomic: C.uint8_t(attr.MaxRdAtomic), max_dest_rd_atomic: C.uint8_t(attr.MaxDestRdAtomic),
 	}
-	if qp.signalAll {
-		*signalAll = 1
+	if path := qp.path.Load(); path != nil {
+		out.ah_attr = *path
 	}
-	if attr.State != driver.SQD {
-		return 0
+	*signalAll = C.int(flag(qp.signalAll))
+	return 0
+}
+
+func flag(set bool) C.uint8_t {
+	if set {
+		return 1
 	}
-	report, err := qp.Report()
-	if report.Draining {
-		out.sq_draining = 1
-	}
-	return errno(err)
+	return 0
 }

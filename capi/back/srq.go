@@ -25,26 +25,28 @@ func (s *sharedQueue) putSizes(attr *C.struct_ibv_srq_attr) {
 
 //export hcasim_create_srq
 func hcasim_create_srq(out *C.struct_ibv_srq, attr *C.struct_ibv_srq_attr) C.int {
-	pd, badPD := pds.get(out.pd, out.context)
-	async, badContext := contexts.get(out.context, out.context)
+	pd, badPD := pds.getFor(out.context, out.pd)
+	context, badContext := contextOf(out.context)
 	if err := cmp.Or(badPD, badContext); err != nil {
 		return errno(err)
 	}
-	made, err := pd.CreateSRQ(driver.SRQConfig{Depth: depth(attr.max_wr), SGEs: int(attr.max_sge)})
+	if attr.max_wr == 0 {
+		return errno(invalid("an SRQ needs room for at least one receive"))
+	}
+	made, err := pd.CreateSRQ(driver.SRQConfig{Depth: int(attr.max_wr), SGEs: int(attr.max_sge), Allocator: pd.allocator})
 	if err != nil {
 		return errno(err)
 	}
-	srq := &sharedQueue{made, source{element: unsafe.Pointer(out), async: async}}
+	srq := &sharedQueue{made, source{element: unsafe.Pointer(out), async: context.async}}
 	srq.putSizes(attr)
-	out.handle = C.uint32_t(made.Number())
 	events.adopt(made, &srq.source)
-	srqs.add(out, out.context, srq)
+	srqs.add(out, srq, out.pd.handle)
 	return 0
 }
 
 //export hcasim_destroy_srq
 func hcasim_destroy_srq(key *C.struct_ibv_srq, reported *C.struct_hcasim_events) C.int {
-	srq, err := srqs.destroy(key, key.context)
+	srq, err := srqs.destroy(key)
 	if err == nil {
 		*reported = srq.reported
 	}
@@ -53,7 +55,7 @@ func hcasim_destroy_srq(key *C.struct_ibv_srq, reported *C.struct_hcasim_events)
 
 //export hcasim_arm_srq
 func hcasim_arm_srq(key *C.struct_ibv_srq, limit C.uint32_t) C.int {
-	srq, err := srqs.get(key, key.context)
+	srq, err := srqs.get(key)
 	if err == nil {
 		err = srq.SetLimit(int(limit))
 	}
@@ -62,7 +64,7 @@ func hcasim_arm_srq(key *C.struct_ibv_srq, limit C.uint32_t) C.int {
 
 //export hcasim_query_srq
 func hcasim_query_srq(key *C.struct_ibv_srq, attr *C.struct_ibv_srq_attr) C.int {
-	srq, err := srqs.get(key, key.context)
+	srq, err := srqs.get(key)
 	if err != nil {
 		return errno(err)
 	}

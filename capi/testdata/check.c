@@ -8,7 +8,7 @@
 static struct {
   const char *name;
   void (*run)(void);
-} cases[64];
+} cases[128];
 static int case_count;
 
 void add_case(const char *name, void (*run)(void)) {
@@ -89,7 +89,7 @@ void move_qp(struct end *end, enum ibv_qp_state state) {
   int mask = IBV_QP_STATE;
   if (state == IBV_QPS_INIT) mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | (ud ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
   if (state == IBV_QPS_RTR && !ud) mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-  if (state == IBV_QPS_RTR && rc) mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  if (state == IBV_QPS_RTR && rc) mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | end->rtr_mask;
   if (state == IBV_QPS_RTS) mask |= IBV_QP_SQ_PSN;
   if (state == IBV_QPS_RTS && rc) mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
   OK(ibv_modify_qp(end->qp, &attr, mask));
@@ -113,27 +113,38 @@ void connect_ends(struct end *a, struct end *b, enum ibv_qp_type type) {
   start(b);
 }
 
-static void swap_cards(struct end *end, int fd) {
-  struct card own = card_of(end);
-  EQUAL(write(fd, &own, sizeof own), sizeof own);
-  EQUAL(read(fd, &end->peer, sizeof end->peer), sizeof end->peer);
+void meet(struct end *end) {
+  char token = 0;
+  EQUAL(write(end->line, &token, 1), 1);
+  EQUAL(read(end->line, &token, 1), 1);
 }
 
-struct end fork_connected(pid_t *child) {
+void part(struct end *end, pid_t child) {
+  meet(end);
+  if (!child) exit(0);
+  await_exit(child);
+}
+
+struct end fork_connected_with(pid_t *child, void (*make_qp)(struct end *)) {
   int fds[2];
   OK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds));
   CHECK((*child = fork()) >= 0);
-  const int fd = fds[*child == 0];
   close(fds[*child != 0]);
 
   struct end end = open_end();
-  need_qp(&end, IBV_QPT_RC);
-  swap_cards(&end, fd);
+  end.line = fds[*child == 0];
+  make_qp(&end);
+  const struct card own = card_of(&end);
+  EQUAL(write(end.line, &own, sizeof own), sizeof own);
+  EQUAL(read(end.line, &end.peer, sizeof end.peer), sizeof end.peer);
   start(&end);
-  swap_cards(&end, fd);  // both are ready
-  close(fd);
+  meet(&end);
   return end;
 }
+
+static void with_rc_qp(struct end *end) { need_qp(end, IBV_QPT_RC); }
+
+struct end fork_connected(pid_t *child) { return fork_connected_with(child, with_rc_qp); }
 
 void await_exit(pid_t child) {
   int status;
@@ -156,6 +167,7 @@ void post_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t length, unsi
       .send_flags = IBV_SEND_SIGNALED | flags,
       .wr.rdma = {end->peer.address, end->peer.rkey},
   };
+  if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) wr.wr.atomic.rkey = end->peer.rkey;
   OK(ibv_post_send(end->qp, &wr, &bad));
 }
 

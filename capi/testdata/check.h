@@ -56,6 +56,8 @@ struct end {
   struct ibv_mr *mr;
   uint8_t *memory;
   struct card peer;
+  // rtr_mask is added to that of the move to RTR. line leads to the other process, if there is one.
+  int rtr_mask, line;
 };
 
 struct ibv_context *open_context(void);
@@ -69,6 +71,12 @@ void move_qp(struct end *end, enum ibv_qp_state state);
 void connect_ends(struct end *a, struct end *b, enum ibv_qp_type type);
 // Forks, and returns in both processes with an RC connection between their adapters. *child is 0 in the child.
 struct end fork_connected(pid_t *child);
+// The same, with QPs that make_qp makes.
+struct end fork_connected_with(pid_t *child, void (*make_qp)(struct end *));
+// Returns once the other process has called it too.
+void meet(struct end *end);
+// Meets a last time. The child then ends, and the parent waits for that.
+void part(struct end *end, pid_t child);
 void await_exit(pid_t child);
 
 void post_recv(struct end *end, uint64_t id, uint32_t length);

@@ -1,6 +1,8 @@
 // errno values and bad_wr.
 
+#include <linux/capability.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "check.h"
 
@@ -37,6 +39,8 @@ CASE(bad_attributes_are_refused) {
 
   struct ibv_qp_init_attr init = qp_attributes(&end, IBV_QPT_RAW_PACKET);
   FAILS(ibv_create_qp(end.pd, &init), NULL, EOPNOTSUPP);
+  init.qp_type = 77;
+  FAILS(ibv_create_qp(end.pd, &init), NULL, EINVAL);
   init = qp_attributes(&other, IBV_QPT_RC);
   FAILS(ibv_create_qp(end.pd, &init), NULL, EINVAL);
   init.send_cq = init.recv_cq = NULL;
@@ -46,6 +50,7 @@ CASE(bad_attributes_are_refused) {
   FAILS(ibv_create_qp(end.pd, &init), NULL, EINVAL);
   init.cap = (struct ibv_qp_cap){.max_send_wr = (uint32_t)device.max_qp_wr + 1};
   FAILS(ibv_create_qp(end.pd, &init), NULL, EINVAL);
+  FAILS(ibv_create_srq(end.pd, &(struct ibv_srq_init_attr){.attr = {0, 1, 0}}), NULL, EINVAL);
 
   union ibv_gid link_local = {.raw = {0xfe, 0x80, [15] = 1}};
   struct ibv_ah_attr address = address_of(link_local);
@@ -59,6 +64,9 @@ CASE(bad_regions_are_refused) {
   FAILS(ibv_reg_mr(end.pd, end.memory, 8, IBV_ACCESS_ON_DEMAND), NULL, EOPNOTSUPP);
   FAILS(ibv_reg_mr(end.pd, end.memory, SIZE_MAX, 0), NULL, EINVAL);
   FAILS(ibv_reg_mr(end.pd, NULL, 8, 0), NULL, EFAULT);
+  FAILS(ibv_reg_mr(end.pd, end.memory, 0, 0), NULL, EINVAL);
+  FAILS(ibv_reg_mr(end.pd, end.memory, 8, 1 << 12), NULL, EINVAL);
+  FAILS(ibv_reg_mr_iova(end.pd, end.memory + 8, 8, 0x7010, 0), NULL, EINVAL);
 
   const size_t page = (size_t)getpagesize();
   OK(mprotect(end.memory + page, page, PROT_READ));
@@ -85,6 +93,24 @@ CASE(transitions_follow_the_table) {
   EQUAL(end.qp->state, IBV_QPS_RESET);
 }
 
+CASE(attributes_that_the_adapter_lacks_are_refused) {
+  struct end a = open_end(), b = open_end();
+  connect_ends(&a, &b, IBV_QPT_RC);
+  struct ibv_qp_attr attr = {.path_mig_state = 77, .alt_ah_attr = address_of(a.peer.gid), .alt_port_num = 1};
+  EQUAL(ibv_modify_qp(a.qp, &attr, IBV_QP_PATH_MIG_STATE), EINVAL);
+  EQUAL(ibv_modify_qp(a.qp, &attr, IBV_QP_CAP), EINVAL);
+  const int lacking[] = {IBV_QP_ALT_PATH, IBV_QP_RATE_LIMIT, 1 << 30, INT32_MIN};
+  for (int i = 0; i < 4; i++) EQUAL(ibv_modify_qp(a.qp, &attr, lacking[i]), EOPNOTSUPP);
+}
+
+CASE(a_controlled_qkey_takes_a_privilege) {
+  struct end a = open_end(), b = open_end();
+  connect_ends(&a, &b, IBV_QPT_UD);
+  OK(syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0}, (struct __user_cap_data_struct[2]){0}));
+  EQUAL(ibv_modify_qp(a.qp, &(struct ibv_qp_attr){.qkey = 0x80010000}, IBV_QP_QKEY), EPERM);
+  OK(ibv_modify_qp(a.qp, &(struct ibv_qp_attr){.qkey = 0x7fffffff}, IBV_QP_QKEY));
+}
+
 // A list fails at one request. Those before it are posted, and those after it are not.
 static void fail_second_send(struct end *a, struct end *b, struct ibv_send_wr second, int error) {
   struct ibv_send_wr third = {.wr_id = 3, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}, first = third, *bad = NULL;
@@ -104,6 +130,7 @@ CASE(bad_wr_names_the_send) {
   struct ibv_sge sges[64] = {{(uintptr_t)a.memory, 2000, a.mr->lkey}};
   fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_LOCAL_INV}, EINVAL);
   fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = 99}, EINVAL);
+  fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_IP_CSUM}, EINVAL);
   fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = sges, .num_sge = 64}, EINVAL);
   fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = sges, .num_sge = -1}, EINVAL);
   fail_second_send(
@@ -144,24 +171,15 @@ CASE(other_verbs_are_not_supported) {
   EQUAL(ibv_modify_cq(a.cq, &(struct ibv_modify_cq_attr){0}), EOPNOTSUPP);
   EQUAL(ibv_modify_qp_rate_limit(a.qp, &(struct ibv_qp_rate_limit_attr){0}), EOPNOTSUPP);
   EQUAL(ibv_advise_mr(a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, NULL, 0), EOPNOTSUPP);
-  FAILS(ibv_rereg_mr(a.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0), IBV_REREG_MR_ERR_INPUT, EOPNOTSUPP);
   FAILS(ibv_reg_dmabuf_mr(a.pd, 0, 8, 0, -1, 0), NULL, EOPNOTSUPP);
   FAILS(ibv_alloc_mw(a.pd, IBV_MW_TYPE_1), NULL, EOPNOTSUPP);
   FAILS(ibv_alloc_null_mr(a.pd), NULL, EOPNOTSUPP);
   FAILS(ibv_alloc_dm(a.context, &(struct ibv_alloc_dm_attr){0}), NULL, EOPNOTSUPP);
-  FAILS(ibv_alloc_td(a.context, &(struct ibv_td_init_attr){0}), NULL, EOPNOTSUPP);
-  FAILS(ibv_alloc_parent_domain(a.context, &(struct ibv_parent_domain_init_attr){.pd = a.pd}), NULL, EOPNOTSUPP);
   FAILS(ibv_open_xrcd(a.context, &(struct ibv_xrcd_init_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_open_qp(a.context, &(struct ibv_qp_open_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_create_wq(a.context, &(struct ibv_wq_init_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_create_flow(a.qp, &(struct ibv_flow_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_create_counters(a.context, &(struct ibv_counters_init_attr){0}), NULL, EOPNOTSUPP);
-  FAILS(ibv_import_device(a.context->cmd_fd), NULL, EOPNOTSUPP);
-  FAILS(ibv_import_pd(a.context, 0), NULL, EOPNOTSUPP);
-  FAILS(ibv_import_mr(a.pd, 0), NULL, EOPNOTSUPP);
   FAILS(ibv_import_dm(a.context, 0), NULL, EOPNOTSUPP);
   FAILS(ibv_qp_to_qp_ex(a.qp), NULL, EOPNOTSUPP);
-  ibv_unimport_mr(a.mr);
-  ibv_unimport_pd(a.pd);
-  OK(ibv_dereg_mr(a.mr));
 }

@@ -17,10 +17,12 @@ static int count_entries(const char *path) {
 }
 
 CASE(go_starts_only_with_the_device) {
-  CHECK(ibv_get_device_list(NULL));
+  const __be64 guid = ibv_get_device_guid(ibv_get_device_list(NULL)[0]);
   EQUAL(count_entries("/proc/self/task"), 1);
-  CHECK(open_context());
+  struct ibv_device_attr device;
+  OK(ibv_query_device(open_context(), &device));
   CHECK(count_entries("/proc/self/task") > 1);
+  CHECK(guid && device.node_guid == guid);
 }
 
 // The target calls no verb while the write arrives, and trusts its last byte.
@@ -125,7 +127,63 @@ CASE(handlers_run_on_the_programs_stack) {
   EQUAL(on_foreign_stack, 0);
 }
 
-CASE(a_child_forked_after_opening_is_refused) {
+// Opens the device, and returns the last byte of its address.
+static int node_number(struct ibv_context **context) {
+  union ibv_gid gid;
+  CHECK(*context = open_context());
+  OK(ibv_query_gid(*context, 1, 0, &gid));
+  return gid.raw[15];
+}
+
+// ceph/ceph#13525. Each generation gives up its objects and forks, and the next finds the same device.
+CASE(a_daemon_opens_the_device_anew_after_a_fork) {
+  struct ibv_context *context;
+  for (int generation = 0; generation < 3; generation++) {
+    EQUAL(node_number(&context), 1);
+    exchange((void *)2);
+    OK(ibv_close_device(context));
+    const pid_t child = fork();
+    if (!child) continue;
+    await_exit(child);
+    exchange((void *)2);
+    break;
+  }
+}
+
+CASE(a_child_forked_after_asking_for_the_guid_is_another_host) {
+  struct ibv_device *device = ibv_get_device_list(NULL)[0];
+  const __be64 guid = ibv_get_device_guid(device);
+  pid_t child;
+  struct end end = fork_connected(&child);
+  EQUAL(ibv_get_device_guid(device) == guid, child != 0);
+  part(&end, child);
+}
+
+// With the first of two nodes free, a child must still come back to the second.
+CASE(a_node_can_be_named) {
+  struct ibv_context *context;
+  const char *absent[] = {"c", "B", "ab", "1"};
+  for (int i = 0; i < 4; i++) {
+    OK(setenv("HCASIM_NODE", absent[i], 1));
+    FAILS(open_context(), NULL, ENODEV);
+  }
+  OK(setenv("HCASIM_NODE", "b", 1));
+  EQUAL(ibv_get_device_guid(ibv_get_device_list(NULL)[0]), htobe64(0xfffe000002));
+  EQUAL(node_number(&context), 2);
+  pid_t child = fork();
+  if (!child) {
+    FAILS(open_context(), NULL, EBUSY);
+    exit(0);
+  }
+  await_exit(child);
+
+  OK(ibv_close_device(context));
+  OK(setenv("HCASIM_NODE", "", 1));
+  if ((child = fork())) await_exit(child);
+  else EQUAL(node_number(&context), 2);
+}
+
+CASE(a_child_cannot_use_its_parents_objects) {
   struct end a = open_end(), b = open_end();
   connect_ends(&a, &b, IBV_QPT_RC);
   pid_t child = fork();
@@ -134,7 +192,10 @@ CASE(a_child_forked_after_opening_is_refused) {
     EQUAL(ibv_post_send(a.qp, &wr, &bad), EPERM);
     CHECK(bad == &wr);
     EQUAL(ibv_poll_cq(a.cq, 1, &(struct ibv_wc){0}), -EPERM);
-    FAILS(open_context(), NULL, EPERM);
+    struct ibv_context *context;
+    EQUAL(node_number(&context), 2);
+    exchange((void *)2);
+    EQUAL(ibv_post_send(a.qp, &wr, &bad), EINVAL);
     exit(0);
   }
   await_exit(child);

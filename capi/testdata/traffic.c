@@ -1,9 +1,14 @@
 // What the verbs carry: attributes, flags, addresses and data.
 
 #include <arpa/inet.h>
-#include <sys/mman.h>
 
 #include "check.h"
+
+static struct ibv_qp_attr query_qp(struct end *end) {
+  struct ibv_qp_attr attr;
+  OK(ibv_query_qp(end->qp, &attr, ~0, &(struct ibv_qp_init_attr){0}));
+  return attr;
+}
 
 CASE(a_query_returns_what_was_set) {
   struct end a = open_end(), b = open_end();
@@ -18,6 +23,64 @@ CASE(a_query_returns_what_was_set) {
   CHECK(attr.ah_attr.is_global && attr.ah_attr.grh.hop_limit == 9 && attr.ah_attr.grh.traffic_class == 32);
   OK(memcmp(&attr.ah_attr.grh.dgid, &a.peer.gid, sizeof a.peer.gid));
   CHECK(init.send_cq == a.cq && init.cap.max_send_wr >= DEPTH && init.cap.max_inline_data >= INLINE && !init.sq_sig_all);
+}
+
+CASE(a_query_returns_the_present_psns) {
+  struct end a = open_end(), b = open_end();
+  struct ibv_qp_attr attr;
+  for (enum ibv_qp_type type = IBV_QPT_RC; type <= IBV_QPT_UC; type++) {
+    a.qp = b.qp = NULL;
+    connect_ends(&a, &b, type);
+    post_recv(&b, 0, 0);
+    for (int i = 1; i <= 3; i++) {
+      post_send(&a, i < 3 ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_WRITE_WITH_IMM, 8, 0);
+      expect(&a, IBV_WC_RDMA_WRITE);
+    }
+    expect(&b, IBV_WC_RECV_RDMA_WITH_IMM);
+    attr = query_qp(&a);
+    CHECK(attr.sq_psn == 80 && attr.rq_psn == 77);
+    attr = query_qp(&b);
+    CHECK(attr.sq_psn == 77 && attr.rq_psn == 80);
+  }
+  move_qp(&a, IBV_QPS_RESET);
+  attr = query_qp(&a);
+  CHECK(attr.sq_psn == 0 && attr.rq_psn == 0 && !attr.ah_attr.is_global);
+}
+
+CASE(a_query_returns_what_means_nothing_to_the_adapter) {
+  struct end a = open_end(), b = open_end();
+  connect_ends(&a, &b, IBV_QPT_RC);
+  struct ibv_qp_attr attr = {.qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1, .path_mig_state = IBV_MIG_REARM};
+  OK(ibv_modify_qp(a.qp, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY));
+  EQUAL(query_qp(&a).en_sqd_async_notify, 1);
+  attr.ah_attr = (struct ibv_ah_attr){
+      .grh = {.dgid = a.peer.gid, .flow_label = 0x12345}, .dlid = 7, .sl = 3, .static_rate = IBV_RATE_10_GBPS, .is_global = 1, .port_num = 1};
+  OK(ibv_modify_qp(a.qp, &attr, IBV_QP_AV | IBV_QP_PATH_MIG_STATE));
+  attr = query_qp(&a);
+  CHECK(attr.ah_attr.grh.flow_label == 0x12345 && attr.ah_attr.grh.hop_limit == 0 && attr.path_mig_state == IBV_MIG_REARM);
+  CHECK(attr.ah_attr.dlid == 7 && attr.ah_attr.sl == 3 && attr.ah_attr.static_rate == IBV_RATE_10_GBPS);
+}
+
+// ROCm/rocm-systems#11174. The QP fails as responder, and must still learn why as requester.
+CASE(a_qp_connected_to_itself_hears_its_own_refusal) {
+  struct end a = open_end();
+  struct ibv_qp_init_attr init = qp_attributes(&a, IBV_QPT_RC);
+  CHECK(a.qp = ibv_create_qp(a.pd, &init));
+  a.peer = card_of(&a);
+  a.peer.address += 64;
+  a.memory[0] = 1;
+  for (int allowed = 0; allowed < 2; allowed++) {
+    for (enum ibv_qp_state state = IBV_QPS_RESET; state <= IBV_QPS_RTS; state++) move_qp(&a, state);
+    if (!allowed) OK(ibv_modify_qp(a.qp, &(struct ibv_qp_attr){.qp_access_flags = IBV_ACCESS_REMOTE_READ}, IBV_QP_ACCESS_FLAGS));
+    post_send(&a, IBV_WR_RDMA_WRITE, 4, 0);
+    EQUAL(next_wc(&a).status, allowed ? IBV_WC_SUCCESS : IBV_WC_REM_INV_REQ_ERR);
+    EQUAL(query_qp(&a).qp_state, allowed ? IBV_QPS_RTS : IBV_QPS_ERR);
+    if (!allowed) EQUAL(a.memory[64], 0);
+  }
+  a.memory[0] = 0;
+  post_send(&a, IBV_WR_RDMA_READ, 4, 0);
+  expect(&a, IBV_WC_RDMA_READ);
+  EQUAL(a.memory[0], 1);
 }
 
 CASE(contexts_share_one_adapter) {
@@ -72,21 +135,6 @@ CASE(a_region_can_have_any_address) {
   }
 }
 
-CASE(memory_that_has_gone_does_no_harm) {
-  struct end a = open_end(), b = open_end();
-  connect_ends(&a, &b, IBV_QPT_RC);
-  post_recv(&b, 0, 8);
-  OK(mprotect(b.memory, BYTES, PROT_READ));
-  post_send(&a, IBV_WR_SEND, 8, 0);
-  next_wc(&b);  // the write was posted, so the adapter never hears that it was lost
-
-  struct end c = open_end(), d = open_end();
-  connect_ends(&c, &d, IBV_QPT_RC);
-  OK(mprotect(c.memory, BYTES, PROT_NONE));
-  post_send(&c, IBV_WR_RDMA_WRITE, 8, 0);
-  EQUAL(next_wc(&c).status, IBV_WC_LOC_PROT_ERR);
-}
-
 // The Go test runs this on both builds.
 CASE(an_immediate_is_carried_or_refused) {
   struct end a = open_end(), b = open_end();
@@ -117,8 +165,11 @@ CASE(a_datagram_can_be_answered) {
 
   struct ibv_wc wc = expect(&b, IBV_WC_RECV);
   CHECK(wc.byte_len == GRH && wc.wc_flags == IBV_WC_GRH && wc.src_qp == a.qp->qp_num);
+  EQUAL(wc.sl, 2);  // IPv4, to UCX
   send_datagram(&b, ibv_create_ah_from_wc(b.pd, &wc, (struct ibv_grh *)b.memory, 1), wc.src_qp);
   EQUAL(expect(&a, IBV_WC_RECV).src_qp, b.qp->qp_num);
+  b.memory[GRH - 1]++;  // the datagram was for another address
+  FAILS(ibv_create_ah_from_wc(b.pd, &wc, (struct ibv_grh *)b.memory, 1), NULL, EINVAL);
 }
 
 static struct ibv_qp_ex *extended_qp(struct end *end) {
@@ -157,6 +208,9 @@ CASE(a_batch_is_posted_whole_or_not_at_all) {
   ibv_wr_abort(qp);
   start_additions(&a, qp, 2);
   ibv_wr_local_inv(qp, 0);
+  EQUAL(ibv_wr_complete(qp), EOPNOTSUPP);
+  start_additions(&a, qp, 2);
+  ibv_wr_atomic_write(qp, 0, 0, "unusable");
   EQUAL(ibv_wr_complete(qp), EOPNOTSUPP);
 
   start_additions(&a, qp, 3);

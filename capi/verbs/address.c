@@ -14,20 +14,21 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 EXPORT int ibv_destroy_ah(struct ibv_ah *ah) { return destroyed(ah, CALL(destroy_ah, ah)); }
 
-// Over IPv4, the header area of a UD receive ends with the IP header.
+// Over IPv4, the header area of a UD receive ends with the IP header. Without
+// that area the result has no global route, and ibv_create_ah refuses it.
 EXPORT int ibv_init_ah_from_wc(struct ibv_context *, uint8_t port, struct ibv_wc *wc, struct ibv_grh *grh,
                                struct ibv_ah_attr *attr) {
-  if (port != PORT || !(wc->wc_flags & IBV_WC_GRH)) return as_minus_one(EINVAL);
+  *attr = (struct ibv_ah_attr){.dlid = wc->slid, .sl = wc->sl, .src_path_bits = wc->dlid_path_bits, .port_num = port};
+  if (!(wc->wc_flags & IBV_WC_GRH)) return 0;
   struct iphdr ip;
   memcpy(&ip, (char *)grh + sizeof *grh - sizeof ip, sizeof ip);
   if (ip.version != IPVERSION) return as_minus_one(EPROTONOSUPPORT);
+  enum { PREFIX = sizeof(union ibv_gid) - sizeof ip.saddr };
+  if (port != PORT || memcmp(host.gid.raw + PREFIX, &ip.daddr, sizeof ip.daddr)) return as_minus_one(EINVAL);
 
-  *attr = (struct ibv_ah_attr){
-      .is_global = 1,
-      .port_num = PORT,
-      .grh = {.dgid = host.gid, .hop_limit = ip.ttl, .traffic_class = ip.tos},
-  };
-  memcpy(attr->grh.dgid.raw + sizeof(union ibv_gid) - sizeof ip.saddr, &ip.saddr, sizeof ip.saddr);
+  attr->is_global = 1;
+  attr->grh = (struct ibv_global_route){.dgid = host.gid, .hop_limit = ip.ttl, .traffic_class = ip.tos};
+  memcpy(attr->grh.dgid.raw + PREFIX, &ip.saddr, sizeof ip.saddr);
   return 0;
 }
 

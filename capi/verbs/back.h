@@ -1,17 +1,32 @@
 // What the C front asks of the Go back. The front owns every verbs struct; the
-// back keeps a driver object for each, found by the struct's address.
+// back keeps an object for each, found by the struct's context and handle.
 #pragma once
 
-#include <infiniband/verbs.h>
-#include <stdbool.h>
+#include "infiniband/hcasimdv.h"
 
 // What the process learns when it takes its adapter.
 struct hcasim_host {
   struct ibv_device_attr device;
   struct ibv_port_attr port;
+  struct hcasimdv_device_attr direct;
   union ibv_gid gid;
-  bool immediate;
-  int socket;
+  int node, socket;
+};
+
+// Verbs give these two no handle.
+struct hcasim_channel {
+  struct ibv_comp_channel base;
+  uint32_t handle;
+};
+
+struct hcasim_td {
+  struct ibv_td base;
+  uint32_t handle;
+};
+
+struct hcasim_parent {
+  struct ibv_pd base;
+  struct ibv_parent_domain_init_attr attr;
 };
 
 // How many events a destroyed object had handed out, and so how many acknowledgements to wait for.
@@ -19,24 +34,40 @@ struct hcasim_events {
   uint32_t completion, async;
 };
 
+// A wait that the back has begun. The front ends it with await, which gives
+// EINPROGRESS every few milliseconds so that the program's signals are not held up.
+struct hcasim_wait {
+  int timeout;
+  uintptr_t job;
+};
+
 // Each call returns 0 or an errno value, except that poll_cq returns a count or a negated errno.
 #define HCASIM_BACK(CALL)                                                                                       \
-  CALL(attach, char *socket, bool verbose, struct hcasim_host *host)                                            \
+  CALL(start, bool verbose)                                                                                     \
+  CALL(attach, char *socket, char *node_name, int former_node, struct hcasim_host *host)                        \
+  CALL(detach, void)                                                                                            \
   CALL(read_clock, uint64_t *nanoseconds)                                                                       \
   CALL(resolve_mac, struct ibv_ah_attr *attr, uint8_t *mac)                                                     \
   CALL(open_context, struct ibv_context *context)                                                               \
+  CALL(import_context, struct ibv_context *context)                                                             \
   CALL(close_context, struct ibv_context *context)                                                              \
   CALL(next_async_event, struct ibv_context *context, struct ibv_async_event *event)                            \
   CALL(alloc_pd, struct ibv_pd *pd)                                                                             \
+  CALL(alloc_parent, struct hcasim_parent *parent)                                                              \
+  CALL(import_pd, struct ibv_pd *pd)                                                                            \
   CALL(dealloc_pd, struct ibv_pd *pd)                                                                           \
+  CALL(alloc_td, struct hcasim_td *td)                                                                          \
+  CALL(dealloc_td, struct hcasim_td *td)                                                                        \
   CALL(reg_mr, struct ibv_mr *mr, uint64_t iova, unsigned access)                                               \
+  CALL(rereg_mr, struct ibv_mr *mr, int changes, struct ibv_mr *wanted, unsigned access)                        \
+  CALL(import_mr, struct ibv_mr *mr)                                                                            \
   CALL(dereg_mr, struct ibv_mr *mr)                                                                             \
   CALL(create_ah, struct ibv_ah *ah, struct ibv_ah_attr *attr)                                                  \
   CALL(destroy_ah, struct ibv_ah *ah)                                                                           \
-  CALL(create_channel, struct ibv_comp_channel *channel)                                                        \
-  CALL(destroy_channel, struct ibv_comp_channel *channel)                                                       \
-  CALL(next_cq_event, struct ibv_comp_channel *channel, struct ibv_cq **cq)                                     \
-  CALL(create_cq, struct ibv_cq *cq)                                                                            \
+  CALL(create_channel, struct hcasim_channel *channel)                                                          \
+  CALL(destroy_channel, struct hcasim_channel *channel)                                                         \
+  CALL(next_cq_event, struct hcasim_channel *channel, struct ibv_cq **cq)                                       \
+  CALL(create_cq, struct ibv_cq *cq, struct ibv_pd *parent)                                                     \
   CALL(destroy_cq, struct ibv_cq *cq, struct hcasim_events *reported)                                           \
   CALL(arm_cq, struct ibv_cq *cq, bool solicited_only)                                                          \
   CALL(poll_cq, struct ibv_cq *cq, int count, struct ibv_wc *wc, uint64_t *timestamp)                           \
@@ -45,13 +76,26 @@ struct hcasim_events {
   CALL(arm_srq, struct ibv_srq *srq, uint32_t limit)                                                            \
   CALL(query_srq, struct ibv_srq *srq, struct ibv_srq_attr *attr)                                               \
   CALL(post_srq_recv, struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)                    \
-  CALL(create_qp, struct ibv_qp *qp, struct ibv_qp_cap *cap, bool signal_all)                                   \
+  CALL(create_qp, struct ibv_qp *qp, struct ibv_qp_init_attr *init, struct hcasimdv_qp_init_attr *direct)       \
   CALL(destroy_qp, struct ibv_qp *qp, struct hcasim_events *reported)                                           \
   CALL(modify_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)                                        \
   CALL(query_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int *signal_all)                                  \
   CALL(post_send, struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)                          \
   CALL(post_batch, struct ibv_qp *qp, struct ibv_send_wr *wr)                                                   \
-  CALL(post_recv, struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+  CALL(post_recv, struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)                          \
+  CALL(inline_limit, uint32_t sges, uint32_t bytes, uint32_t *limit)                                            \
+  CALL(query_send, struct ibv_qp *qp, struct ibv_send_wr *wr, struct hcasimdv_send_attr *attr)                  \
+  CALL(query_inject_failure, struct ibv_qp *qp, struct hcasimdv_inject_failure *failure)                        \
+  CALL(find_notice, struct ibv_wc *wc, void *buffer, size_t length, struct hcasimdv_notice *notice)             \
+  CALL(read_count, struct ibv_qp *qp, uint32_t which, uint64_t *value)                                          \
+  CALL(create_sender, struct hcasimdv_sender *sender, struct ibv_qp *qp, size_t buffer_bytes)                   \
+  CALL(destroy_sender, struct hcasimdv_sender *sender)                                                          \
+  CALL(wait_count, struct hcasim_wait *wait, struct ibv_qp *qp, uint32_t which, uint64_t goal, uint64_t *value) \
+  CALL(wait_send_room, struct hcasim_wait *wait, struct ibv_qp *qp, uint32_t slots)                             \
+  CALL(sender_post, struct hcasim_wait *wait, struct hcasimdv_sender *sender, struct ibv_send_wr *wr,           \
+       void *data, size_t length)                                                                               \
+  CALL(sender_flush, struct hcasim_wait *wait, struct hcasimdv_sender *sender)                                  \
+  CALL(await, struct hcasim_wait *wait)
 
 #define HCASIM_PROTOTYPE(name, ...) int hcasim_##name(__VA_ARGS__);
 HCASIM_BACK(HCASIM_PROTOTYPE)

@@ -63,8 +63,12 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr) {
   static type read_##name(struct ibv_cq_ex *ex) { return cq_of(ex)->field; }
 READERS(DEFINE_READER)
 
-EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int entries, void *cq_context,
-                                    struct ibv_comp_channel *channel, int vector) {
+static void count_user(struct ibv_comp_channel *channel, int change) {
+  if (channel) __atomic_add_fetch(&channel->refcnt, change, __ATOMIC_RELAXED);
+}
+
+static struct ibv_cq *create_cq(struct ibv_context *context, int entries, void *cq_context,
+                                struct ibv_comp_channel *channel, int vector, struct ibv_pd *parent) {
   if (vector < 0 || vector >= context->num_comp_vectors) return as_null(EINVAL);
   struct cq *cq = malloc(sizeof *cq);
   if (!cq) return NULL;
@@ -82,23 +86,33 @@ EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int entries, vo
              READERS(SET_READER)},
       .poll_lock = PTHREAD_MUTEX_INITIALIZER,
   };
-  return created(cq, CALL(create_cq, &cq->base));
+  const int error = CALL(create_cq, &cq->base, parent);
+  count_user(channel, !error);
+  return created(cq, error);
+}
+
+EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int entries, void *cq_context,
+                                    struct ibv_comp_channel *channel, int vector) {
+  return create_cq(context, entries, cq_context, channel, vector, NULL);
 }
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr) {
   const uint64_t fields = IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
   const uint32_t flags = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
-  if (attr->wc_flags & ~fields || attr->comp_mask & ~(uint32_t)IBV_CQ_INIT_ATTR_MASK_FLAGS ||
+  if (attr->wc_flags & ~fields || attr->comp_mask & ~(uint32_t)(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD) ||
       flags & ~(uint32_t)IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
     return as_null(EOPNOTSUPP);
-  return (struct ibv_cq_ex *)ibv_create_cq(context, (int)attr->cqe, attr->cq_context, attr->channel,
-                                           (int)attr->comp_vector);
+  const bool has_parent = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD;
+  if (has_parent && !attr->parent_domain) return as_null(EINVAL);
+  return (struct ibv_cq_ex *)create_cq(context, (int)attr->cqe, attr->cq_context, attr->channel, (int)attr->comp_vector,
+                                       has_parent ? attr->parent_domain : NULL);
 }
 
 EXPORT int ibv_destroy_cq(struct ibv_cq *cq) {
   struct hcasim_events reported = {0};
   int error = CALL(destroy_cq, cq, &reported);
   if (error) return as_errno(error);
+  count_user(cq->channel, -1);
   await_acks(&cq->mutex, &cq->cond, &cq->comp_events_completed, reported.completion);
   await_acks(&cq->mutex, &cq->cond, &cq->async_events_completed, reported.async);
   return destroyed(cq, 0);

@@ -28,19 +28,20 @@ void await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *ac
 }
 
 EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context) {
-  struct ibv_comp_channel *channel = malloc(sizeof *channel);
+  struct hcasim_channel *channel = malloc(sizeof *channel);
   if (!channel) return NULL;
-  *channel = (struct ibv_comp_channel){.context = context};
+  *channel = (struct hcasim_channel){.base.context = context};
   return created(channel, CALL(create_channel, channel));
 }
 
 EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *channel) {
-  return destroyed(channel, CALL(destroy_channel, channel));
+  return destroyed(channel, CALL(destroy_channel, (struct hcasim_channel *)channel));
 }
 
 EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context) {
+  struct hcasim_channel *ours = (struct hcasim_channel *)channel;
   int error;
-  while ((error = CALL(next_cq_event, channel, cq)) == EAGAIN && !(error = await_event(channel->fd))) {
+  while ((error = CALL(next_cq_event, ours, cq)) == EAGAIN && !(error = await_event(channel->fd))) {
   }
   if (!error) *cq_context = (*cq)->cq_context;
   return as_minus_one(error);
@@ -62,15 +63,21 @@ EXPORT void ibv_ack_async_event(struct ibv_async_event *event) {
   struct ibv_srq *srq = event->element.srq;
   struct ibv_qp *qp = event->element.qp;
   switch (event->event_type) {
-    case IBV_EVENT_DEVICE_FATAL:
-      break;
     case IBV_EVENT_CQ_ERR:
       acknowledge(&cq->mutex, &cq->cond, &cq->async_events_completed, 1);
       break;
     case IBV_EVENT_SRQ_LIMIT_REACHED:
       acknowledge(&srq->mutex, &srq->cond, &srq->events_completed, 1);
       break;
-    default:
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST:
+    case IBV_EVENT_SQ_DRAINED:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
       acknowledge(&qp->mutex, &qp->cond, &qp->events_completed, 1);
+      break;
+    default:  // of the device, so there is nothing to count
+      break;
   }
 }

@@ -9,6 +9,8 @@
 #include "back.h"
 
 #define EXPORT __attribute__((visibility("default")))
+// Exports a function of this file under a name, whatever the headers say of that name.
+#define EXPORT_AS(name, function) EXPORT __typeof__(function) exported_##name __asm__(#name) __attribute__((alias(#function)))
 
 enum { PORT = 1, DEFAULT_PKEY = 0xffff };
 
@@ -16,10 +18,14 @@ enum { PORT = 1, DEFAULT_PKEY = 0xffff };
 extern struct back { HCASIM_BACK(HCASIM_POINTER) } back;
 extern struct hcasim_host host;
 
-// Loads the back and takes an adapter, unless that has been done. Returns 0 or an errno value.
-int attach(void);
+// The first context loads the back and takes an adapter. One that has a cmd_fd
+// already is imported. Both return 0 or an errno value.
+int open_context(struct ibv_context *context);
+int close_context(struct ibv_context *context);
 
-// enter_go fails in a forked child; otherwise it blocks signals until leave_go.
+__be64 device_guid(void);
+
+// enter_go fails in a forked child that has not opened the device; otherwise it blocks signals until leave_go.
 int enter_go(sigset_t *saved);
 void leave_go(const sigset_t *saved);
 
@@ -58,9 +64,13 @@ static inline void *created(void *object, int error) {
   return as_null(error);
 }
 
-static inline int destroyed(void *object, int error) {
-  if (!error) free(object);
-  return as_errno(error);
+int destroyed(void *object, int error);
+
+// A caller built against another header has a struct of another size.
+static inline int copy_sized(void *to, size_t size, const void *from, size_t known) {
+  memset(to, 0, size);
+  memcpy(to, from, size < known ? size : known);
+  return 0;
 }
 
 // Waits, as the manual says, until the program has acknowledged the events that it has fetched.
@@ -68,12 +78,15 @@ void await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *ac
 
 // Each file puts its own functions into a new context.
 void add_query_ops(struct verbs_context *context);
+void add_domain_ops(struct verbs_context *context);
 void add_cq_ops(struct verbs_context *context);
 void add_qp_ops(struct verbs_context *context);
 
 // A QP, with the requests built since ibv_wr_start.
 struct qp {
   struct ibv_qp_ex ex;
+  // The builders that newer headers have added to that struct.
+  void (*newer[8])(struct ibv_qp_ex *);
   bool extended;
   uint32_t max_inline;
   pthread_mutex_t batch_lock;
@@ -82,3 +95,9 @@ struct qp {
 };
 
 void add_wr_ops(struct qp *qp);
+
+// What hcasimdv.h needs of the other files. direct is null for an ordinary QP.
+extern const struct hcasimdv_ops direct_ops;
+struct ibv_qp *create_extended_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *init,
+                                  struct hcasimdv_qp_init_attr *direct);
+void wr_write_then_send(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, __be32 value);

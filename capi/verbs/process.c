@@ -1,10 +1,14 @@
 // Life inside someone else's process: loading Go, signals and fork.
 
 #include <dlfcn.h>
+#include <endian.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "front.h"
@@ -12,81 +16,186 @@
 struct back back;
 struct hcasim_host host;
 
-static pthread_mutex_t attach_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool loaded, attached, forked;
+// The lock guards these, and is held across fork. Nothing takes it with signals open.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool running;      // this process has Go's threads
+static bool ever_loaded;  // this process or an ancestor has had them
+static bool attached;
+static int contexts, former_node = -1;
+static __be64 guid;
 
 // A handler installed without SA_ONSTACK would run on a goroutine's small stack,
 // and Go's threads, which inherit this mask, would take signals meant for sigwait.
-int enter_go(sigset_t *saved) {
-  if (forked) {
-    static bool told;
-    if (!__atomic_exchange_n(&told, true, __ATOMIC_RELAXED))
-      fputs("hcasim: verbs do not work in a child that was forked after its parent used the device; "
-            "fork earlier, or exec\n", stderr);
-    return EPERM;
-  }
+static void block_signals(sigset_t *saved) {
   sigset_t blocked;
   sigfillset(&blocked);
   sigdelset(&blocked, SIGSEGV);
   sigdelset(&blocked, SIGBUS);
   sigdelset(&blocked, SIGFPE);
-  return pthread_sigmask(SIG_BLOCK, &blocked, saved);
+  pthread_sigmask(SIG_BLOCK, &blocked, saved);
+}
+
+int enter_go(sigset_t *saved) {
+  if (!running) {
+    static bool told;
+    if (!__atomic_exchange_n(&told, true, __ATOMIC_RELAXED))
+      fputs("hcasim: verbs objects do not work in a child that was forked after they were made; open the device anew\n",
+            stderr);
+    return EPERM;
+  }
+  block_signals(saved);
+  return 0;
 }
 
 void leave_go(const sigset_t *saved) { pthread_sigmask(SIG_SETMASK, saved, NULL); }
 
-// The child has none of Go's threads. It lets go of the socket, so that the
-// adapter becomes free when the parent ends.
-static void in_child(void) {
-  if (attached && !forked) close(host.socket);
-  forked = true;
+static sigset_t mask_of_holder;
+
+static void take_lock(void) {
+  sigset_t saved;
+  block_signals(&saved);
+  pthread_mutex_lock(&lock);
+  mask_of_holder = saved;
 }
 
-static int load_error(const char *reason) {
-  fprintf(stderr, "hcasim: cannot load the driver: %s\n", reason);
-  return ELIBACC;
+static void drop_lock(void) {
+  const sigset_t saved = mask_of_holder;
+  pthread_mutex_unlock(&lock);
+  leave_go(&saved);
+}
+
+// A daemon closes the device, forks, and expects to find the same device in the child.
+static void before_fork(void) {
+  take_lock();
+  if (attached && !contexts) {
+    back.detach();
+    attached = false;
+    former_node = host.node;
+    guid = 0;
+  }
+}
+
+// The child is a new host, with none of Go's threads. It lets go of the socket,
+// so that the adapter becomes free when the parent ends.
+static void in_child(void) {
+  if (attached) close(host.socket);
+  running = attached = false;
+  contexts = 0;
+  guid = 0;
+  drop_lock();
+}
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(before_fork, drop_lock, in_child); }
+
+// A Go runtime cannot be started again, and the loader would hand back the dead one
+// for the same file or the same name. So a child loads a copy, named after its process ID.
+static void *load_copy(const char *path) {
+  char folder[PATH_MAX], name[PATH_MAX + 16];
+  const int original = open(path, O_RDONLY | O_CLOEXEC), copy = memfd_create("libhcasim-driver.so", MFD_CLOEXEC);
+  ssize_t sent;
+  while ((sent = sendfile(copy, original, NULL, INT_MAX)) > 0) {
+  }
+  void *library = NULL;
+  if (sent == 0 && realpath("/proc/self/fd", folder)) {
+    snprintf(name, sizeof name, "%s/%d", folder, copy);
+    library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  }
+  close(original);
+  close(copy);
+  return library;
 }
 
 // The back stands beside this library.
-static int load_back(void) {
+static bool load_back(void) {
   Dl_info self;
   char folder[PATH_MAX], path[PATH_MAX + 32];
-  if (!dladdr(&back, &self) || !realpath(self.dli_fname, folder)) return load_error("its folder is gone");
+  if (!dladdr(&back, &self) || !realpath(self.dli_fname, folder)) return false;
   *strrchr(folder, '/') = '\0';
   snprintf(path, sizeof path, "%s/libhcasim-driver.so", folder);
 
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return load_error(dlerror());
+  void *library = ever_loaded ? load_copy(path) : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (!library) return false;
+  ever_loaded = true;
 #define LOOK_UP(name, ...) \
-  if (!(back.name = dlsym(library, "hcasim_" #name))) return load_error(dlerror());
+  if (!(back.name = dlsym(library, "hcasim_" #name))) return false;
   HCASIM_BACK(LOOK_UP)
-  loaded = true;
-  return pthread_atfork(NULL, NULL, in_child);
+  return true;
+}
+
+// Go's start raises the limit of open files and changes how signals are handled. It
+// may keep only its faults and its preemption; it passes on those that are not its own.
+static int start_go(bool verbose) {
+  struct rlimit files;
+  static struct sigaction actions[NSIG];
+  getrlimit(RLIMIT_NOFILE, &files);
+  for (int number = 1; number < NSIG; number++) sigaction(number, NULL, &actions[number]);
+
+  if (!load_back()) {
+    fprintf(stderr, "hcasim: cannot load the driver: %s\n", dlerror() ?: strerror(errno));
+    return ELIBACC;
+  }
+  back.start(verbose);
+  running = true;
+
+  setrlimit(RLIMIT_NOFILE, &files);
+  for (int number = 1; number < NSIG; number++) {
+    struct sigaction now;
+    if (number == SIGSEGV || number == SIGBUS || number == SIGURG || sigaction(number, NULL, &now)) continue;
+    // To set an action that ignores the signal would also discard a pending one.
+    if (now.sa_handler != actions[number].sa_handler || now.sa_flags != actions[number].sa_flags)
+      sigaction(number, &actions[number], NULL);
+  }
+  return 0;
+}
+
+// The GUID is settled when it is first needed. It follows the node's Ethernet
+// address if the node is known by then, and otherwise the process ID.
+static __be64 settle_guid(void) {
+  const char *name = getenv("HCASIM_NODE");
+  const int node = attached ? host.node : name && *name ? *name - 'a' : -1;
+  if (!guid) guid = htobe64(node >= 0 ? 0xfffe000001 + (uint64_t)node : 0x0200000000000000 + (uint64_t)getpid());
+  return guid;
+}
+
+__be64 device_guid(void) {
+  take_lock();
+  const __be64 settled = settle_guid();
+  drop_lock();
+  return settled;
 }
 
 // Settings are read here because Go sees only the environment that the process started with.
-static int attach_once(void) {
-  if (attached) return 0;
+static int attach(void) {
   char *socket = getenv("HCASIM_SOCKET");
   const char *verbose = getenv("HCASIM_VERBOSE");
   if (!socket || !*socket) {
     fputs("hcasim: HCASIM_SOCKET is not set; start the program with 'hcasim exec'\n", stderr);
     return ENODEV;
   }
-  int error = loaded ? 0 : load_back();
-  if (!error) error = back.attach(socket, verbose && *verbose && strcmp(verbose, "0"), &host);
+  int error = running ? 0 : start_go(verbose && *verbose && strcmp(verbose, "0"));
+  if (!error) error = back.attach(socket, getenv("HCASIM_NODE"), former_node, &host);
   attached = !error;
+  if (attached) host.device.node_guid = host.device.sys_image_guid = settle_guid();
   return error;
 }
 
-int attach(void) {
-  sigset_t saved;
-  int error = enter_go(&saved);
-  if (error) return error;
-  pthread_mutex_lock(&attach_lock);
-  error = attach_once();
-  pthread_mutex_unlock(&attach_lock);
-  leave_go(&saved);
+int open_context(struct ibv_context *context) {
+  take_lock();
+  int error;
+  if (context->cmd_fd >= 0)
+    error = attached ? back.import_context(context) : EOPNOTSUPP;
+  else if (!(error = attached ? 0 : attach()))
+    error = back.open_context(context);
+  contexts += !error;
+  drop_lock();
+  return error;
+}
+
+int close_context(struct ibv_context *context) {
+  const int error = CALL(close_context, context);
+  take_lock();
+  contexts -= !error;
+  drop_lock();
   return error;
 }
 

@@ -33,7 +33,7 @@ EXPORT int ibv_destroy_srq(struct ibv_srq *srq) {
   return destroyed(srq, error);
 }
 
-EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init) {
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, struct hcasimdv_qp_init_attr *direct) {
   struct qp *qp = malloc(sizeof *qp);
   if (!qp) return NULL;
   *qp = (struct qp){
@@ -49,28 +49,37 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
                      .cond = PTHREAD_COND_INITIALIZER},
       .batch_lock = PTHREAD_MUTEX_INITIALIZER,
   };
-  int error = CALL(create_qp, &qp->ex.qp_base, &init->cap, init->sq_sig_all);
+  int error = CALL(create_qp, &qp->ex.qp_base, init, direct);
   qp->max_inline = init->cap.max_inline_data;
   return created(qp, error);
 }
 
-static uint64_t send_ops(enum ibv_qp_type type) {
-  const uint64_t ops = type == IBV_QPT_RC ? SEND_OPS_RC : type == IBV_QPT_UD ? SEND_OPS_UD : SEND_OPS_UC;
-  return host.immediate ? ops : ops & ~(uint64_t)SEND_OPS_IMMEDIATE;
+EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init) {
+  return create_qp(pd, init, NULL);
 }
 
-static struct ibv_qp *create_qp_ex(struct ibv_context *, struct ibv_qp_init_attr_ex *init) {
+static uint64_t send_ops(enum ibv_qp_type type) {
+  const uint64_t ops = type == IBV_QPT_RC ? SEND_OPS_RC : type == IBV_QPT_UD ? SEND_OPS_UD : SEND_OPS_UC;
+  return host.direct.caps & HCASIMDV_CAP_IMMEDIATE ? ops : ops & ~(uint64_t)SEND_OPS_IMMEDIATE;
+}
+
+struct ibv_qp *create_extended_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *init,
+                                  struct hcasimdv_qp_init_attr *direct) {
   const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
   const bool extended = init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
   if (init->comp_mask & ~known || (init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && init->create_flags) ||
       (extended && init->send_ops_flags & ~send_ops(init->qp_type)))
     return as_null(EOPNOTSUPP);
-  if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !init->pd) return as_null(EINVAL);
+  if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !init->pd || init->pd->context != context) return as_null(EINVAL);
 
   // The extended attributes begin with the classic ones.
-  struct ibv_qp *qp = ibv_create_qp(init->pd, (struct ibv_qp_init_attr *)init);
+  struct ibv_qp *qp = create_qp(init->pd, (struct ibv_qp_init_attr *)init, direct);
   if (qp && extended) add_wr_ops((struct qp *)qp);
   return qp;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init) {
+  return create_extended_qp(context, init, NULL);
 }
 
 EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *base) {
@@ -85,11 +94,11 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask) 
 }
 
 // The mask is a hint; every attribute is returned.
-EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int, struct ibv_qp_init_attr *init) {
+EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init) {
   int signal_all = 0;
   int error = CALL(query_qp, qp, attr, &signal_all);
   if (error) return as_errno(error);
-  qp->state = attr->qp_state;
+  if (mask & IBV_QP_STATE) qp->state = attr->qp_state;
   *init = (struct ibv_qp_init_attr){
       .qp_context = qp->qp_context,
       .send_cq = qp->send_cq,

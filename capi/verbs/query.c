@@ -1,17 +1,8 @@
 // Queries of the device, its port and its tables of one GID and one P_Key.
 
-#include <string.h>
-
 #include "front.h"
 
 #undef ibv_query_port
-
-// A caller built against another verbs.h has a struct of another size.
-static int copy_sized(void *to, size_t size, const void *from, size_t known) {
-  memset(to, 0, size);
-  memcpy(to, from, size < known ? size : known);
-  return 0;
-}
 
 static int check_entry(uint32_t port, uint32_t index) { return port == PORT && index == 0 ? 0 : EINVAL; }
 
@@ -50,9 +41,19 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port, struct _com
   return query_port(context, port, (struct ibv_port_attr *)attr, offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
+// In units of 100 Mb/s: four lanes of 25 Gb/s.
+static int query_port_speed(struct ibv_context *, uint32_t port, uint64_t *speed) {
+  if (port != PORT) return as_errno(EINVAL);
+  *speed = 1000;
+  return 0;
+}
+
+EXPORT_AS(ibv_query_port_speed, query_port_speed);
+
 EXPORT int ibv_query_gid(struct ibv_context *, uint8_t port, int index, union ibv_gid *gid) {
+  if (check_entry(port, (uint32_t)index)) return as_minus_one(EINVAL);
   *gid = host.gid;
-  return as_minus_one(check_entry(port, (uint32_t)index));
+  return 0;
 }
 
 // Private to rdma-core, whose ibv_devinfo calls it. Its enum is not ibv_gid_type.

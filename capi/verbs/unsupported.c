@@ -3,28 +3,37 @@
 
 #include "front.h"
 
-EXPORT int ibv_resize_cq(struct ibv_cq *, int) { return as_errno(EOPNOTSUPP); }
+static int with_errno(void) { return as_errno(EOPNOTSUPP); }
+static int with_minus_one(void) { return as_minus_one(EOPNOTSUPP); }
+static void *with_null(void) { return as_null(EOPNOTSUPP); }
 
-EXPORT int ibv_attach_mcast(struct ibv_qp *, const union ibv_gid *, uint16_t) { return as_errno(EOPNOTSUPP); }
-EXPORT int ibv_detach_mcast(struct ibv_qp *, const union ibv_gid *, uint16_t) { return as_errno(EOPNOTSUPP); }
+EXPORT_AS(ibv_resize_cq, with_errno);
 
-EXPORT int ibv_set_ece(struct ibv_qp *, struct ibv_ece *) { return as_errno(EOPNOTSUPP); }
-EXPORT int ibv_query_ece(struct ibv_qp *, struct ibv_ece *) { return as_errno(EOPNOTSUPP); }
+EXPORT_AS(ibv_attach_mcast, with_errno);
+EXPORT_AS(ibv_detach_mcast, with_errno);
 
-// This code tells the caller that the region is as it was.
-EXPORT int ibv_rereg_mr(struct ibv_mr *, int, struct ibv_pd *, void *, size_t, int) {
-  errno = EOPNOTSUPP;
-  return IBV_REREG_MR_ERR_INPUT;
+EXPORT_AS(ibv_set_ece, with_errno);
+EXPORT_AS(ibv_query_ece, with_errno);
+
+EXPORT_AS(ibv_reg_dmabuf_mr, with_null);
+EXPORT_AS(ibv_import_dm, with_null);
+EXPORT_AS(ibv_unimport_dm, with_errno);
+EXPORT_AS(ibv_dm_export_dmabuf_fd, with_minus_one);
+EXPORT_AS(ibv_alloc_dmah, with_null);
+EXPORT_AS(ibv_dealloc_dmah, with_errno);
+
+static int query_comp_cntr_caps(struct ibv_context *, void *caps, size_t size) {
+  memset(caps, 0, size);
+  return with_errno();
 }
 
-EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int) {
-  return as_null(EOPNOTSUPP);
-}
-
-EXPORT struct ibv_context *ibv_import_device(int) { return as_null(EOPNOTSUPP); }
-EXPORT struct ibv_pd *ibv_import_pd(struct ibv_context *, uint32_t) { return as_null(EOPNOTSUPP); }
-EXPORT struct ibv_mr *ibv_import_mr(struct ibv_pd *, uint32_t) { return as_null(EOPNOTSUPP); }
-EXPORT struct ibv_dm *ibv_import_dm(struct ibv_context *, uint32_t) { return as_null(EOPNOTSUPP); }
-EXPORT void ibv_unimport_pd(struct ibv_pd *) { errno = EOPNOTSUPP; }
-EXPORT void ibv_unimport_mr(struct ibv_mr *) { errno = EOPNOTSUPP; }
-EXPORT void ibv_unimport_dm(struct ibv_dm *) { errno = EOPNOTSUPP; }
+EXPORT_AS(_ibv_query_comp_cntr_caps, query_comp_cntr_caps);
+EXPORT_AS(ibv_create_comp_cntr, with_null);
+EXPORT_AS(ibv_destroy_comp_cntr, with_errno);
+EXPORT_AS(ibv_qp_attach_comp_cntr, with_errno);
+EXPORT_AS(ibv_read_comp_cntr, with_errno);
+EXPORT_AS(ibv_read_err_comp_cntr, with_errno);
+EXPORT_AS(ibv_set_comp_cntr, with_errno);
+EXPORT_AS(ibv_set_err_comp_cntr, with_errno);
+EXPORT_AS(ibv_inc_comp_cntr, with_errno);
+EXPORT_AS(ibv_inc_err_comp_cntr, with_errno);

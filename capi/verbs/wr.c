@@ -40,6 +40,10 @@ static void wr_rdma_write_imm(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t addr
   ADD(ex, .opcode = IBV_WR_RDMA_WRITE_WITH_IMM, .imm_data = immediate, .wr.rdma = {address, rkey});
 }
 
+void wr_write_then_send(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, __be32 value) {
+  ADD(ex, .opcode = HCASIMDV_WR_WRITE_THEN_SEND, .imm_data = value, .wr.rdma = {address, rkey});
+}
+
 static void wr_rdma_read(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address) {
   ADD(ex, .opcode = IBV_WR_RDMA_READ, .wr.rdma = {address, rkey});
 }
@@ -122,9 +126,9 @@ static int wr_complete(struct ibv_qp_ex *ex) {
 }
 
 // Creation refuses a QP that asks for these, but nothing stops a program from calling them.
+static void wr_newer(struct ibv_qp_ex *ex) { fail(ex, EOPNOTSUPP); }
 static void wr_with_number(struct ibv_qp_ex *ex, uint32_t) { fail(ex, EOPNOTSUPP); }
 static void wr_send_tso(struct ibv_qp_ex *ex, void *, uint16_t, uint16_t) { fail(ex, EOPNOTSUPP); }
-static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t, uint64_t, const void *) { fail(ex, EOPNOTSUPP); }
 static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *, uint32_t, const struct ibv_mw_bind_info *) {
   fail(ex, EOPNOTSUPP);
 }
@@ -149,6 +153,8 @@ void add_wr_ops(struct qp *qp) {
   ex->wr_set_inline_data_list = wr_set_inline_data_list;
   ex->wr_local_inv = ex->wr_send_inv = ex->wr_set_xrc_srqn = wr_with_number;
   ex->wr_send_tso = wr_send_tso;
-  ex->wr_atomic_write = wr_atomic_write;
   ex->wr_bind_mw = wr_bind_mw;
+  // From wr_atomic_write on, whichever header this file or the program is built with.
+  for (size_t at = offsetof(struct qp, ex.wr_abort) + sizeof ex->wr_abort; at < offsetof(struct qp, extended); at += sizeof *qp->newer)
+    memcpy((char *)qp + at, &(void (*)(struct ibv_qp_ex *)){wr_newer}, sizeof *qp->newer);
 }

@@ -110,6 +110,7 @@ Exit status: 0 passed, 1 a check failed, 2 bad input or set-up, 130 interrupted.
 	root.AddCommand(
 		benchCommand(),
 		execCommand(stdout),
+		headersCommand(),
 		infoCommand(),
 		regressCommand(),
 		runCommand(),
