@@ -47,15 +47,19 @@ compat: ## Try today's tree against each release: names, scenario files, driver,
 	@$(INSTALL) simulator apidiff
 	go test -count=1 -timeout 30m -tags compat ./tb/compat
 
-.PHONY: formal synth
+.PHONY: formal synth timing
 
 formal: ## Prove the common cells, the ring arithmetic and the CQE writer's ordering rule
 	@$(INSTALL) yosys
 	tb/formal/prove.sh $(ARGS)
 
-synth: ## Synthesize for UltraScale+, and report each module's size and logic depth
+synth: ## Synthesize for UltraScale+, and report each module's size
 	@$(INSTALL) yosys
 	go run ./tb/tools/synth $(ARGS)
+
+timing: ## Report each module's worst path on Artix-7 cells, without wires
+	@$(INSTALL) yosys
+	go run ./tb/tools/synth -timing $(ARGS)
 
 .PHONY: regress coverage mutate
 

@@ -55,6 +55,7 @@ jobs:
           - compat
           - formal
           - synth
+          - timing
           - bench ARGS='adapter --check'
           - fuzz FUZZTIME=5m
     steps:
@@ -65,7 +66,7 @@ jobs:
         with:
           go-version-file: go.mod
       - name: Install micromamba, which installs Yosys
-        if: matrix.target == 'formal' || matrix.target == 'synth'
+        if: matrix.target == 'formal' || matrix.target == 'synth' || matrix.target == 'timing'
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
