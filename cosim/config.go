@@ -57,8 +57,8 @@ type Config struct {
 	// NoSkip evaluates idle cycles too, and checks that idle_o told the truth.
 	// Results are the same.
 	NoSkip bool
-	// Threads is how many step busy adapters side by side. 0 takes up to one for
-	// each core, and only while that pays. Results are the same.
+	// Threads is the most that step busy adapters side by side; 0 means 1. More
+	// take less wall time and more CPU time. Results are the same.
 	Threads int
 	// MessageMemory serves all host memory by DMA messages, even what could be
 	// shared. Results are the same.

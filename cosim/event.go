@@ -117,7 +117,9 @@ type Stats struct {
 // NodeStats counts what crossed the ports of one adapter.
 type NodeStats struct {
 	// Evaluated counts the cycles that were not skipped as idle.
-	Evaluated                  uint64
+	Evaluated uint64
+	// Parallel counts those of them that another thread took over; see Config.Threads.
+	Parallel                   uint64
 	RegisterWrites             uint64
 	DMAReads, DMAWrites        uint64
 	FramesSent, FramesReceived uint64

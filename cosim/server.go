@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +30,8 @@ type Server struct {
 	desk    *desk
 	pace    pace
 	letters []letter
+	// breathed is when the scheduler last had its say.
+	breathed time.Time
 
 	// stopped ends when the simulation does, with the reason as its cause.
 	stopped context.Context
@@ -111,6 +114,7 @@ func (s *Server) turn() (pause time.Duration) {
 		return s.pace.idleUntil(m, start)
 	}
 	s.pace.work()
+	s.breathe()
 	news, err := m.window(min(start, m.clock.Cycles(clock.MaxTime)), deadline)
 	if _, rtl := errors.AsType[model.Failure](err); rtl {
 		err = fmt.Errorf("%w: %w", client.ErrRTL, err)
@@ -119,6 +123,15 @@ func (s *Server) turn() (pause time.Duration) {
 		s.stop(err)
 	}
 	return 0
+}
+
+// breathe keeps the Go runtime from taking this for a goroutine that hogs its
+// thread. It would watch it closely, at some fifty wake-ups a time.
+func (s *Server) breathe() {
+	if time.Since(s.breathed) > 8*time.Millisecond {
+		runtime.Gosched()
+		s.breathed = time.Now()
+	}
 }
 
 // Connect returns a client in this process, joined by a socket pair.
@@ -211,7 +224,8 @@ func (s *Server) Stats() Stats {
 	defer s.mu.Unlock()
 	stats := Stats{Time: s.machine.time(), Cycles: s.machine.now}
 	for node, counts := range s.machine.nodes {
-		counts.Evaluated = s.machine.adapters.Status(node).Evaluated
+		status := s.machine.adapters.Status(node)
+		counts.Evaluated, counts.Parallel = status.Evaluated, status.Helped
 		stats.Nodes = append(stats.Nodes, counts.NodeStats)
 	}
 	return stats

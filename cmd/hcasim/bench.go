@@ -44,6 +44,7 @@ func benchCommand() *cobra.Command {
 	addSeedFlag(cmd, &flags.options.Config)
 	flags.json = addJSONFlag(cmd)
 	cmd.Flags().StringVar(&flags.plots, "plots", "", "draw latency.svg and bandwidth.svg in `DIR`")
+	cmd.Flags().StringVar(&flags.options.Against, "against", "", "for the benchmark of that name: the other hcasim `COMMAND`, such as a release's")
 	cmd.Flags().BoolVar(&flags.check, "check", false, "exit with status 1 if a target is missed")
 	cmd.Flags().StringVar(&flags.saved, "compare", "", "show what differs from the output of --json in `FILE`, and exit with status 1 on a loss")
 	cmd.Flags().Float64Var(&flags.options.Tolerance, "tolerance", 0, "with --compare, allow a loss of `PERCENT`")

@@ -48,6 +48,7 @@ typedef struct {
   uint64_t evaluated;  // cycles so far
   uint64_t busy;       // those of them that could not have been skipped
   uint64_t still;      // busy cycles in a row in which no port moved
+  uint64_t helped;     // cycles that a helper thread evaluated
   const hcasim_record *records;
   const uint8_t *data;
   const char *failure;  // or null; after one, only `close` may be called
@@ -60,9 +61,8 @@ typedef struct {
   uint64_t wave_from, wave_to;  // cycles
   double stall, gbps;
   uint32_t frame_overhead_bytes;
-  uint32_t nodes;         // a bit for each adapter in this model
-  uint32_t threads;       // at most, with the caller's
-  uint8_t eager_threads;  // uses them even where that does not pay
+  uint32_t nodes;    // a bit for each adapter in this model
+  uint32_t threads;  // at most, with the caller's
   uint8_t random_init, no_skip;
   uint8_t echo_data;  // inputs come back with their data
 } hcasim_options;

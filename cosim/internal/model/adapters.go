@@ -21,7 +21,7 @@ type Options struct {
 	Clock              clock.MHz
 	Stall, Gbps        float64
 	RandomInit, NoSkip bool
-	// Threads is the most that step adapters at once; 0 takes one for each core, where that pays.
+	// Threads is the most that step adapters at once.
 	Threads int
 	// EchoData has inputs come back with their data.
 	EchoData bool

@@ -21,6 +21,9 @@ var generatedEdits = []verilate.Edit{
 	edit(`(?m)^( *)while \(`, "${1}if (hcasim::Loop hcasim_loop; true) while (hcasim_loop.turn(), "),
 	edit(`(?m)^( *)do \{$`, "${1}if (hcasim::Loop hcasim_loop; true) do { hcasim_loop.turn();"),
 
+	// These serve a model with threads of its own, and cost every evaluation three looks at thread-local state.
+	edit(`(?m)^ *Verilated::(mtaskId|endOfThreadMTask|endOfEval)\(.*\);$`, ""),
+
 	// Initial blocks run with assertions on. For the rest of reset they are off, since they would judge junk.
 	edit(`(?m)^ *\w+___eval_initial\(&.*\);$`, "contextp()->assertOn(true); $0 contextp()->assertOn(false);"),
 }

@@ -40,7 +40,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -82,7 +81,7 @@ func (m *model) open(options Options) error {
 		seed: C.uint64_t(options.Seed), clock_mhz: C.uint64_t(options.Clock),
 		wave_from: C.uint64_t(options.WaveFrom), wave_to: C.uint64_t(options.WaveTo),
 		stall: C.double(options.Stall), gbps: C.double(options.Gbps), frame_overhead_bytes: ethernet.OverheadBytes,
-		threads: C.uint32_t(cmp.Or(options.Threads, runtime.GOMAXPROCS(0))), eager_threads: flag[options.Threads > 0],
+		threads:     C.uint32_t(max(options.Threads, 1)),
 		random_init: flag[options.RandomInit], no_skip: flag[options.NoSkip], echo_data: flag[options.EchoData],
 	}
 	for _, node := range m.members {

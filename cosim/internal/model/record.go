@@ -63,7 +63,7 @@ type Record struct {
 }
 
 // Status is the start of hcasim_node.
-type Status struct{ Cycle, Next, Evaluated, Busy, Still uint64 }
+type Status struct{ Cycle, Next, Evaluated, Busy, Still, Helped uint64 }
 
 // These fail to compile if a mirror's size is not its original's.
 var (

@@ -61,9 +61,12 @@ func (w *Watchdog) Progressed() { w.lastProgress = w.busy }
 // Excuse expects no progress before a cycle, since a fault delays something until then.
 func (w *Watchdog) Excuse(until uint64) { w.excusedUntil = max(w.excusedUntil, until) }
 
+// fastCRC is the polynomial that processors have an instruction for.
+var fastCRC = crc32.MakeTable(crc32.Castagnoli)
+
 // SawFrame counts a frame as progress unless it is a repeat. The headers and the ICRC tell.
 func (w *Watchdog) SawFrame(frame []byte) {
-	sum := crc32.Update(crc32.ChecksumIEEE(frame[:min(len(frame)-4, 54)]), crc32.IEEETable, frame[len(frame)-4:])
+	sum := crc32.Update(crc32.Checksum(frame[:min(len(frame)-4, 54)], fastCRC), fastCRC, frame[len(frame)-4:])
 	if slot := &w.recentFrames[sum%uint32(len(w.recentFrames))]; *slot != sum {
 		*slot = sum
 		w.Progressed()

@@ -29,8 +29,9 @@ func Sections() []Section {
 		{Name: "inline", Title: "Inline against DMA gather", steps: 2, measure: measureInline, exact: true},
 		{Name: "immediate", Title: "Write with immediate against write-then-send", steps: len(tableSizes), measure: measureImmediate, exact: true},
 		{Name: "sizes", Title: "Latency and bandwidth by message size", steps: len(curveSizes), measure: measureSizes, exact: true},
-		{Name: "simulator", Title: "The simulator, in real time", steps: 5 * rounds, measure: measureSimulator},
+		{Name: "simulator", Title: "The simulator, in real time", steps: 6 * rounds, measure: measureSimulator},
 		{Name: "turnaround", Title: "From an RTL edit to the first result", steps: 2, measure: measureTurnaround},
+		{Name: "against", Title: "hcasim run against another build of it", OnRequest: true, steps: 2 * rounds, measure: measureAgainst},
 		{Name: "cocotb", Title: "The simulator against cocotb", OnRequest: true, steps: 2, measure: measureCocotb},
 	}
 }
@@ -45,6 +46,8 @@ type Options struct {
 	Saved []Result
 	// Tolerance is how much worse than that a measure may be, in percent.
 	Tolerance float64
+	// Against is the other hcasim command, for the section of that name.
+	Against string
 	// Progress, if set, is called as each step begins.
 	Progress func(step string, done, total int)
 	// Report, if set, is called with each section's result.
@@ -55,7 +58,9 @@ type Options struct {
 type run struct {
 	ctx    context.Context
 	config cosim.Config
-	step   func(format string, arguments ...any)
+	// other is Options.Against.
+	other string
+	step  func(format string, arguments ...any)
 	Result
 }
 
@@ -71,7 +76,7 @@ func Run(ctx context.Context, options Options) ([]Result, error) {
 	}
 	var results []Result
 	for _, section := range sections {
-		r := &run{ctx: ctx, config: options.Config, Result: Result{Section: section.Name, Title: section.Title}}
+		r := &run{ctx: ctx, config: options.Config, other: options.Against, Result: Result{Section: section.Name, Title: section.Title}}
 		r.step = func(format string, arguments ...any) {
 			if options.Progress != nil {
 				options.Progress(section.Name+": "+fmt.Sprintf(format, arguments...), done, total)

@@ -85,7 +85,7 @@ func (r *run) use(w workload) (u usage, err error) {
 	return u, err
 }
 
-// useOneThread leaves out what it costs to wake a sleeping thread for each message on the socket.
+// useOneThread leaves the Go runtime no second thread, as in a container with one core.
 func (r *run) useOneThread(w workload) (usage, error) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	return r.use(w)
@@ -131,9 +131,20 @@ func measureSimulator(r *run) error {
 	if err := r.againstBareLoop("Bulk writes", writes(plain, largest, 64), 0.9); err != nil {
 		return err
 	}
-	if err := r.againstBareLoop("Small ping-pong", pingPongs(plain, 400), 0.6); err != nil {
+	if err := r.againstBareLoop("Small ping-pong", pingPongs(plain, 400), 0.8); err != nil {
 		return err
 	}
+
+	twoThreads := plain
+	twoThreads.sim.Threads = 2
+	ratios, err := r.compare("two threads", writes(plain, largest, 64), writes(twoThreads, largest, 64), func(one, two usage) []float64 {
+		return []float64{one.wall / two.wall, two.cpu / one.cpu}
+	})
+	if err != nil {
+		return err
+	}
+	r.add(Figure{Name: "Bulk writes on two threads against one: wall speed", Value: ratios[0], Unit: "times", Limit: new(2.0)})
+	r.add(Figure{Name: "Bulk writes on two threads against one: CPU time", Value: ratios[1], Unit: "times"})
 
 	// Requests on different QPs cannot share a doorbell or a completion, so here none do.
 	oneQP := setup{sim: r.config, unbatched: true}
@@ -156,7 +167,7 @@ func measureSimulator(r *run) error {
 		r.add(Figure{Name: c.name, Value: ratio[0], Unit: "times", AtMost: &c.target})
 	}
 
-	ratios, err := r.compare("ten times the messages", writes(plain, 256, 2000), writes(plain, 256, 20000), func(base, other usage) []float64 {
+	ratios, err = r.compare("ten times the messages", writes(plain, 256, 2000), writes(plain, 256, 20000), func(base, other usage) []float64 {
 		return []float64{other.cpuWithSetup / base.cpuWithSetup, other.residentBytes / base.residentBytes}
 	})
 	if err != nil {

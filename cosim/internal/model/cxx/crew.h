@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <system_error>
@@ -22,34 +24,34 @@ class Crew {
   Crew& operator=(const Crew&) = delete;
 
   ~Crew() {
-    {
-      const std::lock_guard lock(mutex_);
-      dismissed_ = true;
-    }
-    work_posted_.notify_all();
+    dismissed_ = true;
+    wake_sleepers();
     for (std::thread& helper : helpers_) helper.join();
   }
 
-  // The caller works from the front of the list and the helpers from its back, so that an adapter tends to stay in
-  // one core's cache. What no helper has woken up for in time, the caller does too.
-  void run(const std::vector<Node*>& nodes, uint64_t end) {
+  // Steps at least two adapters, unless the helpers have lately lacked a core. Returns whether it did.
+  bool run(const std::vector<Node*>& nodes, uint64_t end) {
+    if (windows_off_ > 0) return --windows_off_, false;
     hire(nodes.size() - 1);
-    std::unique_lock lock(mutex_);
-    waiting_.assign(nodes.begin() + 1, nodes.end());
+    nodes_ = nodes.data();
     end_ = end;
-    lock.unlock();
-    work_posted_.notify_all();
+    unfinished_ = nodes.size() - 1;
+    untaken_ = nodes.size() - 1;
+    wake_sleepers();
+
+    // The first is always the caller's, so that it stays in one core's cache.
     nodes.front()->run(end);
-    for (lock.lock(); !waiting_.empty(); lock.lock()) {
-      Node* node = waiting_.front();
-      waiting_.erase(waiting_.begin());
-      lock.unlock();
-      node->run(end);
-    }
-    work_done_.wait(lock, [this] { return helping_ == 0; });
+    const bool helped = untaken_ < nodes.size() - 1;
+    while (step_one(&Node::run)) {}
+    const bool soon = await([this] { return unfinished_ == 0; });
+    judge(helped && soon);
+    return true;
   }
 
  private:
+  // A window takes about as long as putting a thread to sleep and waking it does, so a wait spins first.
+  static constexpr std::chrono::microseconds spin{400};
+
   // A helper takes none of the program's signals. Where no thread can be had, the caller does without.
   void hire(size_t wanted) {
     if (helpers_.size() >= std::min(wanted, most_)) return;
@@ -65,29 +67,65 @@ class Crew {
   }
 
   void help() {
-    for (std::unique_lock lock(mutex_);; lock.lock()) {
-      work_posted_.wait(lock, [this] { return dismissed_ || !waiting_.empty(); });
-      if (dismissed_) return;
-      Node* node = waiting_.back();
-      waiting_.pop_back();
-      ++helping_;
-      lock.unlock();
-      node->run(end_);
-      lock.lock();
-      const bool last = --helping_ == 0;
-      lock.unlock();
-      if (last) work_done_.notify_one();
+    while (!dismissed_) {
+      await([this] { return dismissed_ || untaken_ > 0; });
+      step_one(&Node::run_as_helper);
     }
+  }
+
+  bool step_one(void (Node::*step)(uint64_t)) {
+    size_t last = untaken_;
+    while (last > 0 && !untaken_.compare_exchange_weak(last, last - 1)) {}
+    if (last == 0) return false;
+    (nodes_[last]->*step)(end_);
+    if (--unfinished_ == 0) wake_sleepers();
+    return true;
+  }
+
+  // On a busy machine, helpers come late and spin on time that others need. The longer that lasts, the more
+  // rarely they are tried.
+  void judge(bool paid) {
+    credit_ = std::clamp(credit_ + (paid ? 1 : -4), 0, full_credit);
+    if (credit_ == full_credit) next_off_ = shortest_off;
+    if (credit_ > 0) return;
+    windows_off_ = next_off_;
+    next_off_ = std::min(2 * next_off_, longest_off);
+    credit_ = full_credit / 2;
+  }
+
+  // Returns whether spinning was enough.
+  template <typename Condition>
+  bool await(Condition holds) {
+    for (const auto limit = std::chrono::steady_clock::now() + spin; std::chrono::steady_clock::now() < limit;) {
+      if (holds()) return true;
+      VL_CPU_RELAX();
+    }
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, holds);
+    --sleepers_;
+    return false;
+  }
+
+  void wake_sleepers() {
+    if (sleepers_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
   }
 
   size_t most_;
   std::vector<std::thread> helpers_;
-  std::mutex mutex_;
-  std::condition_variable work_posted_, work_done_;
-  std::vector<Node*> waiting_;
+
+  // The window: nodes_[1] to nodes_[untaken_] are there for the taking.
+  Node* const* nodes_ = nullptr;
   uint64_t end_ = 0;
-  unsigned helping_ = 0;
-  bool dismissed_ = false;
+  std::atomic<size_t> untaken_{0}, unfinished_{0}, sleepers_{0};
+  std::atomic<bool> dismissed_{false};
+  std::mutex mutex_;
+  std::condition_variable changed_;
+
+  static constexpr int full_credit = 128, shortest_off = 32, longest_off = 4096;
+  int credit_ = full_credit, windows_off_ = 0, next_off_ = shortest_off;
 };
 
 }  // namespace hcasim

@@ -103,9 +103,9 @@ class Model {
     for (const auto& node : nodes_) {
       if (node->due() >= end) continue;
       due_.push_back(node.get());
-      hard_at_work += options_.eager_threads || node->hard_at_work(end);
+      hard_at_work += node->hard_at_work(end);
     }
-    if (!one_context && options_.threads > 1 && hard_at_work > 1) return crew_.run(due_, end);
+    if (!one_context && options_.threads > 1 && hard_at_work > 1 && crew_.run(due_, end)) return;
     for (Node* node : due_) node->run(end);
   }
 

@@ -29,7 +29,7 @@ class Node {
 
   hcasim_node status() const {
     const Outbox& out = pins_.outbox;
-    return {pins_.cycle, next(), evaluated_, busy_, still_, out.records.data(), out.data.data(), failure_,
+    return {pins_.cycle, next(), evaluated_, busy_, still_, helped_, out.records.data(), out.data.data(), failure_,
             static_cast<uint32_t>(out.records.size()), static_cast<uint32_t>(out.data.size())};
   }
 
@@ -54,8 +54,8 @@ class Node {
   uint64_t due() const { return failed() ? never : options_.no_skip && ports_ ? pins_.cycle : next(); }
   void skip_to(uint64_t cycle) { pins_.cycle = cycle; }
 
-  // Whether the cycles before `end` are likely to take much longer than waking a thread does: they are many, and
-  // the adapter has been awake for longer than a small message keeps it.
+  // Whether the cycles before `end` are worth another thread: they are many, and the adapter has been awake for
+  // longer than a small message keeps it.
   bool hard_at_work(uint64_t end) const { return end - due() >= 24 && evaluated_ - awoke_at_ >= 96; }
 
   // Simulates the cycles before `end`.
@@ -69,6 +69,12 @@ class Node {
         edge();
       }
     });
+  }
+
+  void run_as_helper(uint64_t end) {
+    const uint64_t before = evaluated_;
+    run(end);
+    helped_ += evaluated_ - before;
   }
 
   // Evaluates the adapter on this thread, and keeps what that throws as its failure.
@@ -210,7 +216,7 @@ class Node {
   unsigned reset_cycles_ = 0;
   bool asleep_ = false, skippable_ = false, interrupt_ = false;
   uint64_t deadline_ = never;
-  uint64_t evaluated_ = 0, busy_ = 0, still_ = 0;
+  uint64_t evaluated_ = 0, busy_ = 0, still_ = 0, helped_ = 0;
   uint64_t awoke_at_ = 0;  // evaluated_ after the last real sleep
   const char* failure_ = nullptr;
   std::string failure_text_;
