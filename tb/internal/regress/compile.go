@@ -42,6 +42,10 @@ func (p *plan) compile() *scenario.Scenario {
 	c := &compiler{plan: p, out: scenario.New(), main: map[int][2]*qp{}, srqs: map[string]*receiveQueue{}, cqs: map[string]*completionQueue{}}
 	c.out.Name, c.out.Seed = fmt.Sprintf("seed %d", p.seed), p.seed
 	c.out.Params, c.out.Host, c.out.Link = p.target.params, p.host, p.link
+	if len(p.script.Moves) > 0 {
+		p.script.Compile(c.out)
+		return c.out
+	}
 	for _, r := range p.rounds {
 		c.round(r)
 	}
@@ -73,10 +77,6 @@ func (c *compiler) mainPair(index int) [2]*qp {
 }
 
 func (c *compiler) round(r round) {
-	if r.scene != nil {
-		r.scene.play(c)
-		return
-	}
 	for _, q := range c.qps {
 		if q.slots, q.receives.entries = 0, 0; q.cq != nil {
 			q.cq.entries = 0

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hcasim/hcasim/tb/internal/peer/cases"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
 
@@ -19,6 +20,8 @@ type plan struct {
 	recycles bool
 	pairs    []pair
 	rounds   []round
+	// script, if it has moves, takes the place of the pairs and the rounds.
+	script cases.Plan
 }
 
 // A pair is two QPs that talk to each other.
@@ -61,8 +64,6 @@ type round struct {
 	// arm is how the CQs of the last message are armed, if at all.
 	arm     string
 	episode *episode
-	// scene, if set, is all that the round has.
-	scene scene
 }
 
 // A message is a send request, with a receive that it takes if it needs one.
@@ -98,6 +99,7 @@ func (p *plan) lossy() bool { return p.link.Lossy() }
 // clone copies all that the shrinker changes in place.
 func (p *plan) clone() *plan {
 	c := *p
+	c.script.Moves = slices.Clone(p.script.Moves)
 	c.pairs, c.rounds = slices.Clone(p.pairs), slices.Clone(p.rounds)
 	for i := range c.rounds {
 		r := &c.rounds[i]

@@ -16,7 +16,7 @@ var released = target{Identity: layout.Identity{Immediate: true}, Sizes: layout.
 
 func TestSeedsAreScenarioFiles(t *testing.T) {
 	played := map[*kind]bool{}
-	for seed := range uint64(200) {
+	for seed := range uint64(200 * scriptEvery / (scriptEvery - 1)) { // 200 that have two adapters
 		p := draw(seed, released)
 		require.NoError(t, p.compile().Validate(), "seed %d", seed)
 		for _, r := range p.rounds {

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/hcasim/hcasim/tb/internal/peer/cases"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
 
@@ -79,9 +80,9 @@ func cut[T any](s *shrinker, list func(*plan) *[]T) {
 }
 
 func (s *shrinker) cutWork() {
+	cut(s, func(p *plan) *[]cases.Move { return &p.script.Moves })
 	cut(s, func(p *plan) *[]round { return &p.rounds })
 	for i := range s.best.rounds {
-		s.simplifyScene(i)
 		s.try(func(p *plan) { p.rounds[i].episode = nil })
 		s.try(func(p *plan) { p.rounds[i].late = 0 })
 		s.try(func(p *plan) { p.rounds[i].at = 0 })

@@ -40,6 +40,8 @@ func draw(seed uint64, t target) *plan {
 		d.drawMarathon()
 	case isMarathon(seed):
 		d.drawGiant()
+	case isScripted(seed):
+		d.drawScript()
 	case d.chance(0.08):
 		d.drawCrowd()
 	case d.chance(0.05):

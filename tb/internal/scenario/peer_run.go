@@ -169,13 +169,16 @@ func (r *run) peerGets(ctx context.Context, want *Frame, p *pair) (err error) {
 		r.script.hear()
 		return len(p.far.heard) > 0, nil
 	}
-	if want.Op == Nothing || want.Within > 0 {
-		err = r.rig.Client.Sleep(ctx, cmp.Or(want.Within, Silence))
-	} else if err = r.await(ctx, nil, heard); err != nil {
-		err = fmt.Errorf("the peer of %s expects %v: %w", p.Name, want, err)
-	}
-	if err == nil {
-		_, err = r.look(nil, heard)
+	switch {
+	case want.Op == Nothing:
+		err = r.listen(ctx, cmp.Or(want.Within, Silence), 1, heard)
+	case want.Within > 0:
+		const looks = 8 // so that the step ends soon after its frame
+		err = r.listen(ctx, want.Within, looks, heard)
+	default:
+		if err = r.await(ctx, nil, heard); err != nil {
+			err = fmt.Errorf("the peer of %s expects %v: %w", p.Name, want, err)
+		}
 	}
 	switch {
 	case err != nil, want.Op == Nothing && len(p.far.heard) == 0:
@@ -193,6 +196,19 @@ func (r *run) peerGets(ctx context.Context, want *Frame, p *pair) (err error) {
 	}
 	if err := compare(r.regions[want.Region].expected()[want.Offset:][:len(got.Payload)], got.Payload); err != nil {
 		return failf(FailedFrame, "%s has sent other data than region %s holds at offset %d: %v", p.Name, want.Region, want.Offset, err)
+	}
+	return nil
+}
+
+// listen lets a time pass in so many parts, and stops after any if done returns true.
+func (r *run) listen(ctx context.Context, d time.Duration, parts int, done func() (bool, error)) error {
+	for range parts {
+		if err := r.rig.Client.Sleep(ctx, d/time.Duration(parts)); err != nil {
+			return err
+		}
+		if ready, err := r.look(nil, done); ready || err != nil {
+			return err
+		}
 	}
 	return nil
 }
