@@ -32,9 +32,11 @@ func Find(ctx context.Context, log io.Writer) (string, error) {
 		return "", err
 	}
 	if executable, err := os.Executable(); err == nil {
-		if folder := l.shippedIn(filepath.Dir(executable)); cache.Whole(folder) {
-			return filepath.Join(folder, frontName), nil
-		} else if _, err := os.Stat(folder); err == nil {
+		folder := l.shippedIn(filepath.Dir(executable))
+		if whole, err := cache.Whole(folder); whole || err != nil {
+			return filepath.Join(folder, frontName), err
+		}
+		if _, err := os.Stat(folder); err == nil {
 			fmt.Fprintf(log, "hcasim: the library in %s is damaged; unpack the archive again\n", folder)
 		}
 	}

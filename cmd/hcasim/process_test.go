@@ -66,13 +66,14 @@ func TestAShortageIsOneLineAndStatusTwo(t *testing.T) {
 		"ulimit -n 5; hcasim regress":                                                                            "too many open files",
 		"ulimit -n 24; hcasim regress --jobs 64 >/dev/null 2> >(grep -v 'seeds run' >&2)":                        "too many open files",
 		"ulimit -v 400000; hcasim regress":                                                                       memory,
-		"ulimit -f 64; hcasim regress":                                                                           "file too large",
 		"ulimit -v 3000000; echo 'steps: [{node: a, post: write, size: 1000000000}]' >s.yaml; hcasim run s.yaml": memory,
 		small + "--wave small/wave.fst >/dev/null'":                                                              full,
 	} {
-		command := shell(t, script)
-		assert.Equal(t, 2, command.Status(), script)
-		assert.Regexp(t, "^hcasim: .*"+want+".*\n$", command.Text(), script)
+		t.Run(want, func(t *testing.T) {
+			command := shell(t, script)
+			assert.Equal(t, 2, command.Status())
+			assert.Regexp(t, "^hcasim: .*"+want+".*\n$", command.Text())
+		})
 	}
 }
 

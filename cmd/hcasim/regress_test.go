@@ -33,7 +33,7 @@ module spy (input logic clk_i, input logic rst_i);
     cycles <= cycles + 1;
     if (cycles < 20) $display("%s in cycle %0d", ` + "`WORD" + `, cycles);
     if (cycles == 30) $warning("look here");
-    if (cycles == 40) while ($c32("getenv(\"SPY_LOOPS\") != nullptr") != 0) spins++;
+    if (cycles == 40) while ($c32("!!getenv(\"SPY_LOOPS\")") != 0) spins++;
   end
 endmodule
 bind hca_top spy u_spy (.clk_i, .rst_i);

@@ -28,8 +28,9 @@ type Recipe func(*Workshop) (products []string, err error)
 func Get(ctx context.Context, key *Key, recipe Recipe) (string, error) {
 	root, err := usualRoot()
 	if err == nil {
-		if entry := filepath.Join(root, key.String()); use(entry) {
-			return entry, nil
+		entry := filepath.Join(root, key.String())
+		if whole, err := use(entry); whole || err != nil {
+			return entry, err
 		}
 		err = makeWritable(root)
 	}
@@ -46,8 +47,8 @@ func Get(ctx context.Context, key *Key, recipe Recipe) (string, error) {
 		return "", err
 	}
 	defer unlock()
-	if use(entry) {
-		return entry, nil
+	if whole, err := use(entry); whole || err != nil {
+		return entry, err
 	}
 	prune(root)
 	return entry, Install(entry, recipe)
@@ -91,7 +92,7 @@ func ownsSpare() bool {
 }
 
 // use reports whether the entry is whole, and saves it from pruning.
-func use(entry string) bool {
+func use(entry string) (bool, error) {
 	if info, err := os.Stat(entry); err == nil && time.Since(info.ModTime()) > time.Hour {
 		_ = os.Chtimes(entry, time.Time{}, time.Now()) // A read-only cache still serves.
 	}

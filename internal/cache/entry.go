@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -8,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/hcasim/hcasim/internal/shortage"
 )
 
 // sumsFile has a line for each of an entry's other files.
@@ -61,25 +64,37 @@ func sumLine(name string, size int64, sum uint32) string {
 	return fmt.Sprintf("%s %d %08x\n", name, size, sum)
 }
 
-// Whole reports whether the folder holds all that Install put there, unchanged.
-// A crash or a full disk can cut a file short, and loading that would end in SIGBUS.
-func Whole(entry string) bool {
+// Whole reports whether the folder holds all that Install put there, unchanged. A crash or a
+// full disk can cut a file short, and loading that would end in SIGBUS. Its error is a shortage,
+// which leaves the question open.
+func Whole(entry string) (bool, error) {
+	err := check(entry)
+	if shortage.Is(err) {
+		return false, err
+	}
+	return err == nil, nil
+}
+
+func check(entry string) error {
 	text, err := os.ReadFile(filepath.Join(entry, sumsFile))
 	sums, complete := strings.CutSuffix(string(text), lastLine)
 	if err != nil || !complete {
-		return false
+		return cmp.Or(err, io.ErrUnexpectedEOF)
 	}
 	for line := range strings.Lines(sums) {
 		name, _, _ := strings.Cut(line, " ")
 		file, err := os.Open(filepath.Join(entry, name))
 		if err != nil {
-			return false
+			return err
 		}
 		sum := crc32.NewIEEE()
 		size, err := io.Copy(sum, file)
-		if errors.Join(err, file.Close()) != nil || line != sumLine(name, size, sum.Sum32()) {
-			return false
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+		if line != sumLine(name, size, sum.Sum32()) {
+			return errors.New(name + " has changed")
 		}
 	}
-	return true
+	return nil
 }

@@ -19,8 +19,8 @@ var (
 	numberInLine = regexp.MustCompile(`\b(?:[0-9a-fA-F]+|\w*\d\w*)\b(?:µs)?|[\s.]`)
 	// Warnings have kinds of their own to spend.
 	warningLine = regexp.MustCompile(`(?i)warning|error`)
-	// Seeds aim DMA astray on purpose, and a failure's own text has the rest.
-	strayLine = regexp.MustCompile(`DMA (read of|write to) `)
+	// The log has other lines too, such as for the DMA that seeds aim astray.
+	printedLine = regexp.MustCompile(`^\w+ at \S+: `)
 )
 
 // prints passes on what the RTL prints in all seeds, without flooding the log.
@@ -54,7 +54,7 @@ type seedLog struct {
 
 func (l seedLog) Write(text []byte) (int, error) {
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimRight(line, "\n"); line != "" && !strayLine.MatchString(line) {
+		if line = strings.TrimRight(line, "\n"); printedLine.MatchString(line) {
 			l.show(line)
 		}
 	}
