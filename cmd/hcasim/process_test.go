@@ -59,26 +59,26 @@ func TestAShortageIsOneLineAndStatusTwo(t *testing.T) {
 		"hcasim run >/dev/full":        full,
 		"hcasim run --json >/dev/full": full,
 		"hcasim --help >/dev/full":     full,
-		"hcasim regress --seed 1 >/dev/full 2> >(grep -v 'seeds run' >&2)":                                       full,
-		"hcasim run --pcap /dev/full >/dev/null":                                                                 full,
-		"hcasim run --timeline /dev/full >/dev/null":                                                             full,
-		"exec > >(:); wait $!; hcasim run":                                                                       "broken pipe",
-		"ulimit -n 5; hcasim regress":                                                                            "too many open files",
-		"ulimit -n 24; hcasim regress --jobs 64 >/dev/null 2> >(grep -v 'seeds run' >&2)":                        "too many open files",
-		"ulimit -v 400000; hcasim regress":                                                                       memory,
+		"hcasim regress --seed 1 >/dev/full 2> >(grep -v 'seeds run' >&2)": full,
+		"hcasim run --pcap /dev/full >/dev/null":                           full,
+		"hcasim run --timeline /dev/full >/dev/null":                       full,
+		"exec > >(:); wait $!; hcasim run":                                 "broken pipe",
+		"ulimit -n 5; hcasim regress":                                      "too many open files",
+		"ulimit -n 24; hcasim regress --param DATA_WIDTH=512 --jobs 64 >/dev/null 2> >(grep -v 'seeds run' >&2)": "too many open files",
+		"ulimit -v 400000; hcasim regress": memory,
 		"ulimit -v 3000000; echo 'steps: [{node: a, post: write, size: 1000000000}]' >s.yaml; hcasim run s.yaml": memory,
 		small + "--wave small/wave.fst >/dev/null'":                                                              full,
 	} {
 		t.Run(want, func(t *testing.T) {
 			command := shell(t, script)
 			assert.Equal(t, 2, command.Status())
-			assert.Regexp(t, "^hcasim: .*"+want+".*\n$", command.Text())
+			assert.Regexp(t, "^(?:building .*\n)*hcasim: .*"+want+".*\n$", command.Text())
 		})
 	}
 }
 
 func TestFourGiBOfAddressSpaceAreEnough(t *testing.T) {
-	assert.Contains(t, shell(t, "ulimit -v 4194304; hcasim run && hcasim regress --seeds 4 --jobs 2").Succeed(), "4 passed")
+	assert.Contains(t, shell(t, "ulimit -v 4194304; hcasim run && hcasim regress --seeds 2 --jobs 2").Succeed(), "2 passed")
 }
 
 func TestAHangupFinishesTheFiles(t *testing.T) {

@@ -65,7 +65,7 @@ func TestRegressShrinksAFaultToAFileThatRunReproduces(t *testing.T) {
 	out := t.TempDir()
 	junit := filepath.Join(out, "junit.xml")
 	o := hcasim(t, append(regress, "--out", out, "--junit", junit)...)
-	assert.Regexp(t, `(?s)seed 1: a at \d+ns: A in cycle \d\n.*seed 1: a at \d+ns: .*look here.*\n\d+ more lines that the RTL printed`, o.stderr)
+	assert.Regexp(t, `(?s)seed 1: a at \d+ns: +A in cycle \d\n.*seed 1: a at \d+ns: .*look here.*\n\d+ more lines that the RTL printed`, o.stderr)
 	assert.Equal(t, 3, strings.Count(o.stderr, "in cycle"), o.stderr)
 	require.Equal(t, 1, o.status, o.stdout+o.stderr)
 	assert.Regexp(t, `1 failed, \d+ not run`, o.stdout)
