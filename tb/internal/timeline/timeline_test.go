@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/tb/internal/probe"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
+	"github.com/hcasim/hcasim/tb/internal/timeline"
 )
 
 type event struct {
@@ -79,4 +83,29 @@ steps:
 	}
 	assert.Len(t, placements, 8)
 	assert.NotContains(t, placements, 0, "a placement without a request")
+}
+
+func TestALatestRecordingKeepsTheEndAndSaysSo(t *testing.T) {
+	var p probe.Probe
+	recording := timeline.RecordLatest(&p, 10)
+	p.Observe(&cosim.Event{Kind: cosim.Attached})
+	for i := range 1000 {
+		p.Observe(&cosim.Event{Kind: cosim.ReadDone, ID: probe.ReadPayload, Address: uint64(i), Length: 1, Time: time.Duration(i), Start: time.Duration(i)})
+	}
+	var out bytes.Buffer
+	_, err := recording.WriteTo(&out)
+	require.NoError(t, err)
+	assert.Equal(t, 10, bytes.Count(out.Bytes(), []byte(`"ph":"X"`)))
+	assert.Contains(t, out.String(), "1 bytes at 0x3e7")
+	assert.Contains(t, out.String(), "the timeline starts here, without 990 earlier slices")
+}
+
+func TestAFullRecordingSaysWhereItEnds(t *testing.T) {
+	var p probe.Probe
+	recording := timeline.Record(&p)
+	p.Observe(&cosim.Event{Kind: cosim.Attached})
+	for now := time.Duration(1); now <= 500_002; now++ {
+		p.Observe(&cosim.Event{Kind: cosim.ReadDone, Time: now})
+	}
+	assert.EqualValues(t, 500_001, recording.Cut())
 }

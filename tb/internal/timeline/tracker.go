@@ -170,12 +170,13 @@ func (t *tracker) written(s *probe.Sighting) (request *probe.Request) {
 		return nil
 	}
 	cqe, name := *s.CQE, CQE
-	switch {
-	case cqe.Kind == layout.EntryEvent:
+	if cqe.Kind == layout.EntryEvent {
 		name = Other
-	case cqe.Kind == layout.EntrySend && len(s.Requests) > 0:
+	}
+	switch {
+	case len(s.Requests) > 0: // also the event for an inject request that has failed
 		request = s.Requests[len(s.Requests)-1]
-	case cqe.Status == layout.StatusSuccess:
+	case name == CQE && cqe.Status == layout.StatusSuccess:
 		request = t.reported(s)
 	}
 	if len(s.Receives) > 0 {
