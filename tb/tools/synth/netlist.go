@@ -26,6 +26,7 @@ type cell struct {
 	Directions  map[string]string `json:"port_directions"`
 	Connections map[string][]net
 
+	name string
 	// owner is the instance that it is from, if that is known, and block the one that it is counted under.
 	owner, block string
 }
@@ -79,7 +80,8 @@ func readNetlist(text []byte, top string) (*netlist, error) {
 			}
 		}
 	}
-	for _, c := range n.Cells {
+	for name, c := range n.Cells {
+		c.name = name
 		for _, bit := range c.nets("output") {
 			n.drivers[bit] = c
 		}
@@ -123,8 +125,13 @@ func (n *netlist) claim(bit net, block string) {
 // pipelines are the instances whose stages each get a row.
 var pipelines = []string{"u_transmit", "u_receive", "u_cqe_writer"}
 
-// blockOf turns an instance's path into the name of its row.
-func blockOf(path string) string {
+// blockIn returns the row of the first instance that some text names, or "".
+func blockIn(text string) string {
+	match := instancePath.FindStringSubmatch(text)
+	if match == nil {
+		return ""
+	}
+	path := strings.ReplaceAll(match[1], `\`, "")
 	if outer, _, _ := strings.Cut(path, "."); !slices.Contains(pipelines, outer) {
 		path = outer
 	}
@@ -138,8 +145,7 @@ func (n *netlist) assignBlocks() {
 	var ends []*cell
 	for _, name := range names {
 		if c := n.Cells[name]; !c.passes() {
-			if match := instancePath.FindStringSubmatch(c.Attributes.Src + "@" + name); match != nil {
-				c.owner = blockOf(strings.ReplaceAll(match[1], `\`, ""))
+			if c.owner = blockIn(c.Attributes.Src + "@" + name); c.owner != "" {
 				c.block = c.owner
 				ends = append(ends, c)
 			}

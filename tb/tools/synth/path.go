@@ -51,6 +51,8 @@ func (n *netlist) path(bit net, labels map[net]string) []string {
 		}
 		if inputs := n.before(bit); len(inputs) > 0 {
 			bit = slices.MaxFunc(inputs, func(a, b net) int { return n.arrivals[a] - n.arrivals[b] })
+		} else if c := n.drivers[bit]; c != nil && labels[bit] == "" {
+			path = append(path, c.name)
 		}
 	}
 	slices.Reverse(path)

@@ -29,7 +29,7 @@ type pin struct{ cell, port string }
 
 var (
 	setupRule   = regexp.MustCompile(`(?m)^module \S*?\\(\w+)|\\T_LIMIT_MAX (-?\d+)(?s:.*?)\\TYPE "(.*)"(?s:.*?)connect \\SRC (.*)`)
-	withoutArcs = regexp.MustCompile(`.*(has no timing arcs|not recognised|is not a black- or white-box).*`)
+	withoutArcs = regexp.MustCompile(`Warning: .*(has no timing arcs|not recognised|is not a black- or white-box).*`)
 	latest      = regexp.MustCompile(`Latest arrival time in '.*' is (\d+)`)
 )
 
@@ -76,7 +76,7 @@ func (t timing) ends(labels map[net]string) map[string][]end {
 		for port, bits := range c.Connections {
 			for i, bit := range bits {
 				if setup, checked := t.setup(c.Type, port, i); checked {
-					add(cmp.Or(c.owner, t.top), name+" "+port, bit, setup)
+					add(cmp.Or(c.owner, blockIn(name), t.top), name+" "+port, bit, setup)
 				}
 			}
 		}

@@ -66,7 +66,9 @@ const (
 func timingCommands(top string) []string {
 	return []string{
 		"synth_xilinx -family xc7 -flatten -noiopad -noclkbuf -top " + top,
-		// Mapping has dropped the delays of carry chains and wide multiplexers.
+		// Mapping has dropped the delays of carry chains, wide multiplexers and distributed
+		// RAMs, the last also from the copies that it has made for their parameters.
+		"delete =$paramod*",
 		"read_verilog -lib -specify -overwrite +/xilinx/cells_sim.v",
 		"delete t:$scopeinfo",
 		"tee -q -o " + staFile + " sta",
