@@ -11,11 +11,11 @@ var (
 	// ErrInvalid is a bad argument, or a call that the QP's state forbids (EINVAL).
 	ErrInvalid error = &failure{"invalid argument", syscall.EINVAL}
 	// ErrQueueFull is a post to a queue without a free slot (ENOMEM).
-	ErrQueueFull error = &failure{"the queue is full", syscall.ENOMEM}
+	ErrQueueFull error = &failure{"the queue is full", adapterLimit{}}
 	// ErrInlineTooLong is a post with more inline data than the QP takes (ENOMEM).
-	ErrInlineTooLong error = &failure{"too much inline data", syscall.ENOMEM}
+	ErrInlineTooLong error = &failure{"too much inline data", adapterLimit{}}
 	// ErrExhausted means that the adapter has no more objects of a kind (ENOMEM).
-	ErrExhausted error = &failure{"out of adapter resources", syscall.ENOMEM}
+	ErrExhausted error = &failure{"out of adapter resources", adapterLimit{}}
 	// ErrBusy refuses to close an object that others still use (EBUSY).
 	ErrBusy error = &failure{"still in use", syscall.EBUSY}
 	// ErrUnsupported is a feature that the adapter was built without (EOPNOTSUPP).
@@ -36,6 +36,13 @@ type failure struct {
 
 func (f *failure) Error() string { return f.message }
 func (f *failure) Unwrap() error { return f.cause }
+
+// adapterLimit is the ENOMEM of verbs, which is not the machine's lack of memory.
+type adapterLimit struct{}
+
+func (adapterLimit) Error() string { return syscall.ENOMEM.Error() }
+func (adapterLimit) Unwrap() error { return syscall.ENOMEM }
+func (adapterLimit) OfAdapter()    {}
 
 func errorf(cause error, format string, args ...any) error {
 	return &failure{fmt.Sprintf(format, args...), cause}

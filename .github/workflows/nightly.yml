@@ -51,6 +51,7 @@ jobs:
       matrix:
         target:
           - test-long
+          - test-rdma-core
           - coverage
           - compat
           - formal
@@ -65,8 +66,8 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - name: Install micromamba, which installs Yosys
-        if: matrix.target == 'formal' || matrix.target == 'synth' || matrix.target == 'timing'
+      - name: Install micromamba, which installs Yosys and a recent rdma-core
+        if: contains(fromJSON('["formal", "synth", "test-rdma-core"]'), matrix.target) || matrix.target == 'timing'
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

@@ -4,6 +4,7 @@ package shortage
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,20 +25,24 @@ var kinds = []kind{
 	{syscall.ENOBUFS, nil},
 	{syscall.ENOMEM, []string{
 		"out of memory", "memory exhausted", "std::bad_alloc", "failed to map segment",
-		"killed signal terminated program", // g++, after the kernel's out-of-memory killer
+		"killed signal terminated program", "verilator threw signal 9", // after the kernel's out-of-memory killer
 		// The Go runtime's, of which some are for a thread's stack.
 		"failed to reserve", "failed to allocate", "pthread_create failed", "failed to create new os thread",
 	}},
 }
 
-// Is reports whether err comes of a lack of memory, disk or descriptors.
+// Is reports whether err comes of a lack of memory, disk or descriptors. Verbs say
+// ENOMEM of a full queue or table too, and the driver marks those as the adapter's.
 func Is(err error) bool {
-	return slices.ContainsFunc(kinds, func(k kind) bool { return errors.Is(err, k.errno) })
+	return !errors.As(err, new(interface{ OfAdapter() })) && slices.ContainsFunc(kinds, func(k kind) bool { return errors.Is(err, k.errno) })
 }
+
+// quotedSource is a line of the user's that a compiler shows.
+var quotedSource = regexp.MustCompile(`(?m)^ *\d+ \|.*`)
 
 // In returns the shortage that the output of a failed program tells of, or nil.
 func In(output string) error {
-	output = strings.ToLower(output)
+	output = strings.ToLower(quotedSource.ReplaceAllString(output, ""))
 	says := func(words string) bool { return strings.Contains(output, words) }
 	for _, k := range kinds {
 		if says(k.errno.Error()) || slices.ContainsFunc(k.words, says) {
