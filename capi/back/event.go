@@ -191,7 +191,10 @@ func (q *eventQueue) Close() error {
 	events.mu.Lock()
 	defer events.mu.Unlock()
 	delete(events.queues, q)
-	return errors.Join(unix.Close(q.library), unix.Close(q.program))
+	err := errors.Join(unix.Close(q.library), unix.Close(q.program))
+	// A CQ that an imported context still uses can outlive its own, and its events must not reach a later descriptor.
+	q.library, q.program = -1, -1
+	return err
 }
 
 //export hcasim_create_channel

@@ -80,6 +80,9 @@ func hcasim_create_qp(out *C.struct_ibv_qp, init *C.struct_ibv_qp_init_attr, dir
 		if err != nil {
 			return errno(err)
 		}
+		if qpType == driver.UC {
+			return errno(invalid("verbs allow an SRQ only for RC and UD"))
+		}
 		config.SRQ = srq.SRQ
 	}
 	made, err := pd.CreateQP(config)

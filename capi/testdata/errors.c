@@ -51,6 +51,9 @@ CASE(bad_attributes_are_refused) {
   init.cap = (struct ibv_qp_cap){.max_send_wr = (uint32_t)device.max_qp_wr + 1};
   FAILS(ibv_create_qp(end.pd, &init), NULL, EINVAL);
   FAILS(ibv_create_srq(end.pd, &(struct ibv_srq_init_attr){.attr = {0, 1, 0}}), NULL, EINVAL);
+  init = qp_attributes(&end, IBV_QPT_UC);
+  CHECK(init.srq = ibv_create_srq(end.pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}));
+  FAILS(ibv_create_qp(end.pd, &init), NULL, EINVAL);
 
   union ibv_gid link_local = {.raw = {0xfe, 0x80, [15] = 1}};
   struct ibv_ah_attr address = address_of(link_local);

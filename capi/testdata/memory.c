@@ -140,6 +140,18 @@ CASE(a_region_leaves_its_mapping_in_one_piece) {
   CHECK(mremap(memory, AREA, BYTES, MREMAP_MAYMOVE) != MAP_FAILED);
 }
 
+CASE(shared_memory_can_be_registered_through_two_mappings) {
+  struct end a = open_end(), b = open_end();
+  connect_ends(&a, &b, IBV_QPT_RC);
+  const int fd = memfd_create("shared", 0);
+  OK(ftruncate(fd, AREA));
+  CHECK(ibv_reg_mr(b.pd, mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0), PAGE, 0));
+  uint8_t *whole = mmap(NULL, AREA, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  aim(&a, ibv_reg_mr(b.pd, whole, AREA, ALL_ACCESS), 2 * PAGE);
+  write_ones(&a, &b);
+  EQUAL(count_set(whole, AREA), 200);
+}
+
 static void die(int) { _exit(3); }
 
 CASE(memory_that_has_gone_raises_no_signal) {

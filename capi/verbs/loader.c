@@ -1,6 +1,7 @@
 // Programs that load libibverbs by name, and take its functions from the handle.
 
 #include <dlfcn.h>
+#include <stdio.h>
 
 #include "front.h"
 
@@ -22,11 +23,15 @@ static void *dlopen_hook(const char *file, int flags) {
 
 EXPORT_AS(dlopen, dlopen_hook);
 
-// Whoever calls one of these has linked or loaded the real library.
-static void *real(const char *name) { return dlsym(next_dlopen(LIBRARY ".1", RTLD_LAZY), name); }
+static void *real(const char *name) {
+  void *library = next_dlopen(LIBRARY ".1", RTLD_LAZY), *function = library ? dlsym(library, name) : NULL;
+  if (function) return function;
+  fprintf(stderr, "hcasim: %s needs the real libibverbs: %s\n", name, dlerror());
+  abort();
+}
 
 // These take none of our objects. They are here only so that the handle has them.
-#define FORWARD(type, name, parameters, arguments)                                     \
+#define FORWARD(type, name, parameters, arguments)                                             \
   static type forward_##name parameters { return ((type(*) parameters)real(#name))arguments; } \
   EXPORT_AS(name, forward_##name)
 

@@ -89,15 +89,17 @@ func (h *Holds) Hold(bus uint64, memory []byte) error {
 		return err
 	}
 	for _, mapping := range covering {
-		if hasPolicy(max(mapping.start, added.memory.start)) {
-			continue
-		}
+		policy := policyAt(max(mapping.start, added.memory.start))
 		for _, older := range h.held {
-			if older.marked && older.memory.overlaps(mapping) && !slices.Contains(older.replaced, mapping) {
+			if policy == policyDefault && older.marked && older.memory.overlaps(mapping) && !slices.Contains(older.replaced, mapping) {
 				older.replaced = append(older.replaced, mapping)
 			}
 		}
-		added.marked = mark(mapping) && added.marked
+		// A policy of the program's own serves as the mark. Ours is renewed: in shared
+		// memory it belongs to the pages, and another mapping may have covered only some.
+		if policy == policyDefault || policy == policyLocal {
+			added.marked = mark(mapping) && added.marked
+		}
 	}
 	if h.held == nil {
 		h.held = map[uint64]*hold{}
@@ -123,7 +125,7 @@ func (h *Holds) Intact(bus uint64, part []byte, write bool) bool {
 		return true
 	}
 	for page := wanted.start &^ (pageBytes - 1); page < wanted.end; page += pageBytes {
-		if held.marked && !hasPolicy(page) || !accessible(page, write) {
+		if held.marked && policyAt(page) == policyDefault || !accessible(page, write) {
 			return false
 		}
 	}
@@ -141,11 +143,10 @@ func mark(mapping span) bool {
 	return errno == 0
 }
 
-// hasPolicy is content with one that the program has chosen.
-func hasPolicy(address uintptr) bool {
-	var policy int32
-	_, _, errno := unix.Syscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&policy)), 0, 0, address, policyOfAddress, 0)
-	return errno == 0 && policy != policyDefault
+// policyAt gives the default for an address that is not mapped.
+func policyAt(address uintptr) (policy int32) {
+	_, _, _ = unix.Syscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&policy)), 0, 0, address, policyOfAddress, 0)
+	return policy
 }
 
 // accessible spares the copy a signal, whose handler may be the program's. Before
