@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [long, verbs, interop, compat, rdmacore]
+  build-tags: [long, verbs, interop, compat, rdmacore, stacks]
 
 linters:
   default: standard

@@ -97,12 +97,16 @@ lint-cxx:
 		$(foreach dir,include include/vltstd,-isystem "$$(verilator --getenv VERILATOR_ROOT)/$(dir)") \
 		-Icosim/internal/model cosim/internal/model/cxx/library.cpp $(BASELINE)/bare.cpp
 
-.PHONY: interop test-rdma-core lint-c
+.PHONY: interop test-rdma-core test-stacks lint-c
 
 # Not part of test, which must work without conda-forge.
 test-rdma-core: ## Test the C library under rdma-core 65, from conda-forge
 	@$(INSTALL) simulator rdma-core
 	go test -count=1 -timeout 20m -tags rdmacore -run Newest ./capi
+
+test-stacks: ## Run UCX and DAT on the RTL
+	@$(INSTALL) simulator stacks
+	go test -count=1 -timeout 20m -tags stacks -run Stacks ./capi
 
 interop: ## Run the RTL against Linux Soft-RoCE in a QEMU guest
 	@$(INSTALL) simulator guest
@@ -119,7 +123,7 @@ lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ 
 
 lint-go:
 	@$(INSTALL) verbs golangci-lint
-	go vet -tags long,verbs,interop,compat,rdmacore ./...
+	go vet -tags long,verbs,interop,compat,rdmacore,stacks ./...
 	golangci-lint run
 
 lint-rtl:

@@ -111,6 +111,10 @@ need() {
 		have ibv_devinfo ib_write_bw ss unshare setpriv pkg-config && [ -e /usr/share/doc/rdma-core/tests/run_tests.py ] ||
 			debian ibverbs-utils perftest python3-pyverbs iproute2 util-linux pkg-config
 		;;
+	stacks)
+		need verbs-programs
+		have ucx_perftest dtest || debian ucx-utils dapl2-utils
+		;;
 	rdma-core)
 		need verbs-programs
 		conda_forge rdma-core rdma-core=65

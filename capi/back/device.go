@@ -48,7 +48,8 @@ func errno(err error) C.int {
 	return C.EIO
 }
 
-func say(err error) { fmt.Fprintln(os.Stderr, "hcasim:", err) }
+// say avoids os.Stderr, which on a broken pipe would end even a program that ignores SIGPIPE.
+func say(err error) { _, _ = syscall.Write(syscall.Stderr, fmt.Appendln(nil, "hcasim:", err)) }
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), syscall.EINVAL)

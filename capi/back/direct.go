@@ -196,7 +196,7 @@ func hcasim_sender_post(wait *C.struct_hcasim_wait, key *C.struct_hcasimdv_sende
 //export hcasim_sender_flush
 func hcasim_sender_flush(wait *C.struct_hcasim_wait, key *C.struct_hcasimdv_sender) C.int {
 	s, err := senders.get(key)
-	return begin(wait, err, func(ctx context.Context) error { return s.Flush(ctx) })
+	return begin(wait, err, s.Flush)
 }
 
 // begin starts work in the background, unless it is refused.

@@ -44,6 +44,14 @@ CASE(the_device_has_a_file) {
   FAILS(access("/dev/infiniband/nothing", F_OK), -1, ENOENT);
 }
 
+CASE(a_message_to_a_broken_pipe_respects_an_ignored_sigpipe) {
+  int fds[2];
+  signal(SIGPIPE, SIG_IGN);
+  CHECK(!pipe(fds) && !close(fds[0]) && dup2(fds[1], STDERR_FILENO) == STDERR_FILENO);
+  OK(setenv("HCASIM_NODE", "none", 1));
+  FAILS(open_context(), NULL, ENODEV);
+}
+
 static void do_nothing(int) {}
 
 CASE(opening_leaves_limits_and_signals_alone) {

@@ -11,7 +11,7 @@ import (
 func TestCopiesTouchExactlyTheirBytes(t *testing.T) {
 	data := []byte("the quick brown fox jumps over a lazy dog")
 	for offset := range 9 {
-		for size := range len(data) {
+		for size := range data {
 			memory := make([]byte, 64)
 			Store(memory[offset:], data[:size])
 			require.Equal(t, slices.Concat(make([]byte, offset), data[:size], make([]byte, 64-offset-size)), memory)
