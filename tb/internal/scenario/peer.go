@@ -61,6 +61,8 @@ type Frame struct {
 	Size *int `key:"size" range:"0 16000"`
 	Data int  `key:"data" with:"peer_sends"`
 
+	// Vacant sends it to the nth QP number that is not in use, counting round and round.
+	Vacant int `key:"vacant" range:"1 65536" with:"peer_sends"`
 	// Flip names a field in which Bits are inverted.
 	Flip string `key:"flip" with:"peer_sends"`
 	Bits uint64 `key:"bits" hex:"" with:"peer_sends"`

@@ -119,6 +119,13 @@ func (r *run) peerSends(f *Frame, p *pair) error {
 		Syndrome: f.syndrome(), MSN: valueOf(f.MSN), Original: valueOf(f.Value), Payload: peer.Data(f.Data, size),
 	}
 	binary.BigEndian.PutUint32(frame.Imm[:], valueOf(f.Imm))
+	if f.Vacant > 0 {
+		vacant := p.host.vacantNumbers()
+		if len(vacant) == 0 {
+			return fmt.Errorf("node %s has no vacant QP number", p.host.name)
+		}
+		frame.DestQP = vacant[(f.Vacant-1)%len(vacant)]
+	}
 	raw := r.script.peer.Encode(frame, p.qp.Endpoint())
 	if opcode != layout {
 		field, _ := peer.FieldNamed("opcode")
@@ -137,6 +144,17 @@ func (r *run) peerSends(f *Frame, p *pair) error {
 		p.far.datagrams = append(p.far.datagrams, d)
 	}
 	return r.script.peer.Send(append(raw[:len(raw)-f.Truncate], peer.Data(f.Data+size, f.Trailer)...))
+}
+
+// vacantNumbers returns the adapter's QP numbers that no QP of the scenario has had.
+func (h *host) vacantNumbers() (numbers []uint32) {
+	qps := uint32(h.device.Query().MaxQPs)
+	for number := qps; number < 2*qps; number++ {
+		if h.pairs[number] == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
 }
 
 func (f *Frame) syndrome() roce.Syndrome {

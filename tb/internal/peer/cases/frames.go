@@ -43,7 +43,7 @@ func (p *player) frame(op roce.Opcode, psn roce.PSN, size int) *frame {
 	f := &frame{Op: scenario.OpName(op), PSN: new(uint32(psn))}
 	p.resize(f, size)
 	if op.Has(roce.RETH | roce.AtomicETH) {
-		f.Region, f.Offset = open, p.IntN(maxPayload)
+		f.Region, f.Offset = open, pick(p.dice, p.IntN(maxPayload), carryAt-p.small(), carryAt-1-p.IntN(p.MTU))
 	}
 	if op.Has(roce.ImmDt) {
 		f.Imm = new(p.Uint32())
@@ -93,7 +93,7 @@ func withPSN(f *frame, psn roce.PSN) *frame {
 	return &moved
 }
 
-// packets returns the next request, of length bytes. last is the operation that it
+// packets returns the next request, of length bytes. only is the operation that it
 // would have as one packet. It posts a receive if that needs one and there is none.
 func (p *player) packets(only roce.Opcode, length int) []*frame {
 	if p.takesReceive(only) && len(p.receives) == 0 {
@@ -134,7 +134,7 @@ func (p *player) postReceive(size int) {
 	}
 	receive := scenario.Step{Post: scenario.Recv, ID: p.id(), Size: p.scattered(size)}
 	p.step(receive)
-	p.steps = append(p.steps, scenario.Step{Wait: 50 * time.Microsecond})
+	p.wait(50 * time.Microsecond)
 	if p.receives = append(p.receives, receive); p.state == layout.StateErr {
 		p.enter(p.state)
 	}

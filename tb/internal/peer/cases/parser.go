@@ -70,6 +70,11 @@ func (p *player) parse(f *frame) {
 		return
 	}
 
+	if !p.is("QP exists", f.Vacant == 0) {
+		p.count(layout.CounterDropNotReady)
+		return
+	}
+
 	opcode := serviceBits[p.Type] | operation(f) ^ roce.Opcode(flipped(f, "opcode"))
 	k := packet{f, opcode.Operation(), size, roce.PSN(valueOf(f.PSN))}
 	if opcode.Service() == roce.RC && opcode.IsResponse() {

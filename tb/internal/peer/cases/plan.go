@@ -165,6 +165,8 @@ const (
 
 	// regionBits is enough for an offset into any of them.
 	regionBits = 15
+	// carryAt is the offset at which the addresses of most carry into bit 32 or 63.
+	carryAt = 2*maxPayload - 1000
 )
 
 func (d dice) regions() []scenario.Region {
@@ -175,9 +177,8 @@ func (d dice) regions() []scenario.Region {
 	}
 	for i := range regions {
 		r := &regions[i]
-		r.Node, r.Size, r.Data = node, 4*maxPayload+8*d.IntN(maxPayload/8), new(d.IntN(1<<24))
-		before := d.Uint64N(uint64(r.Size))
-		address := pick(d, 0, d.Uint64()>>1, d.Uint64N(1<<31)<<32+1<<32-before, 1<<63-before, math.MaxUint64-uint64(r.Size)) &^ 7
+		r.Node, r.Size, r.Data = node, 6*maxPayload+8*d.IntN(maxPayload/8), new(d.IntN(1<<24))
+		address := pick(d, 0, 1<<32-carryAt, d.Uint64N(1<<31)<<32+1<<32-carryAt, 1<<63-carryAt, math.MaxUint64-uint64(r.Size)) &^ 7
 		if r.Name == ragged {
 			address, r.Size = address+1, r.Size-2
 		}

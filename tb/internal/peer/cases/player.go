@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/bits"
 	"slices"
+	"time"
 
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -132,6 +133,8 @@ func (p *player) step(steps ...scenario.Step) {
 		p.steps = append(p.steps, s)
 	}
 }
+
+func (p *player) wait(d time.Duration) { p.steps = append(p.steps, scenario.Step{Wait: d}) }
 
 func (p *player) owe(effect scenario.Step) { p.effects = append(p.effects, effect) }
 

@@ -67,9 +67,6 @@ var duplicateTrials = []trial{
 	// A duplicate READ reads memory again, from any of its packets on.
 	{services: rc, variants: 4, play: func(p *player, packets int) {
 		length := max(0, (packets-1)*p.MTU+pick(p.dice, p.small(), p.MTU))
-		if packets == 0 {
-			length = 0
-		}
 		read := p.original(length)
 		write := p.frame(roce.WriteOnly, p.expected, p.small())
 		write.Offset = read.Offset

@@ -46,6 +46,15 @@ var headerTrials = []trial{
 		p.send(flip(p.answer(), "icrc", 1<<p.IntN(32)), flip(p.answer(), "pkey", 1<<p.IntN(15)))
 	}},
 
+	{services: rc, variants: 2, play: func(p *player, _ int) {
+		var frames []*frame
+		for range 8 {
+			frames = append(frames, pick(p.dice, p.frame(roce.WriteOnly, p.expected, p.small()), p.rcAck()))
+			frames[len(frames)-1].Vacant = 1 + p.IntN(p.QPs)
+		}
+		p.burst(frames...)
+	}},
+
 	// Each bit that it must not compare.
 	{services: rc, variants: len(ignored), play: func(p *player, v int) {
 		spec, _ := peer.FieldNamed(ignored[v])
@@ -99,6 +108,21 @@ var headerTrials = []trial{
 		p.modify(layout.StateSQD)
 		p.send(p.noticeable(), p.rcAck())
 		p.modify(layout.StateRTS)
+	}},
+
+	// A reset leaves nothing of a message, a gap or a retry.
+	{services: connected, variants: 2, play: func(p *player, v int) {
+		for range 2 {
+			if p.reconnect(); p.Type == scenario.RC {
+				p.send(p.frame(roce.WriteOnly, p.expected.Add(1), 0))
+				p.post(p.plainWork(1))
+				p.send(p.ack(p.unacked, roce.NakSequence))
+			} else {
+				p.send(p.frame([]roce.Opcode{roce.SendLast, roce.WriteLast}[v], p.expected, wordBytes))
+			}
+			p.send(p.opening(dataOps[2*v], roce.SendLast)...)
+			p.send(p.frame(roce.WriteMiddle, p.expected.Add(1), p.MTU))
+		}
 	}},
 
 	// The length of a frame.

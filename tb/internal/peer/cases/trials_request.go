@@ -81,8 +81,8 @@ func (p *player) sendMisfit(op roce.Opcode, m misfit) {
 	frames := p.packets(op, length)
 	f := frames[(m.packet+len(frames))%len(frames)]
 	p.resize(f, valueOf(f.Size)+m.more)
-	// The RETH agrees, so that only this check can object.
-	if op.IsWrite() {
+	// The RETH agrees, so that only this check can object. It cannot agree with an empty Last.
+	if op.IsWrite() && f.Size != nil {
 		*frames[0].Length += uint32(m.more)
 	}
 	p.send(frames...)
@@ -102,7 +102,7 @@ func (p *player) opening(only, op roce.Opcode) []*frame {
 	if !op.Last() {
 		length += p.MTU
 	}
-	return p.packets(only, min(length, 3*maxPayload))[:min(full, 3*maxPayload/p.MTU-2)]
+	return p.packets(only, length)[:full]
 }
 
 // lone returns a packet that is in order if its opcode is.
@@ -175,6 +175,18 @@ var requestTrials = []trial{
 		}
 	}},
 
+	// Good and bad frames back to back.
+	{services: connected, variants: 3, play: func(p *player, _ int) {
+		var frames []*frame
+		for i := range 12 {
+			good, bad := p.frame(roce.WriteOnly, p.expected.Add(i), p.small()), p.frame(roce.WriteOnly, p.expected.Add(i), p.small())
+			good.Offset, good.AckReq = 256*i+p.IntN(56), nil
+			spoiled := pick(p.dice, "icrc", "pkey", "dest_port", "source_ip", map[bool]string{true: "rkey", false: "version"}[p.Type == scenario.UC])
+			frames = append(frames, flip(bad, spoiled, 1<<p.IntN(4)), good)
+		}
+		p.burst(frames...)
+	}},
+
 	// UC and UD start a message at any PSN, and UC goes on only at the next.
 	{services: uc, variants: 25, play: func(p *player, v int) {
 		p.expected = roce.PSN(p.Uint32N(psns))
@@ -233,9 +245,14 @@ var requestTrials = []trial{
 	}},
 
 	// Lengths of packets, and of writes and reads.
-	{services: connected, variants: 2 * len(misfits), play: func(p *player, v int) {
-		ops := [][]roce.Opcode{{roce.SendOnly, roce.SendOnlyImm}, {roce.WriteOnly, roce.WriteOnlyImm}}[v%2]
-		p.sendMisfit(p.anyOf(ops...), misfits[v/2])
+	{services: rc, variants: len(dataOps) * len(misfits), play: func(p *player, v int) {
+		p.sendMisfit(dataOps[v%len(dataOps)], misfits[v/len(dataOps)])
+	}},
+	{services: uc, variants: len(misfits), play: func(p *player, v int) {
+		for _, op := range dataOps {
+			p.sendMisfit(op, misfits[v])
+			p.tidy()
+		}
 	}},
 	{services: ud, variants: 2, play: func(p *player, v int) {
 		p.postReceive(2 * p.MTU)
@@ -261,7 +278,7 @@ var requestTrials = []trial{
 		lengths := []int{longest, longest + 1, 2*longest + size, math.MaxUint32, size + 1<<16, size + 1<<24, size + 1<<(regionBits+p.IntN(15))}
 		p.withLength([]roce.Opcode{roce.WriteOnly, roce.ReadRequest}[v%2], size, uint32(lengths[v/2]))
 	}},
-	{services: rc, variants: 3, play: func(p *player, v int) { p.send(p.frame(remoteOps[2+v], p.expected, pick(p.dice, 1, 1, 4))) }},
+	{services: rc, variants: 6, play: func(p *player, v int) { p.send(p.frame(remoteOps[2+v/2], p.expected, []int{1, 4}[v%2])) }},
 	{services: rc, variants: 4, play: func(p *player, v int) {
 		p.send(p.packets(roce.ReadRequest, []int{1, p.MTU, p.MTU + 1, 3 * p.MTU}[v])...)
 	}},
@@ -315,11 +332,13 @@ var requestTrials = []trial{
 
 	// A receive that is a byte too short, or just long enough, with or without a shorter one behind it.
 	{services: connected, variants: 12, play: func(p *player, v int) {
-		length, room := v/4*p.MTU+1+p.small(), 0
-		if room = length - v%2; v/2%2 == 1 && v >= 4 {
-			room = v/4*p.MTU - v%2 // the edge is at the First or the Middle
+		full := v / 4 * p.MTU
+		length := full + 1 + p.small()
+		if v/2%2 == 1 && full > 0 {
+			p.fillReceive(length, full-v%2) // the edge is at the First or the Middle
+		} else {
+			p.fillReceive(length, length-v%2)
 		}
-		p.fillReceive(length, room)
 	}},
 	{services: ud, variants: 4, play: func(p *player, v int) {
 		length := v / 2 * p.small()

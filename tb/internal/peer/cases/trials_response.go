@@ -2,6 +2,7 @@ package cases
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -130,38 +131,47 @@ var responseTrials = []trial{
 		}
 	}},
 
-	// Each RNR timer code. NAKs during the wait do not change it.
+	// Each RNR timer code. Responses during the wait do not change it.
 	{services: rc, variants: 32, play: func(p *player, code int) {
-		packet := p.postAmong(p.plainWork(2)) + p.IntN(2)
-		frames := []*frame{p.ack(packet, roce.RNRNak|roce.Syndrome(code))}
-		if code != 1 {
-			frames = append(frames, p.ack(packet, pick(p.dice, roce.NakSequence, p.brief())))
-		}
-		p.burst(frames...)
+		packet := p.awaited(p.IntN(awaitedSorts))
+		meanwhile := pick(p.dice, p.ack(packet, roce.NakSequence), p.ack(packet, p.brief()), p.ack(packet, roce.Ack))
+		p.burst(p.ack(packet, roce.RNRNak|roce.Syndrome(code)), meanwhile)
 	}},
 	// Each count is used up, restored by progress, used up again, and exceeded.
 	{services: rc, variants: 8, needs: func(qp *scenario.QP, v int) { qp.RNRRetry = uint8(v) }, play: func(p *player, v int) {
-		p.post(p.work(scenario.Send, 1), p.work(scenario.Send, 1))
+		p.post(p.work(scenario.Send, 1+p.IntN(2)), p.work(scenario.Send, 1))
 		for range v {
 			p.send(p.ack(p.unacked, p.brief()))
 		}
 		p.send(p.ack(p.unacked, roce.Ack))
 		for range v + 1 + 2*(v/endless) {
-			p.send(p.ack(p.unacked, p.brief()))
+			if p.send(p.ack(p.unacked, p.brief())); p.chance(0.3) {
+				p.send(p.ack(p.unacked-1, roce.Ack), p.ack(p.unacked, roce.NakSequence)) // neither is progress
+			}
 		}
 	}},
-	{services: rc, variants: 8, needs: func(qp *scenario.QP, v int) { timed(qp); qp.RetryCnt = uint8(v) }, play: func(p *player, v int) {
-		p.post(p.plainWork(1), pick(p.dice, p.plainWork(1), p.fetchWork()))
-		for range v {
+	{services: rc, variants: 2 * 8, needs: func(qp *scenario.QP, v int) { timed(qp); qp.RetryCnt = uint8(v / 2) }, play: func(p *player, v int) {
+		timeout := roce.AckTimeout(p.Timeout)
+		p.post(pick(p.dice, p.plainWork(1), p.plainWork(2), p.work(scenario.Read, 2)), pick(p.dice, p.plainWork(1), p.fetchWork()))
+		for range p.RetryCnt {
 			p.expire()
 		}
-		p.send(p.ack(p.unacked, roce.Ack))
-		if p.chance(0.5) {
+		// Progress, or an RNR NAK, also starts the timer afresh.
+		p.wait(timeout * 5 / 8)
+		p.send(pick(p.dice, p.responseTo(p.unacked), p.responseTo(p.unacked), p.ack(p.unacked, roce.RNRNak|1)))
+		if v%2 == 1 {
 			p.send(p.ack(p.unacked, roce.NakSequence))
 		}
 		for p.state == layout.StateRTS {
+			p.wait(timeout / 8)
+			p.send(p.ack(p.unacked-1, roce.Ack))
 			p.expire()
 		}
+	}},
+	// With a timeout of 0 there is no timer.
+	{services: rc, needs: func(qp *scenario.QP, _ int) { qp.Timeout = 0 }, play: func(p *player, _ int) {
+		p.post(p.plainWork(1))
+		p.wait(time.Second)
 	}},
 
 	// NAKs that end the connection.
