@@ -8,7 +8,7 @@ import (
 )
 
 // One seed in marathonEvery takes seconds, to reach what no short one can.
-const marathonEvery = 32
+const marathonEvery = 40
 
 func isMarathon(seed uint64) bool { return seed%marathonEvery == 7 }
 

@@ -44,3 +44,20 @@ func TestAMissedBinFails(t *testing.T) {
 	hits[all[0]] = 1
 	assert.NoError(t, reportBins(&report, hits))
 }
+
+func TestQueuesCountBySeedAndInstance(t *testing.T) {
+	cover := func(instance string, count int) string {
+		return fmt.Sprintf("C '\x01f\x02x.sv\x01l\x027\x01page\x02v_user/x\x01o\x02full\x01h\x02%s.full' %d\n", instance, count)
+	}
+	filled := fills{}
+	for _, count := range []int{5, 0, 9} {
+		run := points{}
+		require.NoError(t, run.read(strings.NewReader(
+			cover("a.hca_top.u_jobs", count)+cover("b.hca_top.u_jobs", count)+cover("a.hca_top.u_moves", 0))))
+		assert.Empty(t, run.byLine(), "a cover statement is no line")
+		filled.add(run)
+	}
+	var report bytes.Buffer
+	require.EqualError(t, filled.report(&report), "no seed has reached u_moves.full")
+	assert.Regexp(t, `u_jobs.full +2\nu_moves.full +0\nfull and empty: 1 of 2`, report.String())
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +23,8 @@ type point struct {
 	column, what string
 	// spans lists the lines of its statements, such as "10,12-14".
 	spans string
+	// instance is set for a cover statement, which counts apart in each, and is no line.
+	instance string
 }
 
 // points holds how often each was reached.
@@ -38,6 +42,7 @@ func (p points) read(r io.Reader) error {
 		fields, digits, _ := strings.Cut(text, "' ")
 		count, err := strconv.ParseUint(digits, 10, 64)
 		var at point
+		var page, instance string
 		for field := range strings.SplitSeq(fields, "\x01") {
 			switch key, value, _ := strings.Cut(field, "\x02"); key {
 			case "f":
@@ -50,7 +55,14 @@ func (p points) read(r io.Reader) error {
 				at.what = value
 			case "S":
 				at.spans = value
+			case "page":
+				page = value
+			case "h":
+				instance = value
 			}
+		}
+		if strings.HasPrefix(page, "v_user/") {
+			at.instance = instance
 		}
 		if err != nil || at.line <= 0 {
 			return fmt.Errorf("not a coverage point: %q", lines.Text())
@@ -60,16 +72,27 @@ func (p points) read(r io.Reader) error {
 	return lines.Err()
 }
 
-func (p points) readFile(name string) error {
-	file, err := os.Open(name)
-	if err != nil {
-		return err
+// eachRun reads the files that simulations have left in a directory.
+func eachRun(dir string, use func(points)) error {
+	names, err := fs.Glob(os.DirFS(dir), "*.dat")
+	for _, name := range names {
+		text, err := os.ReadFile(filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		run := points{}
+		if err := run.read(bytes.NewReader(text)); err != nil {
+			return fmt.Errorf("%s: %w", filepath.Join(dir, name), err)
+		}
+		use(run)
 	}
-	defer func() { _ = file.Close() }() // it was only read
-	if err := p.read(file); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	return err
+}
+
+func (p points) add(run points) {
+	for at, count := range run {
+		p[at] += count
 	}
-	return nil
 }
 
 func (at point) lines() []int {
@@ -90,6 +113,9 @@ func (at point) lines() []int {
 func (p points) byLine() map[string]map[int]uint64 {
 	files := map[string]map[int]uint64{}
 	for at, count := range p {
+		if at.instance != "" {
+			continue
+		}
 		if files[at.file] == nil {
 			files[at.file] = map[int]uint64{}
 		}

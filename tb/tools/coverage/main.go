@@ -1,6 +1,6 @@
 // Command coverage is the second half of `make coverage`. It runs the regression
 // on a model that counts lines, merges that with what the tests have left, and
-// reports the RTL's lines and the functional bins.
+// reports the RTL's lines, the bins of requests, and which queues got full and empty.
 package main
 
 import (
@@ -41,10 +41,14 @@ func run(ctx context.Context, dir string, count int) error {
 	if err != nil {
 		return err
 	}
+	ofSeeds := filepath.Join(dir, "seeds")
+	if err := errors.Join(os.RemoveAll(ofSeeds), os.MkdirAll(ofSeeds, 0o777)); err != nil {
+		return err
+	}
 	bins, done := monitor.Bins{}, 0
 	var failures []error
 	_, err = regress.Run(ctx, regress.Options{
-		Sim: cosim.Config{Coverage: dir, Log: os.Stderr}, Seeds: seeds, Jobs: runtime.GOMAXPROCS(0),
+		Sim: cosim.Config{Coverage: ofSeeds, Log: os.Stderr}, Seeds: seeds, Jobs: runtime.GOMAXPROCS(0),
 		Report: func(r regress.Result) {
 			for bin, hits := range r.Bins {
 				bins[bin] += hits
@@ -60,7 +64,15 @@ func run(ctx context.Context, dir string, count int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(append(failures, reportBins(os.Stdout, bins), mergeLines(os.Stdout, dir))...)
+	merged, filled := points{}, fills{}
+	err = errors.Join(eachRun(dir, merged.add), eachRun(ofSeeds, func(run points) {
+		merged.add(run)
+		filled.add(run)
+	}))
+	if err != nil {
+		return err
+	}
+	return errors.Join(append(failures, reportBins(os.Stdout, bins), filled.report(os.Stdout), merged.write(os.Stdout, dir))...)
 }
 
 // reportBins prints a row for each kind of request, and a column for what can befall it.
@@ -101,21 +113,12 @@ func reportBins(w io.Writer, hits monitor.Bins) error {
 	return nil
 }
 
-func mergeLines(w io.Writer, dir string) error {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	merged := points{}
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".dat" {
-			err = errors.Join(err, merged.readFile(filepath.Join(dir, entry.Name())))
-		}
-	}
+// write reports the lines, and leaves them in dir for lcov.
+func (p points) write(w io.Writer, dir string) error {
 	var lcov bytes.Buffer
-	covered, total, walkErr := merged.reportLines(rtl.Sources, w, &lcov)
+	covered, total, walkErr := p.reportLines(rtl.Sources, w, &lcov)
 	info := filepath.Join(dir, "lcov.info")
-	if err := errors.Join(err, walkErr, os.WriteFile(info, lcov.Bytes(), 0o666)); err != nil {
+	if err := errors.Join(walkErr, os.WriteFile(info, lcov.Bytes(), 0o666)); err != nil {
 		return err
 	}
 	if total == 0 {
