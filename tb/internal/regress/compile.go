@@ -26,6 +26,8 @@ type compiler struct {
 	lastID uint64
 	// prelude holds the steps that go right before the round's first send.
 	prelude []scenario.Step
+	// made holds the QPs to destroy at the end of the round.
+	made []*qp
 }
 
 // A flight is a message with its IDs, and what will come of it.
@@ -47,7 +49,9 @@ func (p *plan) compile() *scenario.Scenario {
 		return c.out
 	}
 	for _, r := range p.rounds {
+		first := len(c.out.Steps)
 		c.round(r)
+		c.destroyMade(c.out.Steps[first:])
 	}
 	c.declare()
 	return c.out
@@ -86,10 +90,7 @@ func (c *compiler) round(r round) {
 	if r.episode != nil {
 		episode = c.cast(r.episode)
 	}
-	var flights []*flight
-	for _, m := range r.messages {
-		flights = append(flights, c.flight(c.mainPair(m.pair)[m.from], m))
-	}
+	flights := c.flightsOf(r)
 	signalLast(flights)
 	shareReceives(flights)
 
@@ -122,6 +123,24 @@ func (c *compiler) round(r round) {
 	if episode != nil {
 		episode.end()
 	}
+}
+
+func (c *compiler) flightsOf(r round) (flights []*flight) {
+	own := make([][2]*qp, len(r.pairs))
+	for _, m := range r.messages {
+		var ends [2]*qp
+		switch {
+		case r.pairs == nil:
+			ends = c.mainPair(m.pair)
+		case own[m.pair] == ends:
+			own[m.pair] = c.create(r.pairs[m.pair])
+			fallthrough
+		default:
+			ends = own[m.pair]
+		}
+		flights = append(flights, c.flight(ends[m.from], m))
+	}
+	return flights
 }
 
 // flight fits a message to its QPs, and the QPs to it.

@@ -60,6 +60,29 @@ func (c *compiler) connect(p pair) (ends [2]*qp) {
 	return ends
 }
 
+// create makes a pair for this round alone.
+func (c *compiler) create(p pair) [2]*qp {
+	ends := c.connect(p)
+	if c.recycles {
+		c.step(scenario.Step{QP: ends[0].Name, Modify: "create"})
+		c.made = append(c.made, slices.Compact(slices.Clone(ends[:]))...)
+	}
+	return ends
+}
+
+// destroyMade ends a round. Its steps may have destroyed some of the QPs already.
+func (c *compiler) destroyMade(steps []scenario.Step) {
+	if len(c.made) > 0 && !steps[len(steps)-1].Settle {
+		c.step(scenario.Step{Settle: true})
+	}
+	for _, q := range c.made {
+		if !slices.ContainsFunc(steps, func(s scenario.Step) bool { return s.QP == q.Name && s.Modify == "destroy" }) {
+			c.step(scenario.Step{QP: q.Name, Modify: "destroy"})
+		}
+	}
+	c.made = nil
+}
+
 func (c *compiler) addQP(e end) *qp {
 	node := nodeName(e.node)
 	q := &qp{QP: scenario.QP{Name: fmt.Sprintf("%s%d", node, len(c.qps)+1), Node: node, Attrs: e.Attrs}, node: e.node, receives: &receiveQueue{}}

@@ -20,7 +20,7 @@ const (
 func (d drawer) drawRound() round {
 	switch {
 	case d.chance(d.pressure):
-		return d.drawPressure()
+		return d.drawPressure(squeezes)
 	case d.chance(d.blackout) && !d.lossy():
 		return d.drawBlackout(0, d.IntN(2), d.between(8, 60))
 	case !d.chance(d.episodes):

@@ -85,6 +85,7 @@ var kinds = append([]*kind{
 	{play: fetchBusError, services: rc, takes: scenario.Op.Fetches, needsWire: true, solo: true},
 	{play: reportBusError, services: rc, takes: isWrite, needsWire: true, solo: true},
 	{play: overrun, services: every, takes: carriesData},
+	{play: overrun, services: every, takes: carriesData},
 	{play: sharedOverrun, services: every, takes: isSend, solo: true},
 	{play: pushBack, services: rc, takes: scenario.Op.Remote},
 	{play: pushBack, services: rc, takes: scenario.Op.Remote},
@@ -104,6 +105,7 @@ var kinds = append([]*kind{
 var (
 	timerRaces   = []*kind{{play: timerRace, services: rc, needsWire: true, solo: true}}
 	finales      = []*kind{{play: busErrorStorm, services: every, anyLink: true, solo: true}}
+	crowdOverrun = &kind{play: overrunUnderCrowd, services: rc, takes: isWrite, needsWire: true, solo: true}
 	eventOverrun = &kind{play: overrunEvents, services: rc, takes: isWrite, solo: true}
 )
 

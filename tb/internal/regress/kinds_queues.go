@@ -56,6 +56,26 @@ func sharedOverrun(s *stage) {
 	}
 }
 
+// overrunUnderCrowd overruns a CQ that many QPs share, just as the held writes
+// of its entries have backed up every stage. So all of them wait to fail at once.
+func overrunUnderCrowd(s *stage) {
+	const heldWrites = 60
+	pairs := append(s.others(31), [2]*qp{s.a, s.b})
+	cq := s.smallCQ(s.a, heldWrites-choose(s, 1, 1, 1, 2))
+	var flights []*flight
+	for _, ends := range pairs {
+		ends[0].SendCQ, ends[1].CountWrites = cq, false
+		s.spare(ends[0])
+		flights = append(flights, s.flight(ends[0], message{post: scenario.Step{Post: scenario.Write, Count: 8}}))
+	}
+	s.ended = true
+	s.step(hold(s.a.node, "cqe_write", longestHold))
+	s.postSends(flights)
+	for _, ends := range pairs {
+		s.step(scenario.Step{QP: ends[0].Name, Event: "qp_fatal"})
+	}
+}
+
 func (s *stage) notifyInto(size int) {
 	s.alone()
 	s.ensureBytes(1)
@@ -173,7 +193,7 @@ func sharedStorm(s *stage) {
 	s.postReceives(flights)
 	s.postSends(flights)
 	s.wait(s.upTo(8 * time.Microsecond))
-	s.step(scenario.Step{QP: choose(s, s.a, s.b, s.b).Name, Modify: "err"})
+	s.step(scenario.Step{QP: choose(s, s.a, s.b, s.b).Name, Modify: choose(s, "err", "err", "reset", "destroy")})
 }
 
 func (s *stage) longestSend() int {

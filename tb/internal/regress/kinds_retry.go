@@ -134,7 +134,7 @@ func timerRace(s *stage) {
 	pairs := append(s.others(choose(s, 1, 3, 5)), [2]*qp{s.a, s.b})
 	timeout, stagger := ackTimeout(s.a.Timeout), s.upTo(400*time.Nanosecond)
 	offset, command := s.upTo(time.Microsecond), choose(s, scenario.Step{}, scenario.Step{}, scenario.Step{Modify: "rts"}, scenario.Step{State: "rts"})
-	for i := range time.Duration(6) {
+	for i := range time.Duration(4) {
 		var first, second []*flight
 		for _, ends := range pairs {
 			first, second = append(first, s.copies(ends[0], 1)...), append(second, s.copies(ends[0], 1)...)
@@ -143,7 +143,7 @@ func timerRace(s *stage) {
 		flights := slices.Concat(first, second)
 		s.postReceives(flights)
 		// A timer starts when the request leaves, and counts in ticks of a microsecond.
-		hold := timeout + offset + i*700*time.Nanosecond
+		hold := timeout + offset + i*900*time.Nanosecond
 		s.step(scenario.Step{Node: s.a.Node, Stall: "receive", Delay: hold})
 		s.postSends(first)
 		s.wait(hold - 2*time.Duration(len(pairs))*stagger - time.Microsecond)

@@ -50,6 +50,8 @@ const (
 
 // A round is work that is posted together, and finished before the next round.
 type round struct {
+	// pairs, if set, carry its messages in place of the plan's, and last only for the round.
+	pairs    []pair
 	messages []message
 	// faults hit frames, and holds stop a channel or delay a burst. Neither changes a result.
 	faults, holds []scenario.Step
@@ -96,6 +98,17 @@ func (p pair) loops() bool               { return p[0].node == p[1].node }
 // lossy reports whether the link can do anything to any frame.
 func (p *plan) lossy() bool { return p.link.Lossy() }
 
+// room is how many more QPs each adapter is sure to have room for.
+func (p *plan) room() int {
+	room := int(p.target.QPs)
+	for _, pair := range p.pairs {
+		if room--; pair.loops() {
+			room--
+		}
+	}
+	return room
+}
+
 // clone copies all that the shrinker changes in place.
 func (p *plan) clone() *plan {
 	c := *p
@@ -103,6 +116,7 @@ func (p *plan) clone() *plan {
 	c.pairs, c.rounds = slices.Clone(p.pairs), slices.Clone(p.rounds)
 	for i := range c.rounds {
 		r := &c.rounds[i]
+		r.pairs = slices.Clone(r.pairs)
 		r.messages, r.faults, r.holds = slices.Clone(r.messages), slices.Clone(r.faults), slices.Clone(r.holds)
 		if r.episode != nil {
 			e := *r.episode

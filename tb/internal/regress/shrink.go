@@ -148,6 +148,11 @@ func (p *plan) allPairs() iter.Seq[*pair] {
 			}
 		}
 		for _, r := range p.rounds {
+			for i := range r.pairs {
+				if !yield(&r.pairs[i]) {
+					return
+				}
+			}
 			if r.episode != nil && !yield(&r.episode.pair) {
 				return
 			}

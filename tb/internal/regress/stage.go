@@ -19,9 +19,6 @@ type stage struct {
 	variant       int
 	// ended is set if the pair cannot be used again, and intact if it needs no reconnecting for that.
 	ended, intact bool
-	// made holds the QPs to destroy at the end.
-	made      []*qp
-	firstStep int
 }
 
 // cast makes an episode's QPs and flights. That comes before the round's other
@@ -33,7 +30,7 @@ func (c *compiler) cast(e *episode) *stage {
 			p[i].ImmNeedsRecv, p[i].NotifyWrites, p[i].NotifyReads = true, false, false
 		}
 	}
-	s := &stage{compiler: c, reuse: e.reuse, variant: e.variant, firstStep: len(c.out.Steps)}
+	s := &stage{compiler: c, reuse: e.reuse, variant: e.variant}
 	var ends [2]*qp
 	if e.inPlace {
 		ends = c.mainPair(0)
@@ -45,27 +42,12 @@ func (c *compiler) cast(e *episode) *stage {
 	return s
 }
 
-// create makes a pair for this episode alone.
-func (s *stage) create(p pair) [2]*qp {
-	ends := s.connect(p)
-	if s.recycles {
-		s.step(scenario.Step{QP: ends[0].Name, Modify: "create"})
-		s.made = append(s.made, slices.Compact(slices.Clone(ends[:]))...)
-	}
-	return ends
-}
-
 // others makes up to so many more pairs like the episode's own, as far as the adapters have room.
 func (s *stage) others(count int) (pairs [][2]*qp) {
-	room := int(s.target.QPs) - 2
-	for _, p := range s.pairs {
-		if room--; p.loops() {
-			room--
-		}
-	}
+	room := s.room() - 1
 	p := pair{{node: s.a.node, Attrs: s.a.Attrs}, {node: s.b.node, Attrs: s.b.Attrs}}
 	if p.loops() {
-		room /= 2
+		room = (room - 1) / 2
 	}
 	for range min(count, room) {
 		pairs = append(pairs, s.create(p))
@@ -90,18 +72,9 @@ func (s *stage) flights(messages []message) []*flight {
 	return flights
 }
 
-// end destroys what the episode has made, once it has shown that the pair works again.
+// end shows that the pair works again.
 func (s *stage) end() {
 	s.step(scenario.Step{Settle: true})
-	s.useAgain()
-	for _, q := range s.made {
-		if !slices.ContainsFunc(s.out.Steps[s.firstStep:], func(step scenario.Step) bool { return step.QP == q.Name && step.Modify == "destroy" }) {
-			s.step(scenario.Step{QP: q.Name, Modify: "destroy"})
-		}
-	}
-}
-
-func (s *stage) useAgain() {
 	if s.ended || len(s.reuse) == 0 || s.lossy() && s.a.Type != scenario.RC {
 		return
 	}
@@ -117,9 +90,6 @@ func (s *stage) useAgain() {
 	s.postReceives(flights)
 	s.postSends(flights)
 	s.expect(flights)
-	if s.recycles {
-		s.step(scenario.Step{Settle: true})
-	}
 }
 
 // choose uses up a part of the variant.

@@ -42,9 +42,11 @@ func draw(seed uint64, t target) *plan {
 		d.drawGiant()
 	case isScripted(seed):
 		d.drawScript()
-	case d.chance(0.08):
+	case seed%4 == 2:
+		d.drawTour()
+	case seed%18 == 9: // a small build, if the seed has the choice
 		d.drawCrowd()
-	case d.chance(0.05):
+	case seed%30 == 11:
 		d.drawEventOverrun()
 	default:
 		d.drawOrdinary()
@@ -81,7 +83,7 @@ func (d drawer) drawSwarm() {
 		ops:      some(d, allOps...),
 		lengths:  some(d, lengthClasses...),
 
-		pressure: rate(0.17), blackout: rate(0.08), episodes: pick(d, 0.1, 0.5, 0.5, 0.9), holds: rate(0.25),
+		pressure: pick(d, 0, 0.2, 0.3, 0.5), blackout: rate(0.08), episodes: pick(d, 0.1, 0.5, 0.5, 0.9), holds: rate(0.25),
 		loops: rate(0.1), srqs: rate(0.25), sharedCQs: rate(0.25), domains: rate(0.4), notification: rate(0.35),
 		inline: rate(0.3), labels: rate(0.3), unsignaled: rate(0.3), inject: rate(0.25), delivery: rate(0.15),
 		fences: rate(0.1), pauses: rate(0.15), meddling: rate(0.08), straddling: rate(0.2), straddles: 30,
@@ -153,7 +155,7 @@ func (d drawer) drawEpochs() {
 }
 
 func (d drawer) drawOrdinary() {
-	for i := range pick(d, 1, 2, 3, 4, 6, 10) {
+	for i := range pick(d, 1, 2, 3, 4, 6, 9) {
 		service := scenario.RC
 		if i > 0 && !d.lossy() {
 			service = pick(d, d.services...)
@@ -161,7 +163,7 @@ func (d drawer) drawOrdinary() {
 		d.pairs = append(d.pairs, d.drawMainPair(service))
 	}
 	// Later, a DMA delay that is left over could outlast the short timeouts.
-	if !d.lossy() && d.chance(0.25) {
+	if !d.lossy() && d.chance(0.2) {
 		d.rounds = append(d.rounds, round{episode: d.drawEpisode(timerRaces)})
 	}
 	for range d.between(3, 6) {
@@ -172,13 +174,13 @@ func (d drawer) drawOrdinary() {
 	}
 }
 
-// drawCrowd has many QPs busy at once. It fills a small table.
+// drawCrowd has many QPs busy at once, and then fail at once. It fills a small table.
 func (d drawer) drawCrowd() {
-	d.nodes, d.loops = 2, 0
-	for range min(pick(d, 12, 32, 40), int(d.target.QPs)) {
-		d.pairs = append(d.pairs, d.drawMainPair(scenario.RC))
+	d.nodes, d.loops, d.recycles = 2, 0, true
+	d.rounds = []round{d.drawPressure(crowds)}
+	if !d.lossy() {
+		d.rounds = append(d.rounds, round{episode: d.drawEpisode([]*kind{crowdOverrun})})
 	}
-	d.rounds = []round{d.drawPressure(), d.drawMixed(nil), d.drawPressure()}
 }
 
 // drawEventOverrun has an event queue so small that no other round could live with it.
