@@ -26,8 +26,12 @@ func (d drawer) drawRound() round {
 	case !d.chance(d.episodes):
 		return d.drawMixed(nil)
 	}
-	e := d.drawEpisode(kinds)
-	if e.kind.solo || d.chance(0.4) {
+	return d.drawAround(d.drawEpisode(kinds), 0.6)
+}
+
+// drawAround makes a round of an episode, with that chance of company if it can have any.
+func (d drawer) drawAround(e *episode, company float64) round {
+	if e.kind.solo || !d.chance(company) {
 		return round{episode: e, holds: d.drawHolds(e.pair[0].node, e.pair[1].node)}
 	}
 	return d.drawMixed(e)

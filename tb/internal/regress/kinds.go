@@ -117,6 +117,9 @@ var flaws = []scenario.Flaw{
 // readFlaws leaves out the rights: anyone may read a region of their own.
 var readFlaws = flaws[:len(flaws)-2]
 
+// corruptions are refused in any send WQE, with LOC_QP_OP_ERR.
+var corruptions = []string{"opcode", "next_opcode", "queue", "index", "sge_count", "spare_sge", "inline", "level"}
+
 func badLocalKey(s *stage) {
 	s.ensureBytes(2)
 	if post := &s.victim.post; post.Post.Fetches() {
@@ -129,7 +132,7 @@ func badLocalKey(s *stage) {
 
 func corruptWQE(s *stage) {
 	post, status := &s.victim.post, "loc_qp_op_err"
-	switch post.Corrupt = choose(s, "opcode", "next_opcode", "queue", "index", "sge_count", "spare_sge", "inline", "level", "length", "too_long"); post.Corrupt {
+	switch post.Corrupt = choose(s, append([]string{"length", "too_long"}, corruptions...)...); post.Corrupt {
 	case "too_long":
 		s.ensureBytes(1)
 		status = "loc_len_err"

@@ -33,13 +33,18 @@ func (s *stage) everyShape() []*flight {
 // everyShapeFails spoils each WQE, and brings the QP back from SQE for the next.
 func everyShapeFails(s *stage) {
 	s.ended = true
+	turn := s.variant % 1024
 	for _, f := range s.everyShape() {
-		if f.post.Inline {
-			f.post.Level = "delivery" // with too many SGEs it would be inline no longer
-		} else {
-			f.post.Corrupt = "sge_count"
+		status := "loc_qp_op_err"
+		switch turn++; {
+		case f.post.Inline:
+			f.post.Level = "delivery" // spoiled, it would be inline no longer
+		case f.post.Bytes() > 0 && turn%3 > 0:
+			f.post.BadLocal, status = readFlaws[turn/3%len(readFlaws)], "loc_prot_err"
+		default:
+			f.post.Corrupt = corruptions[turn/3%len(corruptions)]
 		}
-		s.step(f.post, f.completion("loc_qp_op_err"), scenario.Step{QP: s.a.Name, Modify: "rts"})
+		s.step(f.post, f.completion(status), scenario.Step{QP: s.a.Name, Modify: "rts"})
 	}
 }
 

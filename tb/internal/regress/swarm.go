@@ -83,7 +83,7 @@ func (d drawer) drawSwarm() {
 		ops:      some(d, allOps...),
 		lengths:  some(d, lengthClasses...),
 
-		pressure: pick(d, 0, 0.2, 0.3, 0.5), blackout: rate(0.08), episodes: pick(d, 0.1, 0.5, 0.5, 0.9), holds: rate(0.25),
+		pressure: pick(d, 0, 0.2, 0.3, 0.5), blackout: rate(0.08), episodes: pick(d, 0, 0.3, 0.6), holds: rate(0.25),
 		loops: rate(0.1), srqs: rate(0.25), sharedCQs: rate(0.25), domains: rate(0.4), notification: rate(0.35),
 		inline: rate(0.3), labels: rate(0.3), unsignaled: rate(0.3), inject: rate(0.25), delivery: rate(0.15),
 		fences: rate(0.1), pauses: rate(0.15), meddling: rate(0.08), straddling: rate(0.2), straddles: 30,
@@ -108,7 +108,7 @@ func (d drawer) drawSurroundings() {
 
 	d.link.Gbps = pick[float64](d, 0, 0, 0, 0, 25, 400)
 	d.link.Delay = pick(d, 0, 0, 0, 100*time.Nanosecond+d.duration(300*time.Nanosecond), time.Microsecond+d.duration(2*time.Microsecond))
-	if d.chance(0.3) {
+	if d.chance(0.4) {
 		rate := func() float64 { return pick(d, 0, 0.01, 0.03, 0.1) }
 		d.link.Drop, d.link.Duplicate, d.link.Reorder, d.link.Corrupt = rate(), rate(), rate(), rate()/2
 	}
@@ -154,14 +154,18 @@ func (d drawer) drawEpochs() {
 	}
 }
 
-func (d drawer) drawOrdinary() {
-	for i := range pick(d, 1, 2, 3, 4, 6, 9) {
+func (d drawer) drawPairs(count int) {
+	for i := range count {
 		service := scenario.RC
 		if i > 0 && !d.lossy() {
 			service = pick(d, d.services...)
 		}
 		d.pairs = append(d.pairs, d.drawMainPair(service))
 	}
+}
+
+func (d drawer) drawOrdinary() {
+	d.drawPairs(pick(d, 1, 2, 3, 4, 6, 9))
 	// Later, a DMA delay that is left over could outlast the short timeouts.
 	if !d.lossy() && d.chance(0.2) {
 		d.rounds = append(d.rounds, round{episode: d.drawEpisode(timerRaces)})
@@ -169,18 +173,32 @@ func (d drawer) drawOrdinary() {
 	for range d.between(3, 6) {
 		d.rounds = append(d.rounds, d.drawRound())
 	}
-	if d.chance(0.2) {
+	if d.chance(0.3) {
 		d.rounds = append(d.rounds, round{episode: d.drawEpisode(finales), holds: d.drawHolds(0, 1)})
 	}
 }
 
+// drawTour deals the kinds of episode and the squeezes in turn, from one such
+// seed to the next. Chance would leave some out of a hundred seeds.
+func (d drawer) drawTour() {
+	const episodes = 13
+	d.link = scenario.Link{Gbps: d.link.Gbps, Delay: d.link.Delay}
+	d.drawPairs(2)
+	tour := int(d.seed / 4 % (1 << 20))
+	for i := range episodes {
+		d.rounds = append(d.rounds, d.drawAround(d.drawEpisode(dealt(kinds, tour*episodes+i)), 0.2))
+	}
+	d.rounds = append(d.rounds, d.drawPressure(dealt(squeezes, tour)))
+	d.Shuffle(len(d.rounds), func(i, j int) { d.rounds[i], d.rounds[j] = d.rounds[j], d.rounds[i] })
+}
+
+func dealt[T any](deck []T, card int) []T { return deck[card%len(deck):][:1] }
+
 // drawCrowd has many QPs busy at once, and then fail at once. It fills a small table.
 func (d drawer) drawCrowd() {
 	d.nodes, d.loops, d.recycles = 2, 0, true
-	d.rounds = []round{d.drawPressure(crowds)}
-	if !d.lossy() {
-		d.rounds = append(d.rounds, round{episode: d.drawEpisode([]*kind{crowdOverrun})})
-	}
+	d.link = scenario.Link{}
+	d.rounds = []round{d.drawPressure(dealt(crowds, int(d.seed/18%1024))), {episode: d.drawEpisode([]*kind{crowdOverrun})}}
 }
 
 // drawEventOverrun has an event queue so small that no other round could live with it.
