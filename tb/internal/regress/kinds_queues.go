@@ -66,8 +66,11 @@ func overrunUnderCrowd(s *stage) {
 	for _, ends := range pairs {
 		ends[0].SendCQ, ends[1].CountWrites = cq, false
 		s.spare(ends[0])
-		flights = append(flights, s.flight(ends[0], message{post: scenario.Step{Post: scenario.Write, Count: 8}}))
+		flights = append(flights, s.flight(ends[0], message{post: scenario.Step{Post: scenario.Write, Count: 12}}))
 	}
+	// This one has the responder wait too.
+	flights = append(flights, s.plain(s.b, scenario.Write))
+	flights[len(flights)-1].pause = longestHold / 2
 	s.ended = true
 	s.step(hold(s.a.node, "cqe_write", longestHold))
 	s.postSends(flights)

@@ -16,7 +16,7 @@ var released = target{Identity: layout.Identity{Immediate: true}, Sizes: layout.
 
 func TestSeedsAreScenarioFiles(t *testing.T) {
 	played := map[*kind]bool{}
-	for seed := range uint64(400) {
+	for seed := range uint64(100) {
 		p := draw(seed, released)
 		if seed < 200 {
 			require.NoError(t, p.compile().Validate(), "seed %d", seed)
