@@ -1,84 +1,124 @@
 package monitor
 
 import (
-	"github.com/hcasim/hcasim/cosim"
+	"math"
+
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
 
-// tally follows the adapter's counters, as far as the ports show them.
+// knownCounters is the number of counters that the monitor can judge.
+const knownCounters = layout.CounterBusErrors + 1
+
+// tally bounds the adapter's counters. The bounds are equal unless a race has left a packet's fate open.
 type tally struct {
-	seen [layout.RegCountersWords]uint64
-	// moving is set from any event until the adapter has settled.
-	moving bool
+	least, most [knownCounters]uint64
+	// looped is the number of frames sent that tx_packets last showed beyond the port's, and loopedAt the rest of that read.
+	looped   uint64
+	loopedAt int64
 }
 
-func (t *tally) see(s *probe.Sighting) {
-	f := s.Frame
-	switch s.Kind {
-	case cosim.RegisterRead:
-		return
-	case cosim.ReadDone, cosim.WriteLanded:
-		if s.Failed {
-			t.seen[layout.CounterBusErrors]++
-		}
-	case cosim.FrameSent:
-		t.frame(s, layout.CounterTxPackets, layout.CounterTxBytes, layout.CounterTxSequenceNAKs)
-	case cosim.FrameDelivered:
-		switch {
-		case f == nil:
-			t.seen[layout.CounterDropICRC]++
-		case f.DstMAC == s.Adapter.MAC && f.DstIP.As4() == s.Adapter.IP:
-			t.frame(s, layout.CounterRxPackets, layout.CounterRxBytes, layout.CounterRxSequenceNAKs)
-		default:
-			t.seen[layout.CounterDropForeign]++
+// counts is what a QP's packets add to the lower bounds, if nothing disturbs it before the next rest.
+type counts struct {
+	sure     [knownCounters]uint32
+	arrivals uint64
+	// unsure is set by a command, and disturbed by an error of the send queue.
+	unsure, disturbed bool
+}
+
+func (t *tally) add(c layout.Counter, n uint64) {
+	t.least[c] += n
+	t.allow(c, n)
+}
+
+func (t *tally) allow(c layout.Counter, n uint64) { t.most[c] += n }
+
+// unlimited lifts a counter's upper bound.
+func (t *tally) unlimited(counters ...layout.Counter) {
+	for _, c := range counters {
+		t.most[c] = math.MaxInt64
+	}
+}
+
+// allowAny follows frames whose fate is not known.
+func (t *tally) allowAny(frames uint64) {
+	for c := layout.CounterRxPackets; c < layout.CounterBusErrors; c++ {
+		t.most[c] += frames
+	}
+	t.unlimited(layout.CounterTimeouts)
+}
+
+// count follows a packet that may go to any of some counters. If it is sure and there is one, it does.
+func (t *tally) count(sure bool, counters ...layout.Counter) {
+	for _, c := range counters {
+		if t.most[c]++; sure && len(counters) == 1 {
+			t.least[c]++
 		}
 	}
-	t.moving = s.Kind != cosim.Settled
 }
 
-// frame uses the fact that the counters of RNR and error NAKs follow that of sequence NAKs.
-func (t *tally) frame(s *probe.Sighting, packets, bytes, naks layout.Counter) {
-	t.seen[packets]++
-	t.seen[bytes] += uint64(len(s.Data))
+func (t *tally) oneOf(counters ...layout.Counter) { t.count(true, counters...) }
+
+// count is like the tally's, for a packet of the QP. The arrival is nil for one that it sends.
+func (q *queue) count(a *arrival, counters ...layout.Counter) {
+	q.node.tally.count(false, counters...)
+	if len(counters) == 1 && (a == nil || !a.droppable) {
+		q.counts.sure[counters[0]]++
+	}
+}
+
+func (q *queue) settleCounts() {
+	t, c := &q.node.tally, &q.counts
+	if c.unsure || c.disturbed || !q.dead && !q.healthy() {
+		t.allow(layout.CounterDropNotReady, c.arrivals)
+		t.allow(layout.CounterDropMismatch, c.arrivals)
+	} else {
+		for counter, n := range c.sure {
+			t.least[counter] += uint64(n)
+		}
+	}
+	*c = counts{}
+}
+
+func (t *tally) sent(s *probe.Sighting) {
+	t.add(layout.CounterTxPackets, 1)
+	t.add(layout.CounterTxBytes, uint64(len(s.Data)))
 	switch f := s.Frame; {
 	case f == nil || f.Opcode != roce.Acknowledge || f.Syndrome.IsAck():
 	case f.Syndrome == roce.NakSequence:
-		t.seen[naks]++
+		t.add(layout.CounterTxSequenceNAKs, 1)
 	case f.Syndrome.IsRNR():
-		t.seen[naks+1]++
+		t.add(layout.CounterTxRNRNAKs, 1)
 	default:
-		t.seen[naks+2]++
+		t.add(layout.CounterTxErrorNAKs, 1)
 	}
 }
 
-// checkCounter judges the read of a register, if it is a counter and the adapter is at rest.
-func (n *node) checkCounter(s *probe.Sighting) {
-	index := (s.Address - layout.RegCounters) / 8
-	if index >= layout.RegCountersWords || n.tally.moving || n.Loopback || n.monitor.outsiders {
+// checkCounter judges a counter that is read at a rest.
+func (n *node) checkCounter(c layout.Counter, value uint64) {
+	if c >= knownCounters || !n.resting {
 		return
 	}
-	for qp := range n.queues {
-		if qp.Blurred || !qp.Gone && len(qp.Unfinished()) > 0 {
-			return // its frames cannot be followed, or a timer may have fired
+	t := &n.tally
+	least, most := t.least[c], t.most[c]
+	// A timer may have fired that no port has shown yet.
+	for _, q := range n.alarms.queues {
+		if q.send.mayWake() {
+			most = math.MaxInt64
 		}
 	}
-	counter, seen := layout.Counter(index), n.tally.seen[index]
-	least, most := seen, seen
-	switch counter {
-	case layout.CounterTxPackets, layout.CounterTxBytes, layout.CounterRxPackets, layout.CounterRxBytes,
-		layout.CounterTxSequenceNAKs, layout.CounterTxRNRNAKs, layout.CounterTxErrorNAKs, layout.CounterBusErrors:
-	case layout.CounterRxSequenceNAKs, layout.CounterRxRNRNAKs, layout.CounterRxErrorNAKs, layout.CounterDropICRC, layout.CounterResentPackets:
-		least = 0 // some are stale, or dropped for another cause first
-	case layout.CounterTimeouts:
-		least, most = 0, n.tally.seen[layout.CounterTxPackets]
-	case layout.CounterDropForeign, layout.CounterDropMalformed:
-		least, most = 0, n.tally.seen[layout.CounterDropICRC]+n.tally.seen[layout.CounterDropForeign]
-	default:
-		least, most = 0, n.tally.seen[layout.CounterRxPackets]
+	if value < least || value > most {
+		n.fail(ruleCounter, "has counted %d %v; its ports show from %d to %d", value, c, least, most)
 	}
-	if s.Value < least || s.Value > most {
-		n.fail(ruleCounter, "has counted %d %v; its ports show from %d to %d", s.Value, counter, least, most)
+	// What has been sent and has not crossed the port must have been received.
+	switch still := len(n.alarms.queues) == 0; {
+	case c == layout.CounterTxPackets && still:
+		t.looped, t.loopedAt = value-least, int64(n.woke)+1
+	case c == layout.CounterRxPackets && t.loopedAt == int64(n.woke)+1 && value-least < t.looped:
+		n.fail(ruleCounter, "has sent %d frames to itself, and received %d", t.looped, value-least)
 	}
 }
+
+// mayWake reports whether a timer of the QP may have fired.
+func (q *requester) mayWake() bool { return !q.followed() || len(q.waits) > 0 || q.timerDue() }

@@ -54,6 +54,60 @@ func (m *Monitor) Explain(err error) error {
 	return &explained{err, findings}
 }
 
+// Stuck is work that a wait that cannot finish has left on an arrow.
+type Stuck struct {
+	Arrow         Arrow
+	Port, QP, WQE int
+	Text          string
+}
+
+// Stuck returns the work that has not finished.
+func (m *Monitor) Stuck() []Stuck {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var all []Stuck
+	for _, a := range m.probe.Adapters() {
+		n := m.nodes[a.Port]
+		if c := &n.command; c.running {
+			all = append(all, Stuck{ArrowCommand, a.Port, None, None, fmt.Sprintf("has not ended %v %#x", c.Opcode, c.Number)})
+		}
+		for _, qp := range a.QPs() {
+			if q := n.queues[qp]; q != nil {
+				all = append(all, q.stuck()...)
+			}
+		}
+	}
+	return all
+}
+
+func (q *queue) stuck() (all []Stuck) {
+	add := func(arrow Arrow, wqe int, text string) {
+		all = append(all, Stuck{arrow, q.node.Port, int(q.Number), wqe, text})
+	}
+	switch recv := &q.recv; {
+	case !recv.followed() || q.failure != "":
+	case recv.acked < recv.ackOwed:
+		add(ArrowRespond, None, fmt.Sprintf("has not answered PSN %d", (recv.ackOwed-1).PSN()))
+	case len(recv.due) > 0:
+		add(ArrowReceive, None, fmt.Sprintf("has written no CQE for %v", recv.due[0]))
+	}
+	if i := slices.IndexFunc(q.Unfinished(), q.send.needsFlush); i >= 0 {
+		r, arrow := q.Unfinished()[i], ArrowComplete
+		switch {
+		case q.failure != "":
+			arrow = ArrowFlush
+		case !r.Known:
+			arrow = ArrowFetch
+		case q.Reliable() && q.send.acked < min(q.Next, r.End()):
+			arrow = ArrowRespond
+		case r.Sent < r.PSNs():
+			arrow = ArrowSend
+		}
+		add(arrow, int(r.Index), q.progress())
+	}
+	return all
+}
+
 // Bus returns a bus whose waits explain themselves.
 func (m *Monitor) Bus(bus hca.Bus) hca.Bus { return explainingBus{bus, m} }
 
@@ -71,10 +125,10 @@ func (n *node) findings(stuck bool) []string {
 	if n.stray != nil {
 		findings = append(findings, n.stray.String())
 	}
-	if stuck && len(n.active) > 0 {
+	if stuck && !n.resting {
 		finding := fmt.Sprintf("%v: the RTL has stopped moving", n.Adapter)
-		if n.last.Time > 0 {
-			finding += fmt.Sprintf("; its last action was a %v at %v", n.last.Kind, n.last.Time)
+		if n.lastActed > 0 {
+			finding += fmt.Sprintf("; its last action was a %v at %v", n.lastAction, n.lastActed)
 		}
 		findings = append(findings, finding)
 	}
@@ -163,10 +217,10 @@ func (q *queue) obstacle() string {
 	if r == nil {
 		return ""
 	}
-	m := q.node.monitor
+	m := q.node.Monitor
 	target, peer := m.probe.AdapterAt(r.Path.IP), m.probe.Peer(r.Path)
 	switch {
-	case target == nil && q.Foreign:
+	case target == nil && q.send.acked > probe.Seq(q.Context.SQPSN):
 		return ""
 	case target == nil:
 		return fmt.Sprintf("no adapter has the address %v", netip.AddrFrom4(r.Path.IP))

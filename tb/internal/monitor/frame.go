@@ -2,7 +2,9 @@ package monitor
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/hca/roce"
@@ -10,11 +12,24 @@ import (
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
 
+// Places in a frame.
+const (
+	ipAt      = 14
+	ipBytes   = 20
+	bthAt     = ipAt + ipBytes + 8
+	bthBytes  = 12
+	icrcBytes = 4
+)
+
+// frameBytes is the length of a frame that decodes, without Ethernet's padding.
+func frameBytes(frame []byte) int { return ipAt + int(binary.BigEndian.Uint16(frame[ipAt+2:])) }
+
 // sent judges a frame that leaves the adapter.
-func (n *node) sent(s *probe.Sighting, q *queue) {
-	f := s.Frame
+func (n *node) sent(s *probe.Sighting) {
+	f, q := s.Frame, n.queue(s.QP)
+	n.tally.sent(s)
 	if q != nil && s.Fault&^cosim.Duplicate != 0 {
-		q.lost++
+		q.lose(s)
 	}
 	switch {
 	case f == nil:
@@ -24,28 +39,34 @@ func (n *node) sent(s *probe.Sighting, q *queue) {
 	case q == nil:
 		n.fail(ruleFrame, "sent a frame that none of its QPs is connected for: %v, to %v", f, f.DstIP)
 	case q.Blurred:
+		n.tally.allowAny(1)
+	case q.dead:
+		q.fail(ruleFrame, "sent %v, long after it had failed (%s)", f, q.failure)
 	case f.Opcode.IsResponse():
 		q.checkFrame(s, q.Context.Path)
 		q.recv.responded(s)
 	case len(s.Requests) == 0:
-		q.fail(ruleRequest, "sent a packet that belongs to no WQE: %v", f)
+		q.fail(ruleRequest, "sent a packet that belongs to no outstanding WQE: %v", f)
 	default:
 		q.checkFrame(s, s.Requests[0].Path)
 		q.send.sent(s, s.Requests[0])
 	}
 }
 
-// delivered follows a frame that reaches the adapter.
-func (n *node) delivered(s *probe.Sighting, q *queue) {
-	switch {
-	case s.Frame == nil:
-	case q != nil && s.Frame.Opcode.IsResponse():
-		q.send.answered(s)
-	case q != nil && q.recv.queue != nil:
-		q.recv.arrived(s)
-	default:
-		n.stranger = true
+// A loss is a frame that the link has dropped, spoiled or held back.
+type loss struct {
+	// until is the latest time at which it can still disturb other frames.
+	until    time.Duration
+	response bool
+}
+
+func (q *queue) lose(s *probe.Sighting) {
+	const kept, heldBack = 32, 2 * time.Microsecond
+	l := loss{s.Time, s.Frame.Opcode.IsResponse()}
+	if s.Fault&cosim.Delay != 0 {
+		l.until += heldBack
 	}
+	q.lost, q.losses = q.lost+1, append(q.losses[max(0, len(q.losses)-kept):], l)
 }
 
 // A field is one value as it was seen and as it must be.
@@ -54,7 +75,8 @@ type field struct {
 	got, want any
 }
 
-// mismatch describes the first field that is wrong, or returns "".
+// mismatch describes the first field that is wrong, or returns "". Fields are
+// costly to make, so code that runs for every packet compares first.
 func mismatch(fields ...field) string {
 	for _, f := range fields {
 		if f.got == f.want {
@@ -69,28 +91,50 @@ func mismatch(fields ...field) string {
 	return ""
 }
 
-// checkFrame judges what every frame has.
+// envelope is what every frame of a QP has.
+type envelope struct {
+	path       layout.Path
+	mac        [6]byte
+	ip         [4]byte
+	port, pkey uint16
+	version    uint8
+}
+
 func (q *queue) checkFrame(s *probe.Sighting, path layout.Path) {
 	f := s.Frame
 	if q.sourcePort == 0 {
 		q.sourcePort = f.SrcPort | 0xc000
 	}
-	wrong := mismatch(
-		field{"source MAC", f.SrcMAC, q.Adapter.MAC},
-		field{"destination MAC", f.DstMAC, path.MAC},
-		field{"source IP", f.SrcIP.As4(), q.Adapter.IP},
-		field{"destination IP", f.DstIP.As4(), path.IP},
-		field{"TOS", f.TOS, path.TrafficClass},
-		field{"TTL", f.TTL, path.HopLimit},
-		field{"UDP source port", f.SrcPort, q.sourcePort},
-		field{"transport version", f.Version, uint8(0)},
-		field{"P_Key", f.PKey, uint16(roce.DefaultPKey)},
-		field{"destination QP", f.DestQP, path.QPN},
-		field{"a congestion bit", f.FECN || f.BECN, false},
-	)
-	if wrong != "" {
-		q.fail(ruleFrame, "sent %s, in %v", wrong, f)
-	} else if plain := f.Encode(); !bytes.Equal(plain, s.Data) {
-		q.fail(ruleFrame, "sent wrong padding or a reserved bit at byte %d of %v", firstDifference(plain, s.Data), f)
+	to := layout.Path{MAC: f.DstMAC, TrafficClass: f.TOS, HopLimit: f.TTL, IP: f.DstIP.As4(), QPN: f.DestQP}
+	got := envelope{to, f.SrcMAC, f.SrcIP.As4(), f.SrcPort, f.PKey, f.Version}
+	want := envelope{path, q.Adapter.MAC, q.Adapter.IP, q.sourcePort, roce.DefaultPKey, 0}
+	if q.Context.Service != layout.ServiceUD && (to == q.before.Path || to == q.Context.Path) {
+		want.path = to
 	}
+	if got != want {
+		q.fail(ruleFrame, "sent %s, in %v", mismatch(
+			field{"source MAC", got.mac, want.mac},
+			field{"destination MAC", to.MAC, path.MAC},
+			field{"source IP", got.ip, want.ip},
+			field{"destination IP", to.IP, path.IP},
+			field{"TOS", to.TrafficClass, path.TrafficClass},
+			field{"TTL", to.HopLimit, path.HopLimit},
+			field{"UDP source port", got.port, want.port},
+			field{"transport version", got.version, want.version},
+			field{"P_Key", got.pkey, want.pkey},
+			field{"destination QP", to.QPN, path.QPN},
+		), f)
+	} else if !plain(s.Data, f) {
+		q.fail(ruleFrame, "sent wrong padding, a congestion bit or a reserved bit in %v", f)
+	}
+}
+
+// plain checks the bits that decoding passes over.
+func plain(frame []byte, f *roce.Frame) bool {
+	const dontFragment = 0x4000
+	bth, be := frame[bthAt:], binary.BigEndian
+	pad := int(bth[1] >> 4 & 3)
+	return len(frame) == frameBytes(frame) && be.Uint16(frame[ipAt+6:]) == dontFragment && be.Uint16(frame[bthAt-2:]) == 0 &&
+		bth[4] == 0 && bth[8]&0x7f == 0 && (!f.Opcode.Has(roce.DETH) || bth[bthBytes+4] == 0) &&
+		bytes.Count(frame[len(frame)-icrcBytes-pad:][:pad], []byte{0}) == pad
 }

@@ -1,43 +1,50 @@
 // Package monitor judges a simulation by what crosses the adapters' ports.
+// docs/checkers.md has the rules. It shares no logic with the RTL or the driver.
 //
-// The wire monitor holds each frame against the transport rules and the WQE
-// that it comes from. The scoreboard holds each CQE against the messages that
-// have arrived and the memory writes that have landed. Neither shares logic with
-// the RTL or the driver.
-//
-// An adapter may drop any frame for lack of room, which no port shows. So a
-// frame that has arrived permits an action but never demands one, and whatever
-// is reported is a fault.
+// No port shows when an adapter acts on what it was given, only that it has done
+// so once it comes to rest. So the monitor keeps two bounds. What the adapter may
+// have done permits an action, and is checked when the action shows. What it must
+// have done is demanded at the next rest. No rule counts cycles.
 package monitor
 
 import (
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/hcasim/hcasim/cosim"
-	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
 
-// The rules. docs/regression.md says what each demands.
 const (
 	ruleFrame      = "frame"
 	ruleRequest    = "request"
 	ruleSequence   = "sequence"
 	ruleResend     = "resend"
-	ruleResponse   = "response"
-	rulePayload    = "payload"
-	ruleCQE        = "cqe"
+	ruleTimer      = "timer"
 	ruleRetries    = "retries"
+	ruleResponse   = "response"
+	ruleRefusal    = "refusal"
+	rulePayload    = "payload"
 	rulePlacement  = "placement"
 	ruleDataFirst  = "data-before-cqe"
 	ruleProtection = "protection"
+	ruleCQE        = "cqe"
+	ruleCause      = "cause"
+	ruleOverrun    = "overrun"
 	ruleEvent      = "event"
-	ruleCounter    = "counter"
 	ruleInterrupt  = "interrupt"
+	ruleProgress   = "progress"
+	ruleCounter    = "counter"
+	ruleReport     = "report"
 )
+
+// Rules lists every value of Violation.Rule.
+var Rules = []string{
+	ruleFrame, ruleRequest, ruleSequence, ruleResend, ruleTimer, ruleRetries, ruleResponse, ruleRefusal,
+	rulePayload, rulePlacement, ruleDataFirst, ruleProtection, ruleCQE, ruleCause, ruleOverrun, ruleEvent,
+	ruleInterrupt, ruleProgress, ruleCounter, ruleReport,
+}
 
 // A Violation is a rule that an adapter has broken.
 type Violation struct {
@@ -49,6 +56,8 @@ type Violation struct {
 	// Arrow is set if work has stopped on its way.
 	Arrow Arrow
 }
+
+func (v *Violation) Error() string { return fmt.Sprintf("%s (rule %q, at %v)", v.Text, v.Rule, v.Time) }
 
 // None is the QP or WQE of a finding that concerns none.
 const None = -1
@@ -67,45 +76,6 @@ const (
 	ArrowFlush    Arrow = "flush"
 )
 
-// Stuck is work that a wait that cannot finish has left on an arrow.
-type Stuck struct {
-	Arrow         Arrow
-	Port, QP, WQE int
-	Text          string
-}
-
-// Stuck returns the work that has not finished.
-func (m *Monitor) Stuck() []Stuck {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var all []Stuck
-	for _, a := range m.probe.Adapters() {
-		for _, qp := range a.QPs() {
-			if q := m.nodes[a.Port].queues[qp]; q != nil && len(q.Unfinished()) > 0 {
-				r, arrow := q.Unfinished()[0], ArrowComplete
-				switch {
-				case !r.Known:
-					arrow = ArrowFetch
-				case r.Sent < r.PSNs():
-					arrow = ArrowSend
-				case q.Reliable() && q.send.acked < r.End():
-					arrow = ArrowRespond
-				}
-				all = append(all, Stuck{arrow, a.Port, int(q.Number), int(r.Index), q.progress()})
-			}
-		}
-	}
-	return all
-}
-
-// Rules lists every value of Violation.Rule.
-var Rules = []string{
-	ruleFrame, ruleRequest, ruleSequence, ruleResend, ruleResponse, rulePayload, ruleCQE, ruleRetries, rulePlacement,
-	ruleDataFirst, ruleProtection, ruleEvent, ruleCounter, ruleInterrupt,
-}
-
-func (v *Violation) Error() string { return fmt.Sprintf("%s (rule %q, at %v)", v.Text, v.Rule, v.Time) }
-
 // Monitor watches one simulation. Its methods are safe for concurrent use.
 type Monitor struct {
 	mu        sync.Mutex
@@ -116,51 +86,6 @@ type Monitor struct {
 	bins      Bins
 
 	retriesSpent bool
-	// outsiders is set once a port that is no adapter has sent a frame.
-	outsiders bool
-}
-
-// node is what the monitor keeps about one adapter.
-type node struct {
-	*probe.Adapter
-	monitor *Monitor
-
-	queues map[*probe.QP]*queue
-	// active holds the QPs that have been busy since the adapter last settled.
-	active        []*queue
-	read, written history
-	regions       regions
-	armings       map[*probe.CQ]*arming
-	tally         tally
-	interrupt     bool
-	// Of the events that have landed, the first announced can raise the interrupt no more.
-	landed, announced int
-	// damaged is set by a bus error or a failed CQ, after which any QP may fail
-	// before a port shows it.
-	damaged bool
-	// stranger is set while a frame for a QP that was not ready may still be inside.
-	stranger bool
-	stray    *cosim.StrayAccess
-	// last is the adapter's own latest action.
-	last cosim.Event
-}
-
-// queue is what the monitor keeps about one life of a QP.
-type queue struct {
-	*probe.QP
-	node *node
-	send requester
-	recv responder
-
-	sourcePort uint16
-	// Each of these, once true, gives a word of the status block a use.
-	countsWrites, countsReads, completedEarly bool
-	// lost counts its frames that the link has dropped, spoiled or held back.
-	lost int
-	// failure says why the QP has left working order, if it has.
-	failure      string
-	injectFailed bool
-	isActive     bool
 }
 
 // New returns a monitor that has seen nothing yet.
@@ -177,7 +102,7 @@ func (m *Monitor) Probe() *probe.Probe { return &m.probe }
 func (m *Monitor) Observe(e *cosim.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.now, m.outsiders = e.Time, m.outsiders || e.Port >= cosim.MaxNodes && e.Kind == cosim.FrameSent
+	m.now = e.Time
 	m.probe.Observe(e)
 }
 
@@ -192,134 +117,55 @@ func (m *Monitor) Err() error {
 }
 
 // RetriesSpent reports whether a request has failed with RETRY_EXC_ERR, with no
-// rule broken and no cause but the link: its peer was working.
+// rule broken, a working peer, and a frame hit by the link for each of its tries.
 func (m *Monitor) RetriesSpent() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.retriesSpent && m.violation == nil
 }
 
-func (m *Monitor) fail(rule string, port, qp int, format string, args ...any) {
-	if m.violation == nil {
-		m.violation = &Violation{Rule: rule, Time: m.now, Text: fmt.Sprintf(format, args...), Port: port, QP: qp, WQE: None}
-	}
-}
-
-func (n *node) fail(rule, format string, args ...any) {
-	n.monitor.fail(rule, n.Port, None, "%v %s", n.Adapter, fmt.Sprintf(format, args...))
-}
-
-func (q *queue) fail(rule, format string, args ...any) {
-	q.node.monitor.fail(rule, q.node.Port, int(q.Number), "%v %s", q.QP, fmt.Sprintf(format, args...))
-}
-
 func (m *Monitor) see(s *probe.Sighting) {
-	if s.Kind == cosim.Attached {
-		m.nodes[s.Port] = &node{Adapter: s.Adapter, monitor: m, queues: map[*probe.QP]*queue{}, armings: map[*probe.CQ]*arming{}}
-	}
-	n := m.nodes[s.Port]
-	q := n.queue(s.QP)
-	n.tally.see(s)
 	switch s.Kind {
-	case cosim.RegisterWrite:
-		n.command(s, q)
-	case cosim.RegisterRead:
-		if s.Address == layout.RegStatus && !layout.DeviceStatusFromWord(s.Value).Busy {
-			n.regions.commandEnded()
-		}
-		n.checkCounter(s)
-	case cosim.ReadDone, cosim.WriteLanded:
-		n.accessed(s)
-		if s.CQ != nil && s.CQ.Number == layout.EventQueue {
-			n.landed++
-		}
-	case cosim.WriteIssued:
-		n.reported(s, q)
-	case cosim.FrameSent:
-		n.sent(s, q)
-	case cosim.FrameDelivered:
-		n.delivered(s, q)
-	case cosim.Interrupt:
-		if n.interrupt = s.Value != 0; n.interrupt {
-			n.checkRise()
-		}
-	case cosim.Settled:
-		n.checkInterrupt()
-		n.settle()
+	case cosim.Attached:
+		m.nodes[s.Port] = newNode(m, s.Adapter)
 	case cosim.Detached:
 		m.nodes[s.Port] = nil
-	}
-	if s.Kind == cosim.ReadIssued || s.Kind == cosim.WriteIssued || s.Kind == cosim.FrameSent {
-		n.last = cosim.Event{Kind: s.Kind, Time: s.Time}
-	}
-}
-
-func (n *node) queue(qp *probe.QP) *queue {
-	if qp == nil {
-		return nil
-	}
-	q := n.queues[qp]
-	if q == nil {
-		q = &queue{QP: qp, node: n}
-		n.queues[qp] = q
-	}
-	if !q.isActive {
-		q.isActive, n.active = true, append(n.active, q)
-	}
-	return q
-}
-
-func (n *node) command(s *probe.Sighting, q *queue) {
-	if s.Address == layout.RegCQDoorbell {
-		n.armed(layout.CQDoorbellFromWord(s.Value))
-	}
-	if s.Command == nil {
-		return
-	}
-	if q != nil {
-		q.countsWrites, q.countsReads = q.countsWrites || q.Context.CountWrites, q.countsReads || q.Context.CountReads
-	}
-	switch s.Command.Opcode {
-	case layout.CommandWriteMR:
-		region, _ := n.Region(s.Command.Number)
-		n.regions.add(s.Command.Number, region)
-	case layout.CommandDropMR:
-		n.regions.drop(s.Command.Number)
-	case layout.CommandSync:
-		n.regions.sync()
-	case layout.CommandDropCQ:
-		maps.DeleteFunc(n.armings, func(cq *probe.CQ, _ *arming) bool { return cq.Number == s.Command.Number })
-	case layout.CommandResetQP:
-		maps.DeleteFunc(n.queues, func(_ *probe.QP, q *queue) bool { return q.Gone && !q.isActive })
-	case layout.CommandStartRecv:
-		q.recv.start(q)
-	case layout.CommandStartSend:
-		q.send.start(q)
-	case layout.CommandResumeQP:
-		q.send.drained = false
-	case layout.CommandFailQP:
-		q.failed("software moved it to ERR")
+	default:
+		m.nodes[s.Port].see(s)
 	}
 }
 
-func (n *node) settle() {
-	for _, q := range n.active {
-		q.isActive = false
-		q.send.settle()
-		q.recv.settle()
-	}
-	n.announced = n.landed
-	n.active, n.stranger = n.active[:0], false
-}
-
-func (q *queue) failed(format string, args ...any) {
-	if q.failure == "" {
-		q.failure = fmt.Sprintf(format, args...)
+func (m *Monitor) report(v *Violation) {
+	if m.violation == nil {
+		m.violation = v
 	}
 }
 
-// healthy reports whether the QP must still do all that it has begun.
-func (q *queue) healthy() bool { return q.failure == "" && !q.Gone && !q.node.damaged }
+func (n *node) violation(rule, format string, args ...any) *Violation {
+	return &Violation{Rule: rule, Time: n.now, Text: n.String() + " " + fmt.Sprintf(format, args...), Port: n.Port, QP: None, WQE: None}
+}
 
-// hidden reports whether the QP's frames cannot be followed at the ports.
-func (q *queue) hidden() bool { return q.Loops() || q.Blurred }
+// violation describes a fault of the QP. The request may be nil.
+func (q *queue) violation(rule string, r *probe.Request, format string, args ...any) *Violation {
+	v := q.node.violation(rule, "")
+	v.Text, v.QP = q.QP.String()+" "+fmt.Sprintf(format, args...), int(q.Number)
+	if r != nil {
+		v.WQE = int(r.Index)
+	}
+	return v
+}
+
+func (n *node) fail(rule, format string, args ...any) { n.report(n.violation(rule, format, args...)) }
+
+func (q *queue) fail(rule, format string, args ...any) { q.failOn(rule, nil, format, args...) }
+
+func (q *queue) failOn(rule string, r *probe.Request, format string, args ...any) {
+	q.node.report(q.violation(rule, r, format, args...))
+}
+
+// stalled reports work that the adapter has left undone at a rest.
+func (q *queue) stalled(arrow Arrow, r *probe.Request, format string, args ...any) {
+	v := q.violation(ruleProgress, r, "went idle %s", fmt.Sprintf(format, args...))
+	v.Arrow = arrow
+	q.node.report(v)
+}

@@ -1,12 +1,9 @@
 package monitor
 
 import (
-	"bytes"
-	"encoding/binary"
-	"fmt"
+	"maps"
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -14,370 +11,353 @@ import (
 )
 
 // responder follows the receiving side of a QP, as if it accepted every packet
-// that arrives in order.
+// that it may accept.
 type responder struct {
-	*queue // nil until the QP reaches RTR
-
-	// confused is set by traffic that the rules leave open, such as two versions of a packet.
+	*queue
+	started bool
+	// confused is set by traffic that the rules leave open, such as two versions of a
+	// packet of which either may have been accepted. It ends the checks of this side until a reset.
 	confused bool
-	// expected is the first PSN not yet arrived in order, and highest the last that arrived at all.
-	expected, highest probe.Seq
+	lane     lane
+
+	// The adapter's expected PSN is at least firm, and at most expected. At a rest
+	// it is at least sure, unless an RNR NAK says otherwise before.
+	firm, sure, expected probe.Seq
 	// acked is after the last PSN that the QP has acknowledged.
-	acked      probe.Seq
-	duplicates bool
-	skip       *Violation
-	// nakked is the PSN of the last sequence NAK, until that PSN arrives again.
-	nakked *probe.Seq
+	acked probe.Seq
+	// steps holds the accepted packets that are not known to have been acted on.
+	steps []step
+	// shy holds the PSNs that may draw an RNR NAK.
+	shy map[probe.Seq]*shyness
+	// refusals holds those that this spell may bring.
+	refusals []*refusal
+	obligations
 
-	open   *message
-	recent []*message
-	// Of the whole messages: all, the writes, and the READs and atomics that count.
-	messages, writes, reads int
-	// Whole messages that still lack their CQE, their place in memory, or a response.
-	due, readsDue, unplaced, unanswered []*message
-	// taken counts the completed receives.
-	taken uint16
+	totals
+	open *message
+	// Messages that still lack their CQE or their place in memory.
+	due, readsDue, unplaced []*message
+	answers
+	// longestSend is the most that a SEND of this spell has brought.
+	longestSend int
+	// heard is set once a packet may have reached the QP in RTR, and greeted once one surely has.
+	heard, greeted bool
 
-	// For diagnosis: UC and UD messages that found no receive.
-	unreceived int
+	unreliable
 }
 
-// message is a request as it reaches the responder.
-type message struct {
-	head, tail roce.Frame // its first and last packet, without payload
-	first, end probe.Seq
-	// number is its MSN; write counts the writes up to it.
-	number, write int
-	length        int
-	// The spans of a SEND are known from its CQE.
-	transfer
-
-	streamed probe.Seq // after a READ's latest response
-	resumed  bool      // a READ that has been asked for again
-	original *uint64   // an atomic's result
+// obligations is what an RC responder must have sent by the next rest, and may send until then.
+type obligations struct {
+	// ackOwed is after the last packet that has asked for a response.
+	ackOwed probe.Seq
+	// refusalOwed must be answered with its NAK, and so must nakOwed, whose failure the host has been told of.
+	refusalOwed *refusal
+	nakOwed     *roce.Syndrome
+	// closed is set once the QP has surely refused a packet, and nakked once it has sent the fatal NAK.
+	closed, nakked bool
+	// A sequence NAK may name a PSN from gapFrom to before gapTo.
+	gapFrom, gapTo probe.Seq
+	// silent says that the gap at expected may have had its NAK.
+	silent, gapOwed, duplicateOwed bool
+	// lastNAK is the PSN of the latest sequence or RNR NAK.
+	lastNAK probe.Seq
+	// balked is set from an RNR NAK that leaves open whether another copy was accepted.
+	balked bool
 }
 
-func (m *message) String() string {
-	return fmt.Sprintf("the %v of %d bytes at PSN %d", m.kind(), m.length, m.first.PSN())
+// A step is an accepted packet, with what it takes to undo it.
+type step struct {
+	seq, end probe.Seq
+	packet   probe.Packet
+	verdict  verdict
+	message  *message
+	piece    *piece
+	mark     mark
+	before   totals
 }
 
-// kind returns the kind of CQE that would report the message.
-func (m *message) kind() layout.Entry {
-	switch op := m.head.Opcode; {
-	case op.IsSend():
-		return layout.EntryRecv
-	case op.IsWrite() && m.tail.Opcode.Has(roce.ImmDt):
-		return layout.EntryWriteImm
-	case op.IsWrite():
-		return layout.EntryRemoteWrite
-	case op == roce.ReadRequest:
-		return layout.EntryRemoteRead
+// shyness counts the copies of a packet that may still draw an RNR NAK.
+type shyness struct {
+	copies int
+	// noReceive says that the lack of a receive is a possible reason. Otherwise the CQ must be full.
+	noReceive bool
+}
+
+func (q *responder) start() {
+	first := probe.Seq(q.Context.RQPSN)
+	q.started, q.lane.fromPool, q.shy = true, true, map[probe.Seq]*shyness{}
+	q.firm, q.sure, q.expected, q.acked, q.ackOwed, q.lastNAK = first, first, first, first, first, first-1
+	q.node.replayEarly(q.Number)
+}
+
+// followed reports whether the monitor knows every packet that the QP may have accepted.
+func (q *responder) followed() bool { return q.started && !q.confused && !q.hidden() }
+
+// rules are the parts of a context that decide a packet's fate.
+func rules(c *layout.QPContext) layout.QPContext {
+	return layout.QPContext{
+		RemoteWrite: c.RemoteWrite, RemoteRead: c.RemoteRead, RemoteAtomic: c.RemoteAtomic, MaxDestRdAtomic: c.MaxDestRdAtomic,
+		QKey: c.QKey, Path: layout.Path{IP: c.Path.IP},
 	}
-	return layout.EntryRemoteAtomic
 }
 
-func (q *responder) start(owner *queue) {
-	first := probe.Seq(owner.Context.RQPSN)
-	*q = responder{queue: owner, confused: owner.node.stranger, expected: first, highest: first - 1, acked: first, taken: q.taken}
+// recontext gives up if the rules change under packets that may still be inside.
+func (q *responder) recontext(old *layout.QPContext) {
+	inside := q.counts.arrivals > 0 && (!q.Reliable() || q.acked < q.expected || len(q.refusals) > 0)
+	q.confused = q.confused || q.started && inside && rules(old) != rules(&q.Context)
 }
 
-// followed reports whether the monitor knows every message that the QP may have accepted.
-func (q *responder) followed() bool {
-	return q.queue != nil && !q.confused && !q.Foreign && !q.hidden() &&
-		(q.Context.Service != layout.ServiceUD || !q.node.Loopback)
+// keyRegistered gives up on the QPs that may still hold a packet with a key that has only now become good.
+func (n *node) keyRegistered(key uint32) {
+	for _, q := range n.activeQueues {
+		if slices.ContainsFunc(q.recv.refusals, func(r *refusal) bool { return r.nak == roce.NakRemoteAccess && r.key == key }) {
+			q.recv.confused = true
+		}
+	}
+}
+
+// verdictOn judges a packet, and gives up if a command that is under way could change the verdict.
+func (q *responder) verdictOn(packet probe.Packet) verdict {
+	v := q.judge(&q.Context, packet, q.open)
+	if q.changing() && q.before.State >= layout.StateRTR && (q.judge(&q.before, packet, q.open).refusal == nil) != (v.refusal == nil) {
+		q.confused = true
+	}
+	return v
 }
 
 // arrived follows a request packet.
-func (q *responder) arrived(s *probe.Sighting) {
-	if !q.followed() {
+func (q *responder) arrived(a *arrival) {
+	if c := &q.Context; c.Service != layout.ServiceUD && (c.State == layout.StateRTR || q.changing()) {
+		q.heard, q.greeted = true, q.greeted || !a.droppable && !q.changing()
+	}
+	if q.confused {
+		q.node.tally.allowAny(1)
+		if p := q.pool(); p != nil {
+			p.blind = true
+		}
 		return
 	}
-	f, seq := s.Frame, q.expected.Near(s.Frame.PSN)
-	q.highest = max(q.highest, seq)
-	if q.nakked != nil && *q.nakked == seq {
-		q.nakked = nil
+	packet, seq := probe.PacketOf(a.Frame), q.expected.Near(a.PSN)
+	if !q.Reliable() {
+		q.arrivedUnreliably(a, packet, seq)
+		return
+	}
+	if seq > q.sure {
+		if q.gapFrom == q.gapTo {
+			q.gapFrom = q.sure
+		}
+		q.gapFrom, q.gapTo = min(q.gapFrom, q.sure), max(q.gapTo, min(seq, q.expected+1))
 	}
 	switch {
-	case !q.Reliable() && f.Opcode.First():
-		q.open = nil
-	case !q.Reliable() && (q.open == nil || seq != q.expected), seq > q.expected:
-		return
+	case q.closed:
+		q.count(a, layout.CounterDropNotReady)
+	case seq < q.firm:
+		q.count(a, layout.CounterDuplicates)
+		q.repeated(a, packet, seq, !a.droppable)
+	case seq > q.expected:
+		q.count(a, layout.CounterDropSequence)
+		q.gapOwed, q.silent = q.gapOwed || !q.silent && !a.droppable, true
 	case seq < q.expected:
-		q.repeated(f, seq)
-		return
-	case f.Opcode.First() != (q.open == nil):
-		q.confused = true
-		return
-	}
-
-	if q.open == nil {
-		q.open = q.begin(s, seq)
-	}
-	m := q.open
-	m.tail, m.length, m.end = *f, m.length+len(f.Payload), max(m.end, seq+1)
-	if m.tail.Payload = nil; m.data != nil {
-		m.data = append(m.data, f.Payload...)
-	}
-	if m.length > maxKept {
-		m.data = nil
-	}
-	if q.expected = m.end; f.Opcode.Last() {
-		q.open = nil
-		q.finish(m)
-	}
-}
-
-func (q *responder) begin(s *probe.Sighting, seq probe.Seq) *message {
-	f := s.Frame
-	m := &message{head: *f, first: seq, end: seq + 1, number: q.messages + 1, transfer: transfer{data: []byte{}, since: s.Time}}
-	m.head.Payload = nil
-	length := int(f.Length)
-	switch {
-	case f.Opcode.Has(roce.DETH):
-		const ipStart, ipBytes = 14, 20
-		m.data = append(make([]byte, layout.GRHBytes-ipBytes), s.Data[ipStart:][:ipBytes]...)
-		m.length = layout.GRHBytes
-	case f.Opcode.Has(roce.AtomicETH):
-		length, m.length, m.data = 8, 8, nil
-	case f.Opcode == roce.ReadRequest:
-		m.length, m.end, m.data = length, seq+probe.Seq(roce.Packets(length, q.MTU())), nil
-	}
-	if span, ok := q.Adapter.Translate(f.RKey, f.Address, length); ok && length > 0 {
-		m.spans = []probe.Span{span}
-	}
-	if q.Reliable() {
-		q.recent = append(q.recent[max(0, len(q.recent)-4*layout.SendWindow):], m)
-	}
-	return m
-}
-
-// finish says what must come of a message that has arrived whole.
-func (q *responder) finish(m *message) {
-	q.messages++
-	reported, takes := true, false
-	switch m.kind() {
-	case layout.EntryRecv:
-		takes = true
-	case layout.EntryWriteImm, layout.EntryRemoteWrite:
-		q.writes++
-		m.write, m.spans = q.writes, probe.Cut(m.spans, 0, m.length)
-		reported = m.kind() == layout.EntryWriteImm || q.Context.NotifyWrites
-		takes = m.kind() == layout.EntryWriteImm && !q.Context.ImmWithoutRecv
-		if q.Reliable() {
-			q.unplaced = append(q.unplaced, m)
-		}
+		q.node.tally.count(false, layout.CounterDuplicates, layout.CounterDropSequence)
+		q.again(a, packet, seq)
 	default:
-		q.unanswered = append(q.unanswered, m)
-		q.reads += min(m.length, 1)
-		reported = q.Context.NotifyReads && m.length > 0
-	}
-	switch {
-	case reported && m.kind() == layout.EntryRemoteRead:
-		q.readsDue = append(q.readsDue, m)
-	case reported:
-		q.due = append(q.due, m)
-	}
-	if rq := q.RecvQueue(); takes && !q.Reliable() && rq != nil && rq.Waiting() == 0 {
-		q.unreceived++
-	}
-}
-
-// repeated follows a duplicate.
-func (q *responder) repeated(f *roce.Frame, seq probe.Seq) {
-	q.duplicates = true
-	m := q.messageAt(seq)
-	switch {
-	case m == nil:
-	case f.Opcode.IsSend() != m.head.Opcode.IsSend(), f.Opcode.IsWrite() != m.head.Opcode.IsWrite():
-		q.confused = true
-	case f.Opcode == roce.ReadRequest:
-		m.resumed = true
-	case m.data != nil && len(f.Payload) > 0:
-		offset := min(int(seq-m.first)*q.MTU(), len(m.data))
-		if !bytes.HasPrefix(m.data[offset:], f.Payload) {
-			m.data = nil // the sender's buffer has changed
+		if seq > q.firm {
+			q.node.tally.allow(layout.CounterDropSequence, 1)
 		}
+		q.next(a, packet, seq)
 	}
 }
 
-func (q *responder) messageAt(seq probe.Seq) *message {
-	i := sort.Search(len(q.recent), func(i int) bool { return q.recent[i].end > seq })
-	if i == len(q.recent) || q.recent[i].first > seq {
+// next follows the first copy of a packet that may be in sequence.
+func (q *responder) next(a *arrival, packet probe.Packet, seq probe.Seq) {
+	v := q.verdictOn(packet)
+	shy := q.mayBalk(a, v, seq)
+	if fetches := a.Opcode == roce.ReadRequest || a.Opcode.Has(roce.AtomicETH); fetches && len(q.unanswered) >= int(q.Context.MaxDestRdAtomic) {
+		// An answer may have been made that has not left yet.
+		excess := invalid(layout.EventQPAccessErr, "more READs and atomics than its max_dest_rd_atomic of %d", q.Context.MaxDestRdAtomic)
+		excess.seq, excess.certain = seq, false
+		q.refusals = append(q.refusals, excess)
+	}
+	if v.refusal != nil {
+		v.seq, q.refusals = seq, append(q.refusals, v.refusal)
+		if seq == q.sure && !a.droppable && q.refusalOwed == nil {
+			q.refusalOwed, q.closed = v.refusal, seq == q.firm && !shy
+		}
+		return
+	}
+	st := step{seq: seq, packet: packet, verdict: v, mark: a.mark, before: q.totals}
+	st.message, st.piece = q.accept(a, packet, seq)
+	st.end, q.silent, q.gapOwed, q.refusalOwed = q.expected, false, false, nil
+	q.steps = append(q.steps, st)
+	q.secure(a, &st, shy)
+}
+
+// again follows another copy of a packet that the adapter may or may not have accepted.
+func (q *responder) again(a *arrival, packet probe.Packet, seq probe.Seq) {
+	st := q.stepAt(seq)
+	if st == nil || st.seq != seq || st.packet != packet {
+		// Within a READ it can only be a duplicate, or out of sequence.
+		q.confused = st == nil || st.seq == seq && (seq >= q.sure || q.firm < q.sure)
+		q.repeated(a, packet, seq, false)
+		return
+	}
+	if s := q.shy[seq]; s != nil && s.copies > 0 {
+		q.sure = min(q.sure, seq)
+	}
+	if st.piece != nil {
+		q.permit(a, &q.lane, st.piece, a.payload())
+	} else {
+		q.repeated(a, packet, seq, false)
+	}
+	if m := st.message; m.atomic != nil && m.atomic.original == nil {
+		q.permitAtomic(a, m)
+	}
+	if a.Opcode.IsSend() {
+		q.longestSend = max(q.longestSend, st.message.length)
+	}
+	q.secure(a, st, q.mayBalk(a, st.verdict, seq))
+}
+
+// mayBalk reports whether a packet may draw an RNR NAK.
+func (q *responder) mayBalk(a *arrival, v verdict, seq probe.Seq) bool {
+	noReceive := v.takes && q.take(!a.Opcode.Last())
+	s := q.shy[seq]
+	if s == nil && (noReceive || v.notifies) {
+		s = &shyness{}
+		q.shy[seq] = s
+	}
+	if s != nil {
+		s.copies, s.noReceive = s.copies+1, s.noReceive || noReceive
+	}
+	return noReceive || v.notifies
+}
+
+// secure moves the lower bounds past a packet that the adapter cannot miss.
+func (q *responder) secure(a *arrival, st *step, shy bool) {
+	if a.droppable || st.seq != q.sure {
+		return
+	}
+	if q.sure = st.end; q.firm == st.seq && !shy {
+		q.firm = st.end
+	}
+	if a.AckReq || st.piece == nil {
+		q.ackOwed = max(q.ackOwed, st.end)
+	}
+}
+
+func (q *responder) stepAt(seq probe.Seq) *step {
+	i := sort.Search(len(q.steps), func(i int) bool { return q.steps[i].end > seq })
+	if i == len(q.steps) || q.steps[i].seq > seq {
 		return nil
 	}
-	return q.recent[i]
+	return &q.steps[i]
 }
 
-// responded judges a response that the QP sends.
-func (q *responder) responded(s *probe.Sighting) {
-	if !q.followed() {
-		return
+// confirm follows the proof that every PSN before one has been accepted.
+func (q *responder) confirm(covered probe.Seq) {
+	q.firm, q.sure = max(q.firm, covered), max(q.sure, covered)
+	for len(q.steps) > 1 && q.steps[1].end <= covered {
+		q.node.backlog.free(mark{frames: q.steps[0].mark.frames})
+		delete(q.shy, q.steps[0].seq)
+		q.steps = rest(q.steps)
 	}
-	f, seq := s.Frame, q.expected.Near(s.Frame.PSN)
-	covered := seq + 1
-	if f.Opcode == roce.Acknowledge && !f.Syndrome.IsAck() {
-		covered = seq
-	}
-	if covered > q.expected {
-		q.fail(ruleResponse, "sent %v, but PSN %d has not arrived in order", f, q.expected.PSN())
-		return
-	}
-	q.checkMSN(f, seq, covered)
+}
 
-	m := q.messageAt(seq)
-	switch {
-	case f.Opcode == roce.Acknowledge:
-		q.checkAcknowledge(f, seq)
-	case m == nil, f.Opcode.IsReadResponse() != (m.kind() == layout.EntryRemoteRead),
-		!f.Opcode.IsReadResponse() && m.kind() != layout.EntryRemoteAtomic:
-		q.fail(ruleResponse, "sent %v, which answers no such request", f)
-		return
-	case f.Opcode.Has(roce.AETH) && !f.Syndrome.IsAck():
-		q.fail(ruleResponse, "sent a NAK's syndrome in %v", f)
-	case f.Opcode == roce.AtomicAcknowledge:
-		q.checkOrdered(m, s.Time)
-		q.checkAtomic(s, m)
-	default:
-		q.checkOrdered(m, s.Time)
-		q.checkReadResponse(s, m, seq)
-	}
-
-	for len(q.unanswered) > 0 && q.unanswered[0].end <= covered {
-		if passed := q.unanswered[0]; (passed != m || f.Opcode == roce.Acknowledge) && !q.duplicates {
-			q.skipped("sent %v before the response to %v", f, passed)
+// undo takes back the packets from a PSN on, which the adapter has not accepted.
+func (q *responder) undo(from probe.Seq) {
+	for ; len(q.steps) > 0 && q.steps[len(q.steps)-1].seq >= from; q.steps = q.steps[:len(q.steps)-1] {
+		st := &q.steps[len(q.steps)-1]
+		m := st.message
+		q.totals, q.open, m.whole, m.onRecord = st.before, nil, false, false
+		if st.piece != nil {
+			st.piece.void = true
+			m.pieces, m.length, m.end = m.pieces[:max(0, len(m.pieces)-1)], st.piece.offset, st.seq
 		}
-		q.unanswered = q.unanswered[1:]
-	}
-	q.acked = max(q.acked, covered)
-}
-
-// skipped notes a response that is missing. That is no fault if its data could
-// not be read, which shows only later, as the QP fails.
-func (q *responder) skipped(format string, args ...any) {
-	if q.skip == nil {
-		q.skip = &Violation{ruleResponse, q.node.monitor.now, fmt.Sprintf("%v %s", q.QP, fmt.Sprintf(format, args...)), q.node.Port, int(q.Number), None, ""}
-	}
-}
-
-func (q *responder) checkMSN(f *roce.Frame, seq, covered probe.Seq) {
-	if !f.Opcode.Has(roce.AETH) {
-		return
-	}
-	if f.Opcode != roce.Acknowledge {
-		covered = seq // a replayed response may carry an old MSN
-	}
-	least := 0
-	if m := q.messageAt(covered - 1); m != nil {
-		if least = m.number; m.end > covered || m == q.open {
-			least--
+		if st.seq > m.first {
+			q.open = m
 		}
 	}
-	if msn := roce.PSN(f.MSN - q.Context.MSN).Add(0); msn.Sub(roce.PSN(least).Add(0)) < 0 && least > 0 || msn.Sub(roce.PSN(q.messages).Add(0)) > 0 {
-		q.fail(ruleResponse, "sent %v; the MSN must be from %d to %d", f, least, q.messages)
-	}
+	undone := func(m *message) bool { return !m.whole }
+	q.due, q.readsDue = slices.DeleteFunc(q.due, undone), slices.DeleteFunc(q.readsDue, undone)
+	q.unanswered, q.recorded = slices.DeleteFunc(q.unanswered, undone), slices.DeleteFunc(q.recorded, undone)
+	q.unplaced = slices.DeleteFunc(q.unplaced, func(m *message) bool { return m.first >= from })
+	q.refusals = slices.DeleteFunc(q.refusals, func(r *refusal) bool { return r.seq >= from })
+	maps.DeleteFunc(q.shy, func(seq probe.Seq, _ *shyness) bool { return seq >= from })
+	q.firm, q.sure, q.expected, q.ackOwed = from, from, from, min(q.ackOwed, from)
+	q.refusalOwed, q.gapOwed, q.silent = nil, false, true
 }
 
-func (q *responder) checkAcknowledge(f *roce.Frame, seq probe.Seq) {
-	switch syndrome := f.Syndrome; {
-	case len(f.Payload) > 0:
-		q.fail(ruleResponse, "sent payload in %v", f)
-	case syndrome.IsAck():
-	case seq < q.acked && syndrome <= roce.NakSequence:
-		q.fail(ruleResponse, "sent %v, though it has acknowledged that PSN", f)
-	case syndrome.IsRNR() && syndrome != roce.RNRNak|roce.Syndrome(q.Context.MinRNRTimer):
-		q.fail(ruleResponse, "sent %v; its min_rnr_timer is %d", f, q.Context.MinRNRTimer)
-	case syndrome.IsRNR():
-	case syndrome == roce.NakSequence && q.highest <= seq:
-		q.fail(ruleResponse, "sent %v, but no later PSN has arrived", f)
-	case syndrome == roce.NakSequence && q.nakked != nil && *q.nakked == seq && seq == q.expected:
-		q.fail(ruleResponse, "sent a second %v for one gap", f)
-	case syndrome == roce.NakSequence:
-		q.nakked = &seq
-	case syndrome < roce.NakSequence || syndrome > roce.NakRemoteOp:
-		q.fail(ruleResponse, "sent the reserved syndrome %#02x", uint8(syndrome))
-	default:
-		q.failed("it answered PSN %d with %v", f.PSN, syndrome)
+// badReceive returns the status with which a receive may have failed the QP in this spell.
+func (q *responder) badReceive() layout.Status {
+	wanted := anyStatus
+	if !q.Reliable() {
+		wanted = unusable
 	}
-}
-
-func (q *responder) checkReadResponse(s *probe.Sighting, m *message, seq probe.Seq) {
-	f, offset := s.Frame, int(seq-m.first)*q.MTU()
-	first := seq == m.first || m.resumed && f.Opcode.First()
-	wrong := mismatch(
-		field{"payload length", len(f.Payload), min(m.length-offset, q.MTU())},
-		field{"a first packet", f.Opcode.First(), first},
-		field{"a last packet", f.Opcode.Last(), seq == m.end-1},
-	)
-	if !first && !m.resumed && seq != m.streamed {
-		q.skipped("sent %v without the packet before it", f)
+	if q.longestSend == 0 && !q.confused {
+		return layout.StatusSuccess
 	}
-	if m.streamed = seq + 1; wrong != "" {
-		q.fail(ruleResponse, "sent %s, in %v for %v", wrong, f, m)
-		return
-	}
-	q.checkGathered(transfer{spans: probe.Cut(m.spans, offset, len(f.Payload)), data: f.Payload, since: m.since}, s)
-}
-
-func (q *responder) checkAtomic(s *probe.Sighting, m *message) {
-	old := s.Frame.Original
-	if m.original != nil {
-		if old != *m.original {
-			q.fail(ruleResponse, "answered %v with %#x, and now with %#x", m, *m.original, old)
-		}
-		return
-	}
-	m.original = &old
-	q.checkGathered(transfer{spans: m.spans, data: binary.LittleEndian.AppendUint64(nil, old), since: m.since}, s)
-
-	result := old + m.head.SwapAdd
-	if m.head.Opcode == roce.CompareSwap {
-		if result = old; old == m.head.Compare {
-			result = m.head.SwapAdd
-		}
-	}
-	if result != old {
-		m.data = binary.LittleEndian.AppendUint64(nil, result)
-		at := sort.Search(len(q.unplaced), func(i int) bool { return q.unplaced[i].first > m.first })
-		q.unplaced = slices.Insert(q.unplaced, at, m)
-	}
-}
-
-// checkOrdered demands that a READ or atomic has waited for all earlier writes.
-func (q *responder) checkOrdered(m *message, now time.Duration) {
-	q.checkPlaced(func(earlier *message) bool { return earlier.first < m.first }, "answered "+m.String())
-	for _, earlier := range q.due {
-		if earlier.first < m.first && earlier.until == 0 {
-			earlier.until = now
-		}
-	}
-}
-
-// checkPlaced demands that the oldest writes and atomics, while owed holds, are in memory.
-func (q *responder) checkPlaced(owed func(*message) bool, promise string) {
-	for ; len(q.unplaced) > 0 && owed(q.unplaced[0]); q.unplaced = q.unplaced[1:] {
-		m := q.unplaced[0]
-		if q.healthy() {
-			q.checkLanded(m.transfer, m, promise)
-		}
-		m.data = nil
-	}
+	status, _ := q.pool().anyFault(q.longestSend, wanted)
+	return status
 }
 
 func (q *responder) settle() {
-	if !q.followed() {
-		return
+	if q.greeted && !q.raised[layout.EventCommEst] && q.Context.State == layout.StateRTR && q.healthy() && !q.node.deaf() {
+		q.fail(ruleEvent, "has had a packet in RTR, and has not raised %v", layout.EventCommEst)
 	}
-	if !q.Reliable() {
-		q.due = nil
-		return
+	if q.followed() && q.Reliable() {
+		q.settleReliable()
+	} else if q.followed() {
+		q.settleUnreliable()
 	}
-	if m := q.node.monitor; m.violation == nil && q.healthy() {
-		m.violation = q.skip
+	if p := q.pool(); p != nil {
+		if p.blind = p.blind || q.confused || q.Blurred || q.cqBroken(); q.open == nil && q.Reliable() && q.sure == q.expected {
+			delete(p.holders, q.queue)
+		}
 	}
-	q.checkPlaced(func(m *message) bool { return m.end <= q.acked }, "went idle")
-	for _, due := range [][]*message{q.due, q.readsDue} {
-		if len(due) > 0 && due[0].end <= q.acked && q.healthy() {
-			q.fail(ruleCQE, "acknowledged %v, and went idle without its CQE", due[0])
+	q.refusals, q.longestSend, q.greeted = nil, 0, false
+}
+
+func (q *responder) settleReliable() {
+	if q.balked && q.acked <= q.lastNAK {
+		q.sure = min(q.sure, q.lastNAK)
+	}
+	q.firm = q.sure
+	if q.nakOwed != nil && !q.nakked {
+		q.fail(ruleRefusal, "has failed a request (%s), and has not sent the %v", q.failure, *q.nakOwed)
+	}
+	if q.healthy() {
+		q.checkAnswered()
+		q.checkPlaced(func(m *message) bool { return m.end <= q.sure }, "went idle")
+		for _, due := range [...][]*message{q.due, q.readsDue} {
+			if len(due) > 0 && due[0].end <= q.sure {
+				q.stalled(ArrowReceive, nil, "without the CQE for %v", due[0])
+			}
+		}
+	}
+	q.confirm(q.sure)
+	clear(q.shy)
+	q.answers.settle()
+	q.obligations = obligations{ackOwed: q.acked, closed: q.closed, nakked: q.nakked, silent: q.silent, lastNAK: q.lastNAK}
+}
+
+// checkAnswered demands that at a rest the peer has no need of its timer.
+func (q *responder) checkAnswered() {
+	if q.skip != nil {
+		q.node.report(q.skip)
+	}
+	switch r := q.refusalOwed; {
+	case r != nil && r.seq == q.sure:
+		q.fail(ruleRefusal, "has not refused PSN %d: %s", r.seq.PSN(), r.why)
+	case q.acked < q.ackOwed && q.ackOwed <= q.sure:
+		q.stalled(ArrowRespond, nil, "without having answered PSN %d", (q.ackOwed - 1).PSN())
+	case q.gapOwed && q.sure == q.expected:
+		q.stalled(ArrowRespond, nil, "without a NAK for the gap at PSN %d", q.expected.PSN())
+	case q.duplicateOwed:
+		q.stalled(ArrowRespond, nil, "without having answered a duplicate")
+	}
+	for _, m := range q.recorded[max(0, len(q.recorded)-int(q.Context.MaxDestRdAtomic)):] {
+		if m.replayOwed {
+			q.stalled(ArrowRespond, nil, "without having answered the duplicate of %v", m)
 		}
 	}
 }

@@ -38,18 +38,6 @@ func (p *Probe) crossed(s *Sighting) {
 	}
 }
 
-// outside marks the QP for which an outside port has sent a frame.
-func (p *Probe) outside(e *cosim.Event) {
-	if e.Kind != cosim.FrameSent {
-		return
-	}
-	if f, err := roce.Decode(e.Data); err == nil {
-		if qp := p.Peer(layout.Path{IP: f.DstIP.As4(), QPN: f.DestQP}); qp != nil {
-			qp.Foreign = true
-		}
-	}
-}
-
 // receiver returns the QP whose addresses and service a frame has.
 func (a *Adapter) receiver(f *roce.Frame) *QP {
 	qp := a.QP(f.DestQP)

@@ -98,7 +98,6 @@ func (p *Probe) AdapterAt(ip [4]byte) *Adapter {
 // Observe is a cosim.Config.Observer.
 func (p *Probe) Observe(e *cosim.Event) {
 	if e.Port >= cosim.MaxNodes {
-		p.outside(e)
 		return
 	}
 	if e.Kind == cosim.Attached {

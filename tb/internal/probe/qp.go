@@ -30,8 +30,6 @@ type QP struct {
 	// Blurred is set once the QP's frames cannot be told from another's, because
 	// both are connected to the same peer.
 	Blurred bool
-	// Foreign is set once a port that is no adapter has sent it a frame.
-	Foreign bool
 	// Heard is set once a request packet has arrived.
 	Heard bool
 	// Next is the first PSN that the QP has never sent.
