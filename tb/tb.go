@@ -42,8 +42,7 @@ func WithQP(config driver.QPConfig) Option { return func(o *options) { o.qp = co
 // WithAttr changes the attributes, at first driver.DefaultAttr, that QPs are connected with.
 func WithAttr(change func(*driver.Attr)) Option { return func(o *options) { change(&o.attr) } }
 
-// WithoutMonitors turns off the monitors, their explanations and the timeline,
-// whose memory grows with the traffic.
+// WithoutMonitors turns off the monitors, their explanations and the timeline.
 func WithoutMonitors() Option { return func(o *options) { o.unmonitored = true } }
 
 // Sim is a running simulation.

@@ -35,9 +35,7 @@ func (q *queue) newAtomic(p probe.Packet) *atomic {
 		queue: q, buffer: q.remote(p.RKey, p.Address, atomicBytes, remoteAtomic),
 		swaps: p.Opcode == roce.CompareSwap, operand: p.SwapAdd, wanted: p.Compare,
 	}
-	if span, ok := q.Adapter.Translate(p.RKey, p.Address, atomicBytes); ok {
-		a.address = span.Address
-	} else if grants := q.node.regions.grants(a.buffer, 0, atomicBytes); len(grants) > 0 {
+	if grants := q.node.regions.grants(a.buffer, 0, atomicBytes); len(grants) > 0 {
 		a.address = grants[0].Address
 	}
 	return a

@@ -106,7 +106,7 @@ func (n *node) endCommand() {
 		return
 	}
 	c.running = false
-	n.regions.commandEnded(n.now)
+	n.regions.commandEnded(c.Opcode, n.now)
 	switch {
 	case c.ring != nil:
 		c.ring.dropped = true

@@ -220,10 +220,7 @@ func (l *loop) carries(to *queue, offset int, data []byte) bool {
 	case l.Fetches() && to == nil:
 		return true // the target has gone since it answered
 	case l.Fetches():
-		spans = nil
-		for _, g := range n.regions.grants(l.remote(to), 0, l.message.length) {
-			spans = append(spans, g.Span)
-		}
+		spans = n.regions.spans(l.remote(to), 0, l.message.length)
 	}
 	return n.sources.history.find(probe.Cut(spans, offset, len(data)), data, l.Rung) == nil
 }

@@ -59,7 +59,7 @@ func newNode(m *Monitor, a *probe.Adapter) *node {
 }
 
 func (n *node) see(s *probe.Sighting) {
-	if s.Kind == cosim.Mapped || s.Kind == cosim.Unmapped {
+	if s.Kind == cosim.Mapped || s.Kind == cosim.Unmapped || s.Kind == cosim.Stalled {
 		return
 	}
 	n.checkAlarms()

@@ -258,10 +258,9 @@ func (n *node) missing(p *piece, into *probe.Receive) *gap {
 	if into != nil {
 		b = receiveBuffer(into)
 	}
-	var spans []probe.Span
-	length := 0
-	for _, g := range n.regions.grants(b, p.offset, len(p.data)) {
-		spans, length = append(spans, g.Span), length+g.Length
+	spans, length := n.regions.spans(b, p.offset, len(p.data)), 0
+	for _, span := range spans {
+		length += span.Length
 	}
 	g := n.placements.history.find(spans, p.data, p.since)
 	if g == nil && length < len(p.data) {

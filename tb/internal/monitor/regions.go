@@ -14,6 +14,8 @@ type region struct {
 	// It surely holds from born until dropped, and may hold until it is dead.
 	born, dropped time.Duration
 	dead          bool
+	// older is the region of the same key that it has replaced.
+	older *region
 }
 
 // steady reports whether the region has surely held since a time.
@@ -23,34 +25,41 @@ func (r *region) steady(since time.Duration) bool { return r.born <= since && r.
 type regions struct {
 	byKey    map[uint32]*region
 	byNumber map[uint16]*region
-	// Those of the command that is under way.
-	coming, going *region
-	scratch       []grant
+	coming   *region
+	// going holds those that have been dropped or replaced, until a command has waited for DMA in flight.
+	going   []*region
+	scratch []grant
 }
 
 func (t *regions) add(number uint16, context layout.MRContext, now time.Duration) {
-	if old := t.drop(number, now); old != nil && old.dead {
-		delete(t.byKey, old.Key)
-	}
 	t.coming = &region{MRContext: context, born: never, dropped: never}
+	switch old := t.byNumber[number]; {
+	case old == nil:
+	case old.dead:
+		delete(t.byKey, old.Key)
+	case old.Key == context.Key:
+		t.coming.older = old
+	}
+	t.drop(number, now)
 	t.byKey[context.Key], t.byNumber[number] = t.coming, t.coming
 }
 
-func (t *regions) drop(number uint16, now time.Duration) *region {
-	if t.going = t.byNumber[number]; t.going != nil {
-		t.going.dropped = min(t.going.dropped, now)
+func (t *regions) drop(number uint16, now time.Duration) {
+	if r := t.byNumber[number]; r != nil && r.dropped == never {
+		r.dropped, t.going = now, append(t.going, r)
 	}
-	return t.going
 }
 
-func (t *regions) commandEnded(now time.Duration) {
+func (t *regions) commandEnded(command layout.Command, now time.Duration) {
 	if t.coming != nil {
-		t.coming.born = now
+		t.coming.born, t.coming = now, nil
 	}
-	if t.going != nil {
-		t.going.dead = true
+	if command == layout.CommandDropMR || command == layout.CommandSync {
+		for _, r := range t.going {
+			r.dead, r.older = true, nil
+		}
+		t.going = nil
 	}
-	t.coming, t.going = nil, nil
 }
 
 // A right is what an access needs of its region.
@@ -80,6 +89,10 @@ func (r *region) gives(wanted right) bool {
 
 func (r *region) holds(sge layout.SGE) bool {
 	return sge.Address >= r.First && sge.Address <= r.Limit && uint64(sge.Length) <= r.Limit-sge.Address
+}
+
+func (r *region) allows(b buffer, sge layout.SGE) bool {
+	return r.PD == b.pd && r.gives(b.right) && r.holds(sge)
 }
 
 // A buffer is memory as a request names it, with the PD and right under which it is used.
@@ -117,6 +130,7 @@ func (t *regions) denial(b buffer, sge layout.SGE) string {
 	switch r := t.byKey[sge.Key]; {
 	case r == nil:
 		return fmt.Sprintf("no region has the key %#x", sge.Key)
+	case r.born == never && r.older != nil && r.older.allows(b, sge):
 	case r.dead:
 		return fmt.Sprintf("the region with the key %#x has been deregistered", sge.Key)
 	case r.PD != b.pd:
@@ -136,7 +150,7 @@ func (t *regions) doubt(b buffer, since time.Duration) string {
 			return why
 		}
 		if !t.byKey[sge.Key].steady(since) {
-			return fmt.Sprintf("the region with the key %#x has been deregistered", sge.Key)
+			return fmt.Sprintf("the region with the key %#x has been deregistered or changed", sge.Key)
 		}
 	}
 	return ""
@@ -157,13 +171,25 @@ func (t *regions) grants(b buffer, offset, length int) []grant {
 	for _, sge := range b.sges {
 		from, to := max(at, offset), min(at+int(sge.Length), offset+length)
 		if from < to {
-			if r := t.byKey[sge.Key]; r != nil && r.PD == b.pd && r.gives(b.right) && r.holds(sge) {
-				t.scratch = append(t.scratch, grant{probe.Span{Address: sge.Address + r.Displacement + uint64(from-at), Length: to - from}, from, r})
+			for r := t.byKey[sge.Key]; r != nil; r = r.older {
+				if r.allows(b, sge) {
+					t.scratch = append(t.scratch, grant{probe.Span{Address: sge.Address + r.Displacement + uint64(from-at), Length: to - from}, from, r})
+				}
 			}
 		}
 		at += int(sge.Length)
 	}
 	return t.scratch
+}
+
+// spans returns the bus addresses of a range of a buffer, by the latest regions that allow it.
+func (t *regions) spans(b buffer, offset, length int) (spans []probe.Span) {
+	for _, g := range t.grants(b, offset, length) {
+		if g.offset == offset {
+			spans, offset = append(spans, g.Span), offset+g.Length
+		}
+	}
+	return spans
 }
 
 // locate returns where in its buffer a span stands, if the grant holds all of it and is still good.
@@ -175,7 +201,7 @@ func (g grant) locate(span probe.Span) (offset int, ok bool) {
 // anyAllows reports whether some region of a PD gives a right to a span of bus addresses.
 func (t *regions) anyAllows(span probe.Span, pd uint16, wanted right) bool {
 	for _, r := range t.byKey {
-		if !r.dead && r.PD == pd && r.gives(wanted) && r.holds(layout.SGE{Address: span.Address - r.Displacement, Length: uint32(span.Length)}) {
+		if !r.dead && r.allows(buffer{pd: pd, right: wanted}, layout.SGE{Address: span.Address - r.Displacement, Length: uint32(span.Length)}) {
 			return true
 		}
 	}

@@ -41,13 +41,11 @@ type ask struct {
 func (q *responder) record(a *arrival, m *message) {
 	// Those that have not been answered may turn out not to have been accepted.
 	for len(q.recorded) > 2*layout.MaxReads+len(q.unanswered) {
-		q.recorded[0].onRecord, q.recorded = false, rest(q.recorded)
+		q.recorded[0].onRecord = false
+		q.recorded = rest(q.recorded)
 	}
 	q.recorded, q.unanswered = append(q.recorded, m), append(q.unanswered, m)
-	m.onRecord, m.readable = true, m.since
-	for _, g := range q.node.regions.grants(m.buffer, 0, m.length) {
-		m.spans = append(m.spans, g.Span)
-	}
+	m.onRecord, m.readable, m.spans = true, m.since, q.node.regions.spans(m.buffer, 0, m.length)
 	if m.atomic != nil {
 		q.permitAtomic(a, m)
 	} else {

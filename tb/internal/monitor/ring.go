@@ -1,9 +1,10 @@
 package monitor
 
 import (
+	"time"
+
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
-	"time"
 )
 
 // ring is what the monitor keeps about a CQ or the event queue. Its indexes do not wrap.

@@ -250,7 +250,8 @@ func (q *responder) match(s *probe.Sighting, ring *ring, into *probe.Receive) {
 		if i := slices.IndexFunc(*due, func(m *message) bool { return m.mismatch(cqe) == "" }); i > 0 && !q.Reliable() {
 			*due = (*due)[i:]
 		}
-		m, *due = (*due)[0], rest(*due)
+		m = (*due)[0]
+		*due = rest(*due)
 	}
 	if wrong := m.mismatch(cqe); wrong != "" {
 		q.fail(ruleCQE, "reported %v with %s", m, wrong)

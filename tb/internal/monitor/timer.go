@@ -27,8 +27,6 @@ type timer struct {
 	asked bool
 	// watched says that it may fire without any input.
 	watched, listed bool
-	// counted says that this spell has shown that many timeouts.
-	counted uint64
 }
 
 // alarms watches the timers of one adapter while it rests.

@@ -13,8 +13,6 @@ type unreliable struct {
 	displaced *message
 	// passed holds the messages of this spell that need a reason for having no CQE.
 	passed []*message
-	// sureWrites counts the writes that cannot have been dropped.
-	sureWrites int
 	// starved counts this spell's messages that found no receive posted, and unreceived all.
 	starved, unreceived int
 }
@@ -25,7 +23,7 @@ func (q *responder) arrivedUnreliably(a *arrival, packet probe.Packet, seq probe
 		q.open = nil
 	} else if a.Opcode.Valid() && !q.resume(a, seq) {
 		*a.cause = "a packet before it is missing"
-		q.abandon(a, previous, layout.CounterDropSequence, !a.Opcode.First() && !q.Adapter.Identity.Immediate)
+		q.abandon(a, previous, layout.CounterDropSequence, !q.Adapter.Identity.Immediate)
 		return
 	}
 	v := q.verdictOn(packet)
@@ -60,7 +58,7 @@ func (q *responder) arrivedUnreliably(a *arrival, packet probe.Packet, seq probe
 // resume finds the message that a later packet belongs to.
 func (q *responder) resume(a *arrival, seq probe.Seq) bool {
 	for _, m := range [...]*message{q.open, q.displaced} {
-		if m != nil && !m.whole && m.end.PSN() == seq.PSN() && m.end == seq && m.head.Opcode.IsSend() == a.Opcode.IsSend() {
+		if m != nil && !m.whole && m.end == seq && m.head.Opcode.IsSend() == a.Opcode.IsSend() {
 			if m != q.open {
 				m.unsure, q.displaced = true, q.open
 			}
