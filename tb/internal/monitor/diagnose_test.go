@@ -30,7 +30,7 @@ func TestAWaitThatCannotFinishExplainsItself(t *testing.T) {
 		"no receive on UC": {service: driver.UC, noReceive: true, want: `b: QP 0x\w+ has dropped 1 message with no receive posted`},
 		"peer not ready": {noReceive: true, connect: func(a, b *tb.End) error {
 			return a.QP.Connect(b.QP.Endpoint(), driver.DefaultAttr())
-		}, want: `a: QP 0x\w+ has failed: .* retry_exc_err; b: QP 0x\w+ is in RESET, and takes no packets before RTR`},
+		}, want: `a: QP 0x\w+ has failed: .* retry_exc_err: no response after 8 transmissions; b: QP 0x\w+ is in RESET, and takes no packets before RTR`},
 		"PSN": {connect: func(a, b *tb.End) error {
 			attr := driver.DefaultAttr()
 			attr.SQPSN, attr.RQPSN = 5, 9
