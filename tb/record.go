@@ -17,9 +17,6 @@ import (
 	"github.com/hcasim/hcasim/tb/internal/timeline"
 )
 
-// timelineStages is how many of the last crossings of a port a failed test keeps.
-const timelineStages = 20_000
-
 // recorder watches one test's simulation, and keeps the evidence if the test fails.
 type recorder struct {
 	t         T
@@ -76,7 +73,7 @@ func (rec *recorder) capture(sim *cosim.Config) (err error) {
 
 func (rec *recorder) watch(config *rig.Config) {
 	rec.monitor = monitor.New()
-	rec.timeline = timeline.RecordLatest(rec.monitor.Probe(), timelineStages)
+	rec.timeline = timeline.RecordLatest(rec.monitor.Probe(), timeline.TestStages)
 	config.WrapBus = func(_ int, bus hca.Bus) hca.Bus { return rec.monitor.Bus(bus) }
 	own := config.Sim.Observer
 	config.Sim.Observer = func(event *cosim.Event) {

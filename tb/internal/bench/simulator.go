@@ -175,7 +175,7 @@ func measureSimulator(r *run) error {
 	}
 	r.add(Figure{Name: "Ten times the messages: time of the run", Value: ratios[0], Unit: "times", AtMost: new(10.0)})
 	r.add(Figure{Name: "Ten times the messages: resident memory", Value: ratios[1], Unit: "times", AtMost: new(1.1)})
-	return nil
+	return measureMonitors(r)
 }
 
 func (r *run) againstBareLoop(name string, w workload, target float64) error {

@@ -33,14 +33,16 @@ type burst struct {
 	start int // in data
 }
 
-func (n *node) remember(h *history, at time.Duration, address uint64, data []byte) {
+// full reports whether the next burst makes the history forget its older half.
+func (h *history) full(n *node) bool {
 	const burstBytes = 32
-	limit := historyBytes
-	if n.Loopback {
-		limit = loopHistoryBytes
-	}
+	size := len(h.newer.data) + burstBytes*len(h.newer.bursts)
+	return size > loopHistoryBytes || size > historyBytes && !n.Loopback
+}
+
+func (n *node) remember(h *history, at time.Duration, address uint64, data []byte) {
 	g := &h.newer
-	if len(g.data)+burstBytes*len(g.bursts) > limit {
+	if h.full(n) {
 		h.older, *g = *g, generation{h.older.bursts[:0], h.older.data[:0]}
 	}
 	g.bursts = append(g.bursts, burst{probe.Span{Address: address, Length: len(data)}, at, len(g.data)})

@@ -103,8 +103,12 @@ func (p *permit) claim(span probe.Span, data []byte) (f flight, offset int, cove
 // placing judges a write of payload as the bus takes it.
 func (n *node) placing(s *probe.Sighting) {
 	for span, data := range strobedRuns(s.Event) {
-		f := n.usePermit(span, data)
-		if f.loops = n.loopWrites(span, data); f.permit == nil && f.loops == nil && !n.excused(span, localWrite, remoteWrite, remoteAtomic) {
+		// A write that may be a loop's uses up no permit.
+		f := flight{loops: n.loopWrites(span, data)}
+		if f.loops == nil {
+			f = n.usePermit(span, data)
+		}
+		if f.permit == nil && f.loops == nil && !n.excused(span, localWrite, remoteWrite, remoteAtomic) {
 			n.blameWrite(span, data)
 		}
 		f.Span, f.serial = span, s.Serial
@@ -124,8 +128,9 @@ func (n *node) usePermit(span probe.Span, data []byte) flight {
 			continue
 		}
 		if f, offset, _, right := p.claim(span, data); right {
-			p.lane.reached, p.issued = p.mark.frames, offset+span.Length
-			if n.backlog.free(p.mark); p.atomic != nil || p.issued == len(p.data) {
+			if p.issued = offset + span.Length; p.atomic != nil || p.issued == len(p.data) {
+				p.lane.reached = p.mark.frames
+				n.backlog.free(p.mark)
 				t.remove(i)
 			}
 			return f
@@ -174,6 +179,9 @@ func (n *node) placed(s *probe.Sighting) {
 			continue
 		}
 		data := s.Data[f.Address-s.Address:][:f.Length]
+		if t.history.full(n) {
+			n.creditLikes()
+		}
 		n.remember(&t.history, s.Time, f.Address, data)
 		n.atomics.landed(f.Span, data)
 		for _, w := range f.loops {
@@ -270,6 +278,33 @@ func (n *node) missing(p *piece, into *probe.Receive) *gap {
 		g.offset += p.offset
 	}
 	return g
+}
+
+// creditLikes looks in the history, before that forgets, for pieces whose writes another packet has been credited with.
+func (n *node) creditLikes() {
+	credit := func(ps pieces, receives []*probe.Receive) {
+		for _, p := range ps {
+			for _, into := range receives {
+				if !p.landed && n.missing(p, into) == nil {
+					p.landed, p.into = true, into
+				}
+			}
+		}
+	}
+	none := []*probe.Receive{nil}
+	for _, q := range n.activeQueues {
+		for _, m := range q.recv.unplaced {
+			credit(m.pieces, none)
+		}
+		for _, f := range q.send.fetches {
+			credit(f.pieces, none)
+		}
+		for _, m := range append(slices.Clip(q.recv.due), q.recv.open) {
+			if m != nil && m.head.Opcode.IsSend() && q.pool() != nil {
+				credit(m.pieces, q.pool().open)
+			}
+		}
+	}
 }
 
 // pieces are those of one message that are still of interest.

@@ -92,7 +92,7 @@ func (q *QP) sent(f *roce.Frame) *Request {
 func (q *QP) sentOnce(f *roce.Frame, seq Seq) *Request {
 	for len(q.started) > 0 {
 		r := q.started[0]
-		if r.Status != layout.StatusSuccess && r.Packet(r.Sent) != PacketOf(f) {
+		if r.Status != layout.StatusSuccess && (q.resumed || r.Packet(r.Sent) != PacketOf(f)) {
 			q.started = q.started[1:]
 			continue
 		}

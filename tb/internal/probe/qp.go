@@ -36,8 +36,10 @@ type QP struct {
 	Next Seq
 
 	previous *QP // the life before, until the adapter has settled
-	tail     uint16
-	queue    []*Request // announced and not finished
+	// resumed is set from resume_qp to the next error: no frame of a failed request is left.
+	resumed bool
+	tail    uint16
+	queue   []*Request // announced and not finished
 	// started holds, in order, the requests whose packets are known: on RC all
 	// that could be sent again, on UC and UD those not wholly sent.
 	started []*Request
@@ -140,7 +142,7 @@ func (a *Adapter) store(number uint16, command layout.Command, context layout.QP
 		a.claimPages(newWorkRing(context.SQBase, context.SQLogDepth, context.SQLogLines).Span, qp)
 	}
 	a.forgetSender(qp)
-	qp.Context = context
+	qp.Context, qp.resumed = context, qp.resumed || command == layout.CommandResumeQP
 	if context.State != layout.StateReset {
 		a.statusBlocks[context.StatusAddress] = qp
 		a.addSender(qp)
@@ -231,6 +233,7 @@ func (q *QP) finish(done []*Request, cqe *layout.CQE, now time.Duration) []*Requ
 		return done
 	}
 	last.Status = cqe.Status
+	q.resumed = q.resumed && (cqe.Status == layout.StatusSuccess || cqe.Status == layout.StatusWRFlushErr) && q.Context.State != layout.StateErr
 	if cqe.SlotHeld {
 		last.Early = true
 		return append(done, last)

@@ -40,6 +40,9 @@ func Record(p *probe.Probe) *Recording {
 	return r
 }
 
+// TestStages is how many stages a test keeps.
+const TestStages = 20_000
+
 // RecordLatest starts a recording that keeps only the last n stages.
 func RecordLatest(p *probe.Probe, n int) *Recording {
 	r := &Recording{}
