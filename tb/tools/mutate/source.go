@@ -46,9 +46,9 @@ func readSource(name, text string) *source {
 			}
 		default:
 			s.tokens = append(s.tokens, token{word, at[0], line, i})
-			if strings.Contains("([{", word) {
+			if strings.IndexByte("([{", word[0]) >= 0 {
 				open = append(open, i)
-			} else if last := len(open) - 1; last >= 0 && strings.Contains(")]}", word) {
+			} else if last := len(open) - 1; last >= 0 && strings.IndexByte(")]}", word[0]) >= 0 {
 				s.tokens[i].partner, s.tokens[open[last]].partner = open[last], i
 				if open[last] == macro {
 					s.tokens, macro = s.tokens[:macro], -1
