@@ -34,6 +34,12 @@ test: test-tools ## Run the tests
 test-long: test-tools ## Run the tests, with the long ones
 	go test -timeout 60m -tags long ./...
 
+.PHONY: test-threads
+
+test-threads: ## Check that 2,000 seeds give the same events on one thread and on two
+	@$(INSTALL) simulator
+	go test -count=1 -timeout 60m -v -run ThreadsChangeNoEvent ./tb/internal/regress -thread-seeds 2000
+
 .PHONY: fuzz
 FUZZTIME := 1m
 

@@ -51,6 +51,7 @@ jobs:
       matrix:
         target:
           - test-long
+          - test-threads
           - test-rdma-core
           - coverage
           - compat
