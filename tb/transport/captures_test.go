@@ -275,7 +275,7 @@ func (w work) request(p *peer, local *driver.MR, destination uint32) driver.Send
 }
 
 func (p *peer) destination(qpn, qkey uint32) driver.Destination {
-	ah, err := p.PD.CreateAH(p.address)
+	ah, err := p.PD.CreateAH(p.far.Address)
 	require.NoError(p.t, err)
 	return driver.Destination{AH: ah, QPN: qpn, QKey: qkey}
 }

@@ -32,12 +32,12 @@ func (p *peer) sentRaw(wr driver.SendWR) [][]byte {
 	p.t.Helper()
 	require.NoError(p.t, p.QP.PostSend(wr))
 	require.NoError(p.t, p.Sim.Client.Sleep(p.t.Context(), moment))
-	return p.port.Drain()
+	return p.far.Drain()
 }
 
 func TestHeadersOfAnOutgoingFrame(t *testing.T) {
 	p := startPeer(t, nodeA)
-	p.address.TrafficClass, p.address.HopLimit = 0x68, 9
+	p.far.Address.TrafficClass, p.far.Address.HopLimit = 0x68, 9
 	p.newQP(driver.RC)
 	frames := p.sentRaw(p.wr(driver.Send, mtu+1))
 	require.Len(t, frames, 2)

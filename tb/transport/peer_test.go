@@ -2,7 +2,6 @@ package transport
 
 import (
 	"bytes"
-	"cmp"
 	"sync"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/tb"
+	scripted "github.com/hcasim/hcasim/tb/internal/peer"
 )
 
 const (
@@ -30,9 +30,8 @@ const (
 // peer lets a test take the place of the far end of one adapter's QP.
 type peer struct {
 	*tb.End
-	t       *testing.T
-	port    *client.Port
-	address driver.Address
+	t   *testing.T
+	far *scripted.Peer
 	// region is there for the test's frames to write and read.
 	region *driver.MR
 
@@ -43,7 +42,7 @@ type peer struct {
 // startPeer starts an adapter as node a or b. The test has the other one's addresses.
 func startPeer(t *testing.T, node int, options ...tb.Option) *peer {
 	t.Helper()
-	p := &peer{t: t, address: driver.Address{IP: client.IP(1 - node), MAC: [6]byte(client.MAC(1 - node))}}
+	p := &peer{t: t}
 	sim := tb.Start(t, append(options, tb.WithSim(cosim.Config{Nodes: node + 1, Observer: func(e *cosim.Event) {
 		if e.Kind == cosim.FrameSent && e.Port == node {
 			p.mu.Lock()
@@ -53,7 +52,7 @@ func startPeer(t *testing.T, node int, options ...tb.Option) *peer {
 	}}))...)
 	sim.Client.SetStallGrace(0)
 	var err error
-	p.port, err = sim.Client.OpenPort()
+	p.far, err = scripted.Open(sim.Client, driver.Address{IP: client.IP(1 - node), MAC: [6]byte(client.MAC(1 - node))})
 	require.NoError(t, err)
 	p.End = &tb.End{Node: sim.Nodes[node]}
 	p.region = p.Buffer(filled(16 << 10))
@@ -82,24 +81,17 @@ func (p *peer) connect(changes ...func(*driver.Attr)) {
 	for _, change := range changes {
 		change(&attr)
 	}
-	require.NoError(p.t, p.QP.Connect(driver.Endpoint{Address: p.address, QPN: attr.DestQPN}, attr))
+	require.NoError(p.t, p.QP.Connect(driver.Endpoint{Address: p.far.Address, QPN: attr.DestQPN}, attr))
 }
 
 // encode addresses a frame to the QP, where the test has not said otherwise.
-func (p *peer) encode(f roce.Frame) []byte {
-	own := p.Device.Address()
-	f.SrcMAC, f.DstMAC = p.address.MAC, cmp.Or(f.DstMAC, own.MAC)
-	f.SrcIP, f.DstIP = cmp.Or(f.SrcIP, p.address.IP), cmp.Or(f.DstIP, own.IP)
-	f.TTL, f.SrcPort, f.PKey = cmp.Or(f.TTL, 64), 0xc000, cmp.Or(f.PKey, roce.DefaultPKey)
-	f.DestQP = cmp.Or(f.DestQP, p.QP.Number())
-	return f.Encode()
-}
+func (p *peer) encode(f roce.Frame) []byte { return p.far.Encode(f, p.QP.Endpoint()) }
 
 // sendRaw puts frames on the link back to back, and returns what the adapter sends in the next moment.
 func (p *peer) sendRaw(frames ...[]byte) []roce.Frame {
 	p.t.Helper()
 	for _, frame := range frames {
-		require.NoError(p.t, p.port.Send(frame))
+		require.NoError(p.t, p.far.Send(frame))
 	}
 	return p.listen(moment)
 }
@@ -117,7 +109,7 @@ func (p *peer) send(frames ...roce.Frame) []roce.Frame {
 func (p *peer) listen(d time.Duration) (frames []roce.Frame) {
 	p.t.Helper()
 	require.NoError(p.t, p.Sim.Client.Sleep(p.t.Context(), d))
-	p.port.Drain()
+	p.far.Drain()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, raw := range p.heard {

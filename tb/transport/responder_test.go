@@ -145,7 +145,7 @@ func TestZeroLengthNeedsNoKey(t *testing.T) {
 func (p *peer) toRTR() driver.Attr {
 	p.t.Helper()
 	attr := p.toInit()
-	attr.State, attr.Dest, attr.DestQPN, attr.RQPSN = driver.RTR, p.address, peerQPN, firstPSN
+	attr.State, attr.Dest, attr.DestQPN, attr.RQPSN = driver.RTR, p.far.Address, peerQPN, firstPSN
 	require.NoError(p.t, p.QP.Modify(attr, driver.AttrState|driver.AttrDest|driver.AttrPathMTU|driver.AttrDestQPN|
 		driver.AttrRQPSN|driver.AttrMaxDestRdAtomic|driver.AttrMinRNRTimer))
 	return attr

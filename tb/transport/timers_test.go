@@ -126,7 +126,7 @@ func TestEveryRNRTimerCode(t *testing.T) {
 	p.want(p.post(driver.SendWR{}), "SEND Only 100")
 	for code := range roce.Syndrome(32) {
 		refusal := nak(roce.RNRNak|code, 100)
-		require.NoError(t, p.port.Send(p.encode(refusal)))
+		require.NoError(t, p.far.Send(p.encode(refusal)))
 		wait := refusal.Syndrome.RNRDelay()
 		require.Empty(t, p.listen(wait), "code %d", code)
 		require.Len(t, p.listen(wait/8+20*time.Microsecond), 1, "code %d", code)

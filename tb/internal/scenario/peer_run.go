@@ -23,12 +23,8 @@ var (
 	peerMemory  = driver.Remote{Addr: 0x7700_0000_1000, Key: 0x7700_0001}
 )
 
-const (
-	// Silence is for how long peer_gets: nothing listens, unless it says otherwise.
-	Silence = 200 * time.Microsecond
-	// emptyFrameBytes is the length of a frame that has nothing between its BTH and its ICRC.
-	emptyFrameBytes = 58
-)
+// Silence is for how long peer_gets: nothing listens, unless it says otherwise.
+const Silence = 200 * time.Microsecond
 
 // script is the scripted peer at run time.
 type script struct {
@@ -135,7 +131,7 @@ func (r *run) peerSends(f *Frame, p *pair) error {
 		raw = raw[:len(raw)-f.Cut]
 		roce.Seal(raw)
 	}
-	if field, ok := peer.FieldNamed(f.Flip); ok && len(raw) >= emptyFrameBytes {
+	if field, ok := peer.FieldNamed(f.Flip); ok {
 		field.Flip(raw, f.Bits)
 	}
 	if sent, err := roce.Decode(raw); err == nil && p.Type == UD {

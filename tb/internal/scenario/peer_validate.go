@@ -13,6 +13,9 @@ import (
 	"github.com/hcasim/hcasim/tb/internal/peer"
 )
 
+// maxPeerPayload bounds what can wait on the link at once.
+const maxPeerPayload = 1 << 30
+
 var (
 	frameFields = fieldsOf(reflect.TypeFor[Frame]())
 	headerNames = map[string]roce.Headers{
@@ -136,7 +139,7 @@ func (n *names) checkSource(f *Frame, layout roce.Opcode, qp *QP) error {
 }
 
 func (f *Frame) checkDamage(layout roce.Opcode) error {
-	const baseHeaders = 12 // the BTH, which a cut must leave
+	const emptyFrameBytes = 58 // with nothing between the BTH and the ICRC
 	field, known := peer.FieldNamed(f.Flip)
 	if f.Flip != "" && !known {
 		names := make([]string, len(peer.Fields))
@@ -146,13 +149,15 @@ func (f *Frame) checkDamage(layout roce.Opcode) error {
 		return fmt.Errorf("flip: unknown field %s; use one of %s", quote(f.Flip), strings.Join(names, ", "))
 	}
 	size := valueOf(f.Size)
-	spare := len((&roce.Frame{Opcode: layout, SrcIP: peerAddress.IP, DstIP: peerAddress.IP}).Encode()) - emptyFrameBytes + size + -size&3
+	whole := len((&roce.Frame{Opcode: layout, SrcIP: peerAddress.IP, DstIP: peerAddress.IP}).Encode()) + size + -size&3
+	behindBTH, behindEthernet := whole-emptyFrameBytes, whole-f.Cut-peer.IPAt
 	return firstBroken(
 		rule{known != (f.Bits != 0), "flip and bits go together"},
 		rule{f.Bits>>field.Bits != 0, fmt.Sprintf("%s has only %d bits", f.Flip, field.Bits)},
 		rule{field.Needs != 0 && !layout.Has(field.Needs), fmt.Sprintf("this frame has no %s", f.Flip)},
-		rule{f.Cut > spare, fmt.Sprintf("cut can take at most the %d bytes behind the BTH", spare)},
-		rule{f.Truncate > spare-f.Cut+baseHeaders, fmt.Sprintf("truncate can take at most %d bytes off this frame", spare-f.Cut+baseHeaders)},
+		rule{known && f.Cut > 0, "flip and cut do not go together"},
+		rule{f.Cut > behindBTH, fmt.Sprintf("cut can take at most the %d bytes behind the BTH", behindBTH)},
+		rule{f.Truncate > behindEthernet, fmt.Sprintf("truncate can take at most %d bytes off this frame", behindEthernet)},
 	)
 }
 
@@ -198,9 +203,12 @@ func (s *Scenario) planScript(p *plan, n *names) error {
 		who subject
 		id  uint64
 	}
-	latest := map[key]*Request{}
+	latest, payload := map[key]*Request{}, 0
 	for i := range s.Steps {
 		step, who := &s.Steps[i], p.subjects[i]
+		if payload += valueOf(valueOf(step.PeerSends).Size); payload > maxPeerPayload {
+			return s.errorf(step.Line, "the peer's payloads come to more than %d GiB in all", maxPeerPayload>>30)
+		}
 		if step.Post != "" {
 			for _, r := range p.about[i] {
 				latest[key{who, r.ID}] = r
