@@ -15,6 +15,7 @@ common/hca_flags.sv
 common/hca_icrc.sv
 common/hca_ram.sv
 common/hca_skid.sv
+common/hca_stream_check.sv
 common/hca_walker.sv
 common/hca_work_set.sv
 common/hca_wqe_buffer.sv

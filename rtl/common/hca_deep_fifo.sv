@@ -20,20 +20,19 @@ module hca_deep_fifo #(
   typedef logic [BITS:0] pointer_t;
 
   pointer_t write_q, read_q, used;
-  logic write, read;
+  logic read;
 
   assign used    = write_q - read_q;
   assign ready_o = used < pointer_t'(DEPTH - SLACK);
-  assign write   = valid_i && !used[BITS];
   assign read    = used != '0 && (!valid_o || ready_i);
 
   hca_ram #(.data_t(data_t), .address_t(pointer_t), .DEPTH(DEPTH)) u_memory (
-      .clk_i, .write_i(write), .write_address_i(write_q), .write_data_i(data_i),
+      .clk_i, .write_i(valid_i), .write_address_i(write_q), .write_data_i(data_i),
       .read_i(read), .read_address_i(read_q), .read_data_o(data_o)
   );
 
   always_ff @(posedge clk_i) begin
-    if (write) write_q <= write_q + 1'b1;
+    if (valid_i) write_q <= write_q + 1'b1;
     if (read) read_q <= read_q + 1'b1;
     valid_o <= read || (valid_o && !ready_i);
     if (rst_i) begin
@@ -41,9 +40,14 @@ module hca_deep_fifo #(
       read_q  <= '0;
       valid_o <= 1'b0;
     end else begin
-      if (SLACK > 0) assert (!(valid_i && used[BITS]));
       full: cover (int'(used) + int'(valid_o) >= FULL);
       empty: cover (used == '0 && valid_o && ready_i && !valid_i);
     end
+  end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (valid_i) assert (rst_i || !used[BITS]) else $error("an entry came to a full queue");
   end
 endmodule

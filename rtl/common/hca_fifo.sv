@@ -1,4 +1,5 @@
 // A short queue in distributed RAM. An entry can leave the cycle after it came.
+// Its writer offers only what there is room for.
 // With SLACK, `ready_o` falls that many entries early, for a writer that cannot stop at once.
 module hca_fifo #(
     parameter type data_t = logic,
@@ -28,7 +29,7 @@ module hca_fifo #(
   assign data_o  = memory_q[read_q[BITS-1:0]];
 
   always_ff @(posedge clk_i) begin
-    if (valid_i && !used[BITS]) begin
+    if (valid_i) begin
       memory_q[write_q[BITS-1:0]] <= data_i;
       write_q <= write_q + 1'b1;
     end
@@ -37,9 +38,14 @@ module hca_fifo #(
       write_q <= '0;
       read_q  <= '0;
     end else begin
-      if (SLACK > 0) assert (!(valid_i && used[BITS]));
       full: cover (int'(used) >= FULL);
       empty: cover (int'(used) == 1 && ready_i && !valid_i);
     end
+  end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (valid_i) assert (rst_i || !used[BITS]) else $error("an entry came to a full queue");
   end
 endmodule

@@ -66,4 +66,12 @@ module hca_wqe_buffer
       end
     end
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (push_valid_i) begin
+      assert (rst_i || (!beat_valid_i && lane_q == '0)) else $error("a line was pushed while a read was under way");
+    end
+  end
 endmodule

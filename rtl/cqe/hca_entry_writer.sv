@@ -82,4 +82,13 @@ module hca_entry_writer
       .clk_i, .rst_i, .data_i(answer_error_i), .valid_i(answer_valid_i), .ready_o(unused_answer_room),
       .data_o(answer_error), .valid_o(answer_valid), .ready_i(done_valid_o && done_ready_i && !is_barrier)
   );
+
+  // ---- Promises
+
+  hca_stream_check #(write_t) u_write_check (.clk_i, .rst_i, .data_i(write_o), .valid_i(valid_o), .ready_i(ready_i));
+  hca_stream_check #(tag_t) u_done_check (.clk_i, .rst_i, .data_i(done_o), .valid_i(done_valid_o), .ready_i(done_ready_i));
+
+  always_ff @(posedge clk_i) begin
+    if (answer_valid) assert (rst_i || tag_valid) else $error("the bus answered a write that was not made");
+  end
 endmodule

@@ -273,4 +273,9 @@ module hca_reporter
       post_valid_o  <= 1'b0;
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(reply_t) u_reply_check (.clk_i, .rst_i, .data_i(reply_o), .valid_i(reply_valid_o), .ready_i(reply_ready_i));
+  hca_stream_check #(post_t) u_post_check (.clk_i, .rst_i, .data_i(post_o), .valid_i(post_valid_o), .ready_i(post_ready_i));
 endmodule

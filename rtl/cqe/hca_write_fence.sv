@@ -71,4 +71,15 @@ module hca_write_fence #(
       writes_empty: cover (answer_valid_i && answered_q + 1'b1 == issued_q);
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(item_t) u_item_check (.clk_i, .rst_i, .data_i(item_o), .valid_i(item_valid_o), .ready_i(item_ready_i));
+
+  always_ff @(posedge clk_i) begin
+    if (issued_i) begin
+      assert (rst_i || (may_issue_o && !item_valid_i)) else $error("a write was issued without room, or together with an item");
+    end
+    if (answer_valid_i) assert (rst_i || !all_answered_o) else $error("the bus answered a write that was not made");
+  end
 endmodule

@@ -215,4 +215,18 @@ module hca_scheduler
       lines_empty: cover (line_q == freed_i && line_q != '0);
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(extent_t) u_fetch_check (.clk_i, .rst_i, .data_i(fetch_o), .valid_i(fetch_valid_o), .ready_i(fetch_ready_i));
+  hca_stream_check #(number_t) u_flush_check (
+      .clk_i, .rst_i, .data_i(flush_qpn_o), .valid_i(flush_valid_o), .ready_i(flush_ready_i)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (batch_valid_o) begin
+      assert (rst_i || line_t'(line_q - freed_i) <= line_t'(BUFFER_LINES))
+      else $error("more WQEs were fetched than the buffer holds");
+    end
+  end
 endmodule

@@ -91,4 +91,8 @@ module hca_wqe_fetch
   );
 
   hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH), .READERS(2)) u_buffer (.push_valid_i(push), .filled_o(filled), .*);
+
+  // ---- Promises
+
+  hca_stream_check #(batch_t) u_batch_check (.clk_i, .rst_i, .data_i(batch_o), .valid_i(batch_valid_o), .ready_i(batch_ready_i));
 endmodule

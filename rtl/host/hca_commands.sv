@@ -114,4 +114,15 @@ module hca_commands
       in_barrier_q    <= 1'b0;
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(logic) u_barrier_check (.clk_i, .rst_i, .data_i(1'b0), .valid_i(barrier_valid_o), .ready_i(barrier_ready_i));
+
+  always_ff @(posedge clk_i) begin
+    if (control_valid_o != '0) begin
+      assert (rst_i || (control_ready_i & ~control_valid_o) == '0) else $error("a stage answered a command that it was not given");
+    end
+    if (barrier_done_i) assert (rst_i || in_barrier_q) else $error("a barrier arrived that was not sent");
+  end
 endmodule

@@ -70,4 +70,12 @@ module hca_dma_write
     if (rst_i) locked_q <= '0;
     else if (moves) locked_q <= write.last ? '0 : ready_o;
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (moves) begin
+      assert (rst_i || write.first == (locked_q == '0)) else $error("a burst began inside another, or without its address");
+    end
+  end
 endmodule

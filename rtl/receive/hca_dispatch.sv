@@ -36,4 +36,13 @@ module hca_dispatch
   hca_arbiter #(.COUNT(2)) u_arbiter (
       .clk_i, .rst_i, .requests_i(jobs_valid_i), .choice_o(choice), .take_i(job_valid_o && job_ready_i)
   );
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (frame_ready_o) begin
+      assert (rst_i || (frame_valid_i && finished_i == 2'b01 << is_response))
+      else $error("a stage finished a frame that was not its own");
+    end
+  end
 endmodule

@@ -73,4 +73,10 @@ module hca_loopback #(
       backlog_q    <= '0;
     end
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (loop_ready_o) assert (rst_i || loop_valid_i) else $error("a frame in loopback has a gap");
+  end
 endmodule

@@ -562,4 +562,22 @@ module hca_completer
       records_empty: cover (source_q == RESPONSE && wakes_q && qp_q.sent == qp_q.head);
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(job_t) u_job_check (.clk_i, .rst_i, .data_i(job_o), .valid_i(job_valid_o), .ready_i(job_ready_i));
+
+  always_ff @(posedge clk_i) begin
+    if (stores) begin
+      assert (rst_i || qp_q.failed || qp_q.sent - qp_q.head <= index_t'(SEND_WINDOW))
+      else $error("more WQEs are unfinished than have records");
+    end
+    if (stores) begin
+      assert (rst_i || qp_q.failed || qp_q.reported - qp_q.head <= qp_q.sent - qp_q.head)
+      else $error("a WQE completed before it was sent");
+    end
+    if (frame_ready_o) begin
+      assert (rst_i || !psn_before(qp_q.sent_psn, qp_q.unacked_psn)) else $error("a PSN was acknowledged before it was sent");
+    end
+  end
 endmodule

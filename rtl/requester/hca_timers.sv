@@ -107,4 +107,10 @@ module hca_timers
       timers_empty: cover (running_q == '0 && armed_o);
     end
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (set_i) assert (rst_i || int'(running_q) <= NUM_QPS) else $error("more timers run than there are");
+  end
 endmodule

@@ -312,4 +312,15 @@ module hca_replier
       reads_empty: cover (qp_q.due == '0 && entry_dirty_q);
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(order_t) u_order_check (.clk_i, .rst_i, .data_i(order_o), .valid_i(order_valid_o), .ready_i(order_ready_i));
+
+  always_ff @(posedge clk_i) begin
+    if (state_q == PLAN) begin
+      assert (rst_i || (entry.offset <= entry.stop && entry.stop <= entry.length))
+      else $error("a response reaches outside its READ");
+    end
+  end
 endmodule

@@ -433,4 +433,19 @@ module hca_responder
       notifications_full: cover (state_q == EMIT && verdict.notifies && promised == allowed);
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(job_t) u_job_check (.clk_i, .rst_i, .data_i(job_o), .valid_i(job_valid_o), .ready_i(job_ready_i));
+  hca_stream_check #(lookup_t) u_lookup_check (
+      .clk_i, .rst_i, .data_i(lookup_o), .valid_i(lookup_valid_o), .ready_i(lookup_ready_i)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (probed_valid_i) assert (rst_i || state_q == PROBE) else $error("a receive's length came that was not asked for");
+    if (frame_ready_o && verdict.action == DO_ACCEPT) begin
+      assert (rst_i || !verdict.takes || qp_q.holds || queue_q.head != queue_q.tail)
+      else $error("a receive was taken that was not posted");
+    end
+  end
 endmodule

@@ -111,4 +111,17 @@ module hca_list_fetch
   );
 
   hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH)) u_buffer (.push_i('0), .push_valid_i(1'b0), .filled_o(filled), .*);
+
+  // ---- Promises
+
+  hca_stream_check #(extent_t) u_fetch_check (.clk_i, .rst_i, .data_i(fetch_o), .valid_i(fetch_valid_o), .ready_i(fetch_ready_i));
+  hca_stream_check #(job_t) u_job_check (.clk_i, .rst_i, .data_i(job_o), .valid_i(job_valid_o), .ready_i(job_ready_i));
+
+  always_ff @(posedge clk_i) begin
+    if (fetch_valid_o) begin
+      assert (rst_i || line_t'(line_q - freed_q) <= line_t'(BUFFER_LINES))
+      else $error("more WQEs were fetched than the buffer holds");
+    end
+    if (job_ready_i) assert (rst_i || job_valid_o) else $error("a job ended before its WQE was there");
+  end
 endmodule

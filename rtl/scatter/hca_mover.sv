@@ -84,4 +84,8 @@ module hca_mover
       freed_o <= '0;
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(write_t) u_write_check (.clk_i, .rst_i, .data_i(write_o), .valid_i(valid_o), .ready_i(ready_i));
 endmodule

@@ -83,4 +83,10 @@ module hca_header_builder
       header_valid_o <= 1'b0;
     end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(header_t) u_header_check (
+      .clk_i, .rst_i, .data_i(header_o), .valid_i(header_valid_o), .ready_i(header_ready_i)
+  );
 endmodule

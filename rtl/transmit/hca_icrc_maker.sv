@@ -64,4 +64,10 @@ module hca_icrc_maker
       valid_o  <= 1'b0;
     end
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (summed_q) assert (rst_i || !halved_q) else $error("two frames ended in neighbouring cycles");
+  end
 endmodule

@@ -61,4 +61,10 @@ module hca_packer
       beat_valid_o <= 1'b0;
     end
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (part_valid_i) assert (rst_i || (!(valid_q && last_q))) else $error("no idle cycle followed a frame's last part");
+  end
 endmodule

@@ -15,6 +15,7 @@ module deep_fifo_proof (
   );
 
   always_comb begin
+    if (valid_i) assume (ready_o);
     if (running) begin
       assert (u_dut.used <= 3'd4 && 4'(u_dut.used) + 4'(valid_o) == count);
       for (int i = 0; i < 4; i++) begin

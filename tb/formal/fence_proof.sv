@@ -39,6 +39,7 @@ module fence_proof (
 
     if (!was_reset_q) assume (rst_i);
     if (issued_i) assume (may_issue_o && !item_valid_i);
+    if (item_valid_i) assume (item_ready_o);
     if (answer_valid_i) assume (unanswered_q != '0);
     if (following_q) assume (!item_i);
 

@@ -15,6 +15,7 @@ module fifo_proof (
   );
 
   always_comb begin
+    if (valid_i) assume (ready_o);
     if (running) begin
       assert (4'(u_dut.used) == count);
       for (int i = 0; i < 4; i++) if (4'(i) < count) assert (u_dut.memory_q[2'(u_dut.read_q + 3'(i))] == held[i]);

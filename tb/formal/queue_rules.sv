@@ -20,18 +20,21 @@ module queue_rules #(
     output logic                           running_o
 );
   logic was_reset_q = 1'b0;
-  logic stalled_q, starved_q, was_full_q, enters, leaves;
+  logic starved_q, was_full_q, enters, leaves;
 
   assign enters    = in_valid_i && in_ready_i;
   assign leaves    = out_valid_i && out_ready_i;
   assign running_o = was_reset_q && !rst_i;
+
+  hca_stream_check #(logic [WIDTH-1:0]) u_out_check (
+      .clk_i, .rst_i, .data_i(out_data_i), .valid_i(out_valid_i), .ready_i(out_ready_i)
+  );
 
   always_ff @(posedge clk_i) begin
     automatic logic [CAPACITY-1:0][WIDTH-1:0] held = leaves ? held_o >> WIDTH : held_o;
     for (int i = 0; i < CAPACITY; i++) if (enters && count_o - 4'(leaves) == 4'(i)) held[i] = in_data_i;
     held_o      <= held;
     count_o     <= rst_i ? '0 : count_o + 4'(enters) - 4'(leaves);
-    stalled_q   <= !rst_i && out_valid_i && !out_ready_i;
     starved_q   <= !rst_i && !out_valid_i && count_o != '0;
     was_full_q  <= !rst_i && (was_full_q || count_o == 4'(CAPACITY));
     was_reset_q <= 1'b1;
@@ -42,7 +45,6 @@ module queue_rules #(
     if (running_o) begin
       assert (count_o <= 4'(CAPACITY));
       if (out_valid_i) assert (count_o != '0 && out_data_i == held_o[0]);
-      if (stalled_q) assert (out_valid_i);
       if (LATENCY == 1 ? count_o != '0 : starved_q) assert (out_valid_i);
       if (count_o == '0) assert (in_ready_i);
       cover (was_full_q && count_o == '0);

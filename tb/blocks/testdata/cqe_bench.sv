@@ -54,7 +54,7 @@ module cqe_bench
       .barrier_done_o(), .fault_o(), .allowance_o(), .time_i(now),
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(),
       .issued_i(issued), .may_issue_o(), .data_answer_valid_i(data_answer_valid), .all_answered_o(),
-      .outcome_i(outcome), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
+      .outcome_i(outcome), .outcome_valid_i(outcome_valid && outcome_ready), .outcome_ready_o(outcome_ready),
       .reply_o(), .reply_qpn_o(), .reply_valid_o(), .reply_ready_i(1'b1), .late_done_o(),
       .write_o(write), .data_o(write_data), .strobe_o(write_strobe), .valid_o(write_valid), .ready_i(write_ready),
       .answer_valid_i(answer_valid), .answer_error_i(answer_error), .events_lost_o(), .irq_o(irq), .active_o()

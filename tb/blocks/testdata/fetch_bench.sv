@@ -56,7 +56,8 @@ module fetch_bench
 
   hca_wqe_fetch #(.DATA_WIDTH(128), .NUM_QPS(4)) u_dut (
       .clk_i, .rst_i, .control_i(control), .control_valid_i(1'b0), .control_ready_o(), .barrier_valid_i(1'b0), .barrier_ready_o(),
-      .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(doorbell_ready), .push_i(push), .push_held_o(),
+      .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid && doorbell_ready), .doorbell_ready_o(doorbell_ready),
+      .push_i(push), .push_held_o(),
       .progress_i(progress), .progress_valid_i(progress_valid), .progress_room_o(),
       .park_i('0), .park_valid_i(1'b0), .park_ready_o(), .flush_qpn_o(), .flush_valid_o(), .flush_ready_i(1'b1),
       .fetch_o({fetch_address, fetch_length}), .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready),
