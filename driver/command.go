@@ -3,12 +3,17 @@ package driver
 import (
 	"context"
 	"encoding/binary"
+	"math"
 	"time"
 
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
-const wordBytes = 8
+const (
+	wordBytes = 8
+	// tick is the unit of the adapter's timers, in nanoseconds.
+	tick = 1024
+)
 
 func (d *Device) read(offset uint32) (uint64, error) {
 	if d.life.over() {
@@ -41,6 +46,25 @@ func (d *Device) command(word layout.CommandWord, mailbox []byte) error {
 	// A busy adapter ignores commands, so none may follow one that has not ended.
 	d.broken = d.awaitReady(word.Opcode.String())
 	return d.broken
+}
+
+// takeOver waits for the adapter's reset. An address is the first thing that a
+// driver writes, so one that is set shows that the adapter needs another.
+func (d *Device) takeOver() error {
+	if d.identity.SoftReset {
+		address, err := d.bus.ReadRegister(layout.RegMAC)
+		if err == nil && address != 0 {
+			err = d.bus.WriteRegister(layout.RegReset, 0)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return d.awaitReady("its reset")
+}
+
+func (d *Device) stallLimit() layout.StallLimit {
+	return layout.StallLimit{Ticks: uint16(min(max(d.config.CommandTimeout/16/tick, 1), math.MaxUint16))}
 }
 
 // awaitReady polls the busy bit, ever less often.

@@ -29,7 +29,8 @@ type Config struct {
 	// lone WQE of up to 64 bytes for an idle queue travels with its doorbell.
 	NoDoorbellPush bool
 	// CommandTimeout is how long, on the adapter's clock, a command may take
-	// before the device is given up; 0 means 10 ms. Commands wait for DMA in flight.
+	// before the device is given up; 0 means 10 ms. Commands wait for DMA in flight,
+	// and for a sixteenth of this for a MAC that takes no frames.
 	CommandTimeout time.Duration
 	// EventQueueSize is how many events can wait, for tests of their loss; 0 means all that can come.
 	EventQueueSize int
@@ -85,7 +86,8 @@ type Device struct {
 	sendBell sync.Mutex
 }
 
-// Open starts a freshly reset adapter. The device owns the bus from then on,
+// Open starts an adapter. One that an earlier driver has left running is reset
+// first, if it has a soft reset. The device owns the bus from then on,
 // and closes it even if Open fails.
 func Open(bus hca.Bus, config Config) (*Device, error) {
 	config.CommandTimeout = cmp.Or(config.CommandTimeout, 10*time.Millisecond)
@@ -108,7 +110,7 @@ func (d *Device) start() error {
 	if d.config.Start.needsAdapter() && !d.identity.StartValues {
 		return errorf(ErrUnsupported, "this adapter has no start values; of Config.Start it takes only KeyTag")
 	}
-	if err := d.awaitReady("its reset"); err != nil {
+	if err := d.takeOver(); err != nil {
 		return err
 	}
 	qps := int(d.sizes.QPs)
@@ -126,6 +128,9 @@ func (d *Device) start() error {
 	)
 	if offset := d.config.Start.timeOffset(); offset != 0 {
 		err = cmp.Or(err, d.bus.WriteRegister(layout.RegTimeOffset, offset))
+	}
+	if d.identity.CommandsPassFrames {
+		err = cmp.Or(err, d.bus.WriteRegister(layout.RegStallLimit, d.stallLimit().Word()))
 	}
 	if err != nil {
 		return err

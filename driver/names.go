@@ -60,4 +60,5 @@ const (
 	DropCQFull     = Counter(layout.CounterDropCQFull)    // UC notification with no room in its CQ
 	DropStale      = Counter(layout.CounterDropStale)     // A response to nothing outstanding
 	BusErrors      = Counter(layout.CounterBusErrors)     // DMA bursts that failed
+	TxPurged       = Counter(layout.CounterTxPurged)      // Frames taken back to let a command pass a stalled MAC, and sent later
 )

@@ -23,7 +23,7 @@ type Start struct {
 
 func (s Start) needsAdapter() bool { return s != Start{KeyTag: s.KeyTag} }
 
-func (s Start) timeOffset() uint64 { return s.Time &^ 1023 }
+func (s Start) timeOffset() uint64 { return s.Time &^ (tick - 1) }
 
 func (d *Device) sinceStart(nanoseconds uint64) time.Duration {
 	return time.Duration(nanoseconds - d.config.Start.timeOffset())

@@ -224,6 +224,7 @@ enums:
       - [drop_cq_full, 22, UC notification with no room in its CQ]
       - [drop_stale, 23, A response to nothing outstanding]
       - [bus_errors, 24, DMA bursts that failed]
+      - [tx_purged, 25, "Frames taken back to let a command pass a stalled MAC, and sent later"]
 
 structs:
   - name: path
@@ -396,7 +397,9 @@ structs:
       - [immediate, 1, "Capability: immediate data"]
       - [strict_transport, 1, "Capability: duplicate READs are held to their own range, a response with a NAK in its AETH fails, and a QP that refuses its own request reports why"]
       - [start_values, 1, "Capability: time_offset, and the contexts' msn, sq_index and index"]
-      - [reserved, 13, ""]
+      - [commands_pass_frames, 1, "Capability: the stall_limit register"]
+      - [soft_reset, 1, "Capability: the reset register"]
+      - [reserved, 11, ""]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -410,6 +413,9 @@ structs:
   - name: port_ip
     doc: The port's IPv4 address
     fields: [[ip, bytes 4, ""], [reserved, 32, ""]]
+  - name: stall_limit
+    doc: How long a command waits for a MAC that takes nothing
+    fields: [[ticks, 16, "In units of 1024 ns; 0 is for ever"], [reserved, 48, ""]]
   - name: command_word
     doc: Starts a command
     fields:
@@ -421,7 +427,7 @@ structs:
   - name: device_status
     doc: Whether a command may be started
     fields:
-      - [busy, 1, "A command, or the clearing of tables after reset, is under way"]
+      - [busy, 1, "A command, a reset or the clearing of tables after it is under way"]
       - [events_lost, 1, The event queue has overrun or failed]
       - [reserved, 62, ""]
   - name: send_doorbell
@@ -458,6 +464,8 @@ registers:
   - [time_offset, 0x038, read/write, "", 1, "With start_values: added to the time port, modulo 2^64. Its low 10 bits are ignored"]
   - [mailbox, 0x040, write, "", 8, The context for the next command. Ignored while busy]
   - [qp_report, 0x080, read, qp_report, 3, ""]
+  - [stall_limit, 0x0a0, read/write, stall_limit, 1, With commands_pass_frames]
+  - [reset, 0x0a8, write, "", 1, "With soft_reset: any value returns the adapter to its state after power-on. busy is set until then"]
   - [counters, 0x100, read, "", 32, One word for each of the first 32 counters]
   - [send_doorbell, 0x200, write, send_doorbell, 1, ""]
   - [recv_doorbell, 0x208, write, recv_doorbell, 1, ""]

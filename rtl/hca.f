@@ -27,6 +27,7 @@ host/hca_dma_write.sv
 host/hca_idle.sv
 host/hca_regions.sv
 host/hca_registers.sv
+host/hca_reset.sv
 
 fetch/hca_scheduler.sv
 fetch/hca_segmenter.sv
@@ -40,6 +41,7 @@ transmit/hca_framer.sv
 transmit/hca_header_builder.sv
 transmit/hca_icrc_maker.sv
 transmit/hca_packer.sv
+transmit/hca_stall_guard.sv
 transmit/hca_transmit.sv
 
 receive/hca_dispatch.sv

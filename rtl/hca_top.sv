@@ -113,14 +113,18 @@ module hca_top
   logic [1:0] writes_valid, writes_ready, answers_valid;
   logic busy, events_lost, push_held, mailbox_valid, command_valid, barrier_valid, barrier_ready, barrier_done;
   logic send_bell, send_bell_ready, recv_bell, recv_bell_ready, cq_bell, cq_bell_ready, beat_error, read_failed, answer_error;
-  logic timers_armed;
+  logic [15:0] stall_limit;
+  logic timers_armed, command_waits, reset_valid, stop, rst;
+
+  // The registers and the DMA ports take only rst_i: their buses go on across a soft reset.
+  hca_reset u_reset (.request_i(reset_valid), .stop_o(stop), .rst_o(rst), .*);
 
   hca_registers #(
       .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE)
   ) u_registers (
-      .wiping_i(control.wipe), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counters_i(counters),
+      .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counters_i(counters),
       .mac_o(mac), .ip_o(ip), .push_o(push), .push_held_i(push_held), .word_o(word),
-      .now_o(now), .time_offset_o(time_offset),
+      .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .reset_valid_o(reset_valid),
       .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
       .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
@@ -128,38 +132,38 @@ module hca_top
   );
 
   hca_commands #(.ENTRIES(MOST > 2 * NUM_QPS ? MOST : 2 * NUM_QPS), .STAGES(CONTROLLED)) u_commands (
-      .clk_i, .rst_i, .word_i(word), .mailbox_word_i(mailbox_word), .mailbox_valid_i(mailbox_valid),
+      .clk_i, .rst_i(rst), .word_i(word), .mailbox_word_i(mailbox_word), .mailbox_valid_i(mailbox_valid),
       .command_valid_i(command_valid), .busy_o(busy),
       .control_o(control), .control_valid_o(control_valid), .control_ready_i(control_ready),
-      .barrier_valid_o(barrier_valid), .barrier_ready_i(barrier_ready), .barrier_done_i(barrier_done),
+      .barrier_valid_o(barrier_valid), .barrier_ready_i(barrier_ready), .barrier_done_i(barrier_done), .waits_o(command_waits),
       .send_report_i(send_report), .send_report_valid_i(control_ready[COMPLETER]),
       .recv_report_i(recv_report), .recv_report_valid_i(control_ready[RESPONDER]), .report_o(report),
       .active_o(active[COMMANDS])
   );
 
   hca_regions #(.NUM_MRS(NUM_MRS), .CLIENTS(3)) u_regions (
-      .clk_i, .rst_i, .control_i(control),
+      .clk_i, .rst_i(rst), .control_i(control),
       .lookups_i(lookups), .lookups_valid_i(lookups_valid), .lookups_ready_o(lookups_ready), .grants_o(grants)
   );
 
   hca_counters u_counters (
-      .clk_i, .rst_i, .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts),
+      .clk_i, .rst_i(rst), .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
       .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .counters_o(counters)
   );
 
   hca_dma_read #(.DATA_WIDTH(DATA_WIDTH)) u_dma_read (
-      .fetches_i(fetches), .fetches_valid_i(fetches_valid), .fetches_ready_o(fetches_ready),
+      .stop_i(stop), .fetches_i(fetches), .fetches_valid_i(fetches_valid), .fetches_ready_o(fetches_ready),
       .beats_valid_o(beats_valid), .beat_error_o(beat_error), .burst_failed_o(read_failed), .active_o(active[READS]), .*
   );
 
   hca_dma_write #(.DATA_WIDTH(DATA_WIDTH)) u_dma_write (
       .writes_i(writes), .data_i(write_data), .strobes_i(write_strobes), .valid_i(writes_valid), .ready_o(writes_ready),
-      .answers_valid_o(answers_valid), .answer_error_o(answer_error), .active_o(active[WRITES]), .*
+      .stop_i(stop), .answers_valid_o(answers_valid), .answer_error_o(answer_error), .active_o(active[WRITES]), .*
   );
 
   hca_idle u_idle (
-      .active_i(active != '0 || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid),
+      .active_i(active != '0 || stop || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid),
       .earliest_i(earliest), .armed_i(timers_armed), .time_offset_i(time_offset), .*
   );
 
@@ -182,7 +186,8 @@ module hca_top
   logic packet_valid, packet_ready, chunk_valid, chunk_ready, loop_valid, loop_ready, notice_valid, notice_ready;
 
   hca_wqe_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_wqe_fetch (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[FETCH]), .control_ready_o(control_ready[FETCH]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[FETCH]), .control_ready_o(control_ready[FETCH]),
       .barrier_valid_i(barrier_valid), .barrier_ready_o(barrier_ready),
       .doorbell_i(word), .doorbell_valid_i(send_bell), .doorbell_ready_o(send_bell_ready), .push_i(push), .push_held_o(push_held),
       .progress_i(progress), .progress_valid_i(progress_wakes), .progress_room_o(progress_room),
@@ -196,7 +201,8 @@ module hca_top
   );
 
   hca_segmenter #(.NUM_QPS(NUM_QPS), .IMMEDIATE(HAS_IMMEDIATE)) u_segmenter (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[SEGMENTER]), .control_ready_o(control_ready[SEGMENTER]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[SEGMENTER]), .control_ready_o(control_ready[SEGMENTER]),
       .progress_i(progress), .progress_valid_i(progress_valid),
       .batch_i(batch), .batch_valid_i(batch_valid), .batch_ready_o(batch_ready),
       .read_o(wqe_reads[0]), .read_line_o(wqe_read_lines[0]), .line_i(wqe_lines[0]),
@@ -205,7 +211,7 @@ module hca_top
   );
 
   hca_gather #(.DATA_WIDTH(DATA_WIDTH)) u_gather (
-      .clk_i, .rst_i, .request_i(request), .request_valid_i(request_valid), .request_ready_o(request_ready),
+      .clk_i, .rst_i(rst), .request_i(request), .request_valid_i(request_valid), .request_ready_o(request_ready),
       .response_i(response), .response_valid_i(response_valid), .response_ready_o(response_ready),
       .read_o(wqe_reads[1]), .read_line_o(wqe_read_lines[1]), .line_i(wqe_lines[1]), .freed_o(wqes_freed),
       .lookup_o(lookups[KEY_GATHER]), .lookup_valid_o(lookups_valid[KEY_GATHER]),
@@ -219,7 +225,9 @@ module hca_top
   );
 
   hca_transmit #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_transmit (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
+      .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits, tick: now[10], stall_limit: stall_limit}),
       .mac_i(mac), .ip_i(ip), .progress_i(progress), .progress_valid_i(progress_valid),
       .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
       .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
@@ -246,7 +254,7 @@ module hca_top
   logic late_valid, late_ready, late_done, early_valid, early_ready;
 
   hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_receive (
-      .clk_i, .rst_i, .mac_i(mac), .ip_i(ip),
+      .clk_i, .rst_i(rst), .mac_i(mac), .ip_i(ip),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
       .loop_data_i(m_axis_tdata), .loop_keep_i(m_axis_tkeep), .loop_last_i(m_axis_tlast),
       .loop_valid_i(loop_valid), .loop_ready_o(loop_ready),
@@ -256,13 +264,14 @@ module hca_top
   );
 
   hca_dispatch u_dispatch (
-      .clk_i, .rst_i, .frame_i(frame), .frame_valid_i(frame_valid), .frame_ready_o(frame_ready),
+      .clk_i, .rst_i(rst), .frame_i(frame), .frame_valid_i(frame_valid), .frame_ready_o(frame_ready),
       .offered_o(offered), .finished_i(finished), .jobs_i(jobs), .jobs_valid_i(jobs_valid), .jobs_ready_o(jobs_ready),
       .job_o(job), .job_valid_o(job_valid), .job_ready_i(job_ready)
   );
 
   hca_responder #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .IMMEDIATE(HAS_IMMEDIATE)) u_responder (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[RESPONDER]), .control_ready_o(control_ready[RESPONDER]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[RESPONDER]), .control_ready_o(control_ready[RESPONDER]),
       .report_o(recv_report), .fault_i(fault), .allowance_i(allowance),
       .answered_qpn_i(answered_qpn), .answered_i(answered), .answered_valid_i(answered_valid),
       .doorbell_i(word), .doorbell_valid_i(recv_bell), .doorbell_ready_o(recv_bell_ready),
@@ -274,7 +283,8 @@ module hca_top
   );
 
   hca_completer #(.NUM_QPS(NUM_QPS)) u_completer (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[COMPLETER]), .control_ready_o(control_ready[COMPLETER]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[COMPLETER]), .control_ready_o(control_ready[COMPLETER]),
       .report_o(send_report), .fault_i(fault), .ip_i(ip), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
       .doorbell_i(word), .doorbell_valid_i(send_bell),
       .flush_qpn_i(flush_qpn), .flush_valid_i(flush_valid), .flush_ready_o(flush_ready),
@@ -286,7 +296,8 @@ module hca_top
   );
 
   hca_replier #(.NUM_QPS(NUM_QPS)) u_replier (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[REPLIER]), .control_ready_o(control_ready[REPLIER]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[REPLIER]), .control_ready_o(control_ready[REPLIER]),
       .late_i(late_reply), .late_qpn_i(late_qpn), .late_valid_i(late_valid), .late_ready_o(late_ready),
       .early_i(outcome.reply), .early_qpn_i(outcome.qpn), .early_valid_i(early_valid), .early_ready_o(early_ready),
       .answered_qpn_o(answered_qpn), .answered_o(answered), .answered_valid_o(answered_valid),
@@ -305,7 +316,7 @@ module hca_top
   logic listed_valid, listed_ready, move_valid, move_ready, may_issue, all_answered, outcome_valid, outcome_ready;
 
   hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_list_fetch (
-      .clk_i, .rst_i, .control_i(control), .job_i(job), .job_valid_i(job_valid), .job_ready_o(job_ready),
+      .clk_i, .rst_i(rst), .control_i(control), .job_i(job), .job_valid_i(job_valid), .job_ready_o(job_ready),
       .fetch_o(fetches[READ_ID_SCATTER]), .fetch_valid_o(fetches_valid[READ_ID_SCATTER]),
       .fetch_ready_i(fetches_ready[READ_ID_SCATTER]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_SCATTER]),
@@ -314,7 +325,8 @@ module hca_top
   );
 
   hca_scatter #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_scatter (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[SCATTER]), .control_ready_o(control_ready[SCATTER]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[SCATTER]), .control_ready_o(control_ready[SCATTER]),
       .job_i(listed_job), .list_i(list), .job_valid_i(listed_valid), .job_ready_o(listed_ready),
       .read_o(list_reads[0]), .read_line_o(list_read_lines[0]), .line_i(list_lines[0]),
       .lookup_o(lookups[KEY_SCATTER]), .lookup_valid_o(lookups_valid[KEY_SCATTER]),
@@ -329,14 +341,15 @@ module hca_top
   );
 
   hca_mover #(.DATA_WIDTH(DATA_WIDTH)) u_mover (
-      .clk_i, .rst_i, .move_i(move), .move_valid_i(move_valid), .move_ready_o(move_ready),
+      .clk_i, .rst_i(rst), .move_i(move), .move_valid_i(move_valid), .move_ready_o(move_ready),
       .read_o(payload_read), .read_spot_o(payload_spot), .read_data_i(payload), .freed_o(payload_freed),
       .write_o(writes[WRITE_ID_PAYLOAD]), .data_o(write_data[WRITE_ID_PAYLOAD]), .strobe_o(write_strobes[WRITE_ID_PAYLOAD]),
       .valid_o(writes_valid[WRITE_ID_PAYLOAD]), .ready_i(writes_ready[WRITE_ID_PAYLOAD]), .active_o(active[MOVER])
   );
 
   hca_cqe_writer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS)) u_cqe_writer (
-      .clk_i, .rst_i, .control_i(control), .control_valid_i(control_valid[CQE+:2]), .control_ready_o(control_ready[CQE+:2]),
+      .clk_i, .rst_i(rst), .control_i(control),
+      .control_valid_i(control_valid[CQE+:2]), .control_ready_o(control_ready[CQE+:2]),
       .barrier_done_o(barrier_done), .fault_o(fault), .allowance_o(allowance), .time_i(now),
       .doorbell_i(word), .doorbell_valid_i(cq_bell), .doorbell_ready_o(cq_bell_ready),
       .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),

@@ -51,6 +51,8 @@ const (
 	RegMailboxWords     = 8
 	RegQPReport         = 0x080
 	RegQPReportWords    = 3
+	RegStallLimit       = 0x0a0 // With commands_pass_frames
+	RegReset            = 0x0a8 // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
 	RegCounters         = 0x100 // One word for each of the first 32 counters
 	RegCountersWords    = 32
 	RegSendDoorbell     = 0x200
@@ -803,6 +805,7 @@ const (
 	CounterDropCQFull     Counter = 22 // UC notification with no room in its CQ
 	CounterDropStale      Counter = 23 // A response to nothing outstanding
 	CounterBusErrors      Counter = 24 // DMA bursts that failed
+	CounterTxPurged       Counter = 25 // Frames taken back to let a command pass a stalled MAC, and sent later
 )
 
 // CounterValues lists every Counter.
@@ -832,6 +835,7 @@ var CounterValues = [...]Counter{
 	CounterDropCQFull,
 	CounterDropStale,
 	CounterBusErrors,
+	CounterTxPurged,
 }
 
 func (v Counter) String() string {
@@ -886,6 +890,8 @@ func (v Counter) String() string {
 		return "drop_stale"
 	case CounterBusErrors:
 		return "bus_errors"
+	case CounterTxPurged:
+		return "tx_purged"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
 }
@@ -1729,21 +1735,25 @@ func GetQPReport(b []byte) (v QPReport) {
 
 // Identity: Who the device is.
 type Identity struct {
-	Magic           uint32
-	Version         uint16 // interface_version
-	Immediate       bool   // Capability: immediate data
-	StrictTransport bool   // Capability: duplicate READs are held to their own range, a response with a NAK in its AETH fails, and a QP that refuses its own request reports why
-	StartValues     bool   // Capability: time_offset, and the contexts' msn, sq_index and index
+	Magic              uint32
+	Version            uint16 // interface_version
+	Immediate          bool   // Capability: immediate data
+	StrictTransport    bool   // Capability: duplicate READs are held to their own range, a response with a NAK in its AETH fails, and a QP that refuses its own request reports why
+	StartValues        bool   // Capability: time_offset, and the contexts' msn, sq_index and index
+	CommandsPassFrames bool   // Capability: the stall_limit register
+	SoftReset          bool   // Capability: the reset register
 }
 
 // The size of Identity, and where its fields start.
 const (
-	IdentityBytes              = 8
-	IdentityMagicBit           = 0
-	IdentityVersionBit         = 32
-	IdentityImmediateBit       = 48
-	IdentityStrictTransportBit = 49
-	IdentityStartValuesBit     = 50
+	IdentityBytes                 = 8
+	IdentityMagicBit              = 0
+	IdentityVersionBit            = 32
+	IdentityImmediateBit          = 48
+	IdentityStrictTransportBit    = 49
+	IdentityStartValuesBit        = 50
+	IdentityCommandsPassFramesBit = 51
+	IdentitySoftResetBit          = 52
 )
 
 // Word packs v.
@@ -1752,7 +1762,9 @@ func (v Identity) Word() uint64 {
 		uint64(v.Version&0xffff)<<32 |
 		bit(v.Immediate)<<48 |
 		bit(v.StrictTransport)<<49 |
-		bit(v.StartValues)<<50
+		bit(v.StartValues)<<50 |
+		bit(v.CommandsPassFrames)<<51 |
+		bit(v.SoftReset)<<52
 }
 
 // IdentityFromWord unpacks w0.
@@ -1762,6 +1774,8 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.Immediate = w0>>48&1 != 0
 	v.StrictTransport = w0>>49&1 != 0
 	v.StartValues = w0>>50&1 != 0
+	v.CommandsPassFrames = w0>>51&1 != 0
+	v.SoftReset = w0>>52&1 != 0
 	return v
 }
 
@@ -1883,6 +1897,34 @@ func (v *PortIP) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
 // GetPortIP reads the start of b.
 func GetPortIP(b []byte) PortIP { return PortIPFromWord(binary.LittleEndian.Uint64(b)) }
 
+// StallLimit: How long a command waits for a MAC that takes nothing.
+type StallLimit struct {
+	Ticks uint16 // In units of 1024 ns; 0 is for ever
+}
+
+// The size of StallLimit, and where its fields start.
+const (
+	StallLimitBytes    = 8
+	StallLimitTicksBit = 0
+)
+
+// Word packs v.
+func (v StallLimit) Word() uint64 {
+	return uint64(v.Ticks&0xffff) << 0
+}
+
+// StallLimitFromWord unpacks w0.
+func StallLimitFromWord(w0 uint64) (v StallLimit) {
+	v.Ticks = uint16(w0 >> 0 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *StallLimit) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetStallLimit reads the start of b.
+func GetStallLimit(b []byte) StallLimit { return StallLimitFromWord(binary.LittleEndian.Uint64(b)) }
+
 // CommandWord: Starts a command.
 type CommandWord struct {
 	Opcode   Command
@@ -1921,7 +1963,7 @@ func GetCommandWord(b []byte) CommandWord { return CommandWordFromWord(binary.Li
 
 // DeviceStatus: Whether a command may be started.
 type DeviceStatus struct {
-	Busy       bool // A command, or the clearing of tables after reset, is under way
+	Busy       bool // A command, a reset or the clearing of tables after it is under way
 	EventsLost bool // The event queue has overrun or failed
 }
 

@@ -27,6 +27,7 @@ module hca_commands
     output logic barrier_valid_o,
     input  logic barrier_ready_i,
     input  logic barrier_done_i,
+    output logic waits_o,  // For whatever is in the pipelines
 
     input  send_report_t send_report_i,
     input  logic         send_report_valid_i,
@@ -48,6 +49,7 @@ module hca_commands
   assign step     = todo_q & -todo_q;
   assign waiting  = in_barrier_q || control_valid_o != '0;
   assign busy_o   = control_o.wipe || todo_q != '0 || waiting;
+  assign waits_o  = in_barrier_q || (control_valid_o != '0 && todo_q != '0);
   assign active_o = control_o.wipe || (todo_q != '0 && !waiting) || control_ready_i != '0;
   assign unused   = ^command;
 

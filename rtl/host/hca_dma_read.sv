@@ -7,6 +7,7 @@ module hca_dma_read
 ) (
     input logic clk_i,
     input logic rst_i,
+    input logic stop_i,  // No burst begins
 
     input  extent_t                  fetches_i[READ_ID_COUNT],
     input  logic [READ_ID_COUNT-1:0] fetches_valid_i,
@@ -39,7 +40,7 @@ module hca_dma_read
   logic room, asks;
 
   assign fetch           = fetches_i[choice];
-  assign asks            = fetches_valid_i != '0;
+  assign asks            = fetches_valid_i != '0 && !stop_i;
   assign fetches_ready_o = READ_ID_COUNT'(room && asks) << choice;
   assign beats_valid_o   = READ_ID_COUNT'(m_axi_rvalid) << m_axi_rid;
   assign beat_error_o    = m_axi_rresp != '0;

@@ -7,6 +7,7 @@ module hca_dma_write
 ) (
     input logic clk_i,
     input logic rst_i,
+    input logic stop_i,  // No burst begins
 
     input  write_t                  writes_i [2],
     input  logic [DATA_WIDTH-1:0]   data_i   [2],
@@ -44,7 +45,7 @@ module hca_dma_write
 
   assign requests        = locked_q != '0 ? locked_q : valid_i;
   assign write           = writes_i[choice];
-  assign moves           = valid_i[choice] && data_room && (address_room || !write.first);
+  assign moves           = valid_i[choice] && data_room && ((address_room && !stop_i) || !write.first);
   assign ready_o         = 2'(moves) << choice;
   assign answers_valid_o = {m_axi_bvalid && m_axi_bid != '0, m_axi_bvalid && m_axi_bid == '0};
   assign answer_error_o  = m_axi_bresp != '0;

@@ -31,7 +31,7 @@ module hca_registers
     input  logic        s_axil_rready,
 
     input logic [63:0] time_i,
-    input logic        wiping_i,  // Writes are ignored
+    input logic        wiping_i,  // Writes are ignored, and the settings cleared
     input logic        busy_i,
     input logic        events_lost_i,
     input qp_report_t  report_i,
@@ -42,6 +42,7 @@ module hca_registers
 
     output logic [47:0]             mac_o,
     output logic [31:0]             ip_o,
+    output logic [15:0]             stall_limit_o,
     output logic [8*LINE_BYTES-1:0] push_o,
     input  logic                    push_held_i,
 
@@ -50,6 +51,7 @@ module hca_registers
     output logic [2:0]  mailbox_word_o,
     output logic        mailbox_valid_o,
     output logic        command_valid_o,
+    output logic        reset_valid_o,
     output logic        send_doorbell_valid_o,
     input  logic        send_doorbell_ready_i,
     output logic        recv_doorbell_valid_o,
@@ -103,6 +105,7 @@ module hca_registers
   assign mailbox_word_o        = address[5:3];
   assign mailbox_valid_o       = writes && address[11:6] == REG_MAILBOX[11:6];
   assign command_valid_o       = writes && address == REG_COMMAND;
+  assign reset_valid_o         = writes && address == REG_RESET;
   assign send_doorbell_valid_o = writes && address == REG_SEND_DOORBELL;
   assign recv_doorbell_valid_o = writes && address == REG_RECV_DOORBELL;
   assign cq_doorbell_valid_o   = writes && address == REG_CQ_DOORBELL;
@@ -112,12 +115,14 @@ module hca_registers
       if (address == REG_MAC) mac_o <= word_o[47:0];
       if (address == REG_IP) ip_o <= word_o[31:0];
       if (address == REG_TIME_OFFSET) time_offset_o <= word_o[63:10];
+      if (address == REG_STALL_LIMIT) stall_limit_o <= word_o[15:0];
       for (int i = 0; i < LINE_BYTES / 8; i++) if (is_push && address[5:3] == 3'(i)) push_o[64*i+:64] <= word_o;
     end
-    if (rst_i) begin
+    if (rst_i || wiping_i) begin
       mac_o         <= '0;
       ip_o          <= '0;
       time_offset_o <= '0;
+      stall_limit_o <= '0;
     end
   end
 
@@ -125,7 +130,7 @@ module hca_registers
 
   localparam identity_t IDENTITY = '{
       magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
-      reserved0: '0
+      commands_pass_frames: 1'b1, soft_reset: 1'b1, reserved0: '0
   };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 
@@ -139,7 +144,10 @@ module hca_registers
   always_ff @(posedge clk_i) begin
     if (s_axil_rready) s_axil_rvalid <= 1'b0;
     if (s_axil_arvalid && s_axil_arready) begin
-      automatic device_status_t status = '{busy: busy_i || command_valid_o, events_lost: events_lost_i, reserved0: '0};
+      automatic device_status_t status = '{
+          busy: busy_i || wiping_i || command_valid_o || reset_valid_o,
+          events_lost: events_lost_i && !wiping_i && !reset_valid_o, reserved0: '0
+      };
       s_axil_rvalid <= 1'b1;
       unique case ({s_axil_araddr[11:3], 3'd0})
         REG_IDENTITY: s_axil_rdata <= IDENTITY;
@@ -149,6 +157,7 @@ module hca_registers
         REG_TIME_OFFSET: s_axil_rdata <= {time_offset_o, 10'd0};
         REG_MAC: s_axil_rdata <= 64'(mac_o);
         REG_IP: s_axil_rdata <= 64'(ip_o);
+        REG_STALL_LIMIT: s_axil_rdata <= 64'(stall_limit_o);
         REG_QP_REPORT: s_axil_rdata <= report_i[0+:64];
         REG_QP_REPORT + 12'd8: s_axil_rdata <= report_i[64+:64];
         REG_QP_REPORT + 12'd16: s_axil_rdata <= report_i[128+:64];

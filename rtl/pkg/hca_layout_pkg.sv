@@ -18,7 +18,7 @@ package hca_layout_pkg;
   localparam int unsigned GRH_BYTES = 40;  // Header area at the start of every UD receive
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
   localparam int unsigned READ_ID_COUNT = 4;
-  localparam int unsigned COUNTER_COUNT = 25;
+  localparam int unsigned COUNTER_COUNT = 26;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
@@ -31,6 +31,8 @@ package hca_layout_pkg;
   localparam logic [11:0] REG_TIME_OFFSET = 12'h038;  // With start_values: added to the time port, modulo 2^64. Its low 10 bits are ignored
   localparam logic [11:0] REG_MAILBOX = 12'h040;  // The context for the next command. Ignored while busy
   localparam logic [11:0] REG_QP_REPORT = 12'h080;
+  localparam logic [11:0] REG_STALL_LIMIT = 12'h0a0;  // With commands_pass_frames
+  localparam logic [11:0] REG_RESET = 12'h0a8;  // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
   localparam logic [11:0] REG_COUNTERS = 12'h100;  // One word for each of the first 32 counters
   localparam logic [11:0] REG_SEND_DOORBELL = 12'h200;
   localparam logic [11:0] REG_RECV_DOORBELL = 12'h208;
@@ -303,7 +305,8 @@ package hca_layout_pkg;
     COUNTER_DROP_INVALID = 7'd21,  // UC or UD with a bad opcode, key, right or length
     COUNTER_DROP_CQ_FULL = 7'd22,  // UC notification with no room in its CQ
     COUNTER_DROP_STALE = 7'd23,  // A response to nothing outstanding
-    COUNTER_BUS_ERRORS = 7'd24  // DMA bursts that failed
+    COUNTER_BUS_ERRORS = 7'd24,  // DMA bursts that failed
+    COUNTER_TX_PURGED = 7'd25  // Frames taken back to let a command pass a stalled MAC, and sent later
   } counter_e;
 
   // Where packets go
@@ -496,7 +499,9 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [12:0]  reserved0;
+    logic [10:0]  reserved0;
+    logic         soft_reset;  // Capability: the reset register
+    logic         commands_pass_frames;  // Capability: the stall_limit register
     logic         start_values;  // Capability: time_offset, and the contexts' msn, sq_index and index
     logic         strict_transport;  // Capability: duplicate READs are held to their own range, a response with a NAK in its AETH fails, and a QP that refuses its own request reports why
     logic         immediate;  // Capability: immediate data
@@ -524,6 +529,12 @@ package hca_layout_pkg;
     logic [31:0]  ip;
   } port_ip_t;
 
+  // How long a command waits for a MAC that takes nothing
+  typedef struct packed {
+    logic [47:0]  reserved0;
+    logic [15:0]  ticks;  // In units of 1024 ns; 0 is for ever
+  } stall_limit_t;
+
   // Starts a command
   typedef struct packed {
     logic [15:0]  reserved1;
@@ -537,7 +548,7 @@ package hca_layout_pkg;
   typedef struct packed {
     logic [61:0]  reserved0;
     logic         events_lost;  // The event queue has overrun or failed
-    logic         busy;  // A command, or the clearing of tables after reset, is under way
+    logic         busy;  // A command, a reset or the clearing of tables after it is under way
   } device_status_t;
 
   // Announces send WQEs

@@ -166,6 +166,8 @@ package hca_pkg;
     status_e status;
     epoch_t  epoch;
     logic    asks;  // The peer must answer it
+    logic    is_ack;  // An ACK or NAK
+    logic    purged;  // It has not left, and must be made again
     record_t record;
     length_t read_length;  // Of the READ that this response finishes for the first time; else zero
     psn_t    psn;  // A request's last PSN; a response's own
@@ -200,6 +202,14 @@ package hca_pkg;
     logic [5:0] start;
   } chunk_t;
 
+  // What may make the frame buffer give up its frames.
+  typedef struct packed {
+    logic        stop;  // A soft reset is coming
+    logic        command_waits;  // For a barrier
+    logic        tick;  // The clock's bit that changes every 1024 ns
+    logic [15:0] stall_limit;  // In such ticks
+  } purge_t;
+
   // What the frame buffer must know of a frame.
   typedef struct packed {
     logic     silent;
@@ -226,12 +236,13 @@ package hca_pkg;
     extension_t  extension;
   } frame_t;
 
-  typedef enum logic [2:0] {
+  typedef enum logic [3:0] {
     REPLY_NONE,
     REPLY_ACK,  // Or a NAK, by its syndrome
     REPLY_ACK_AGAIN,  // For a duplicate
     REPLY_ABORT,  // A NAK that does not wait for READ responses
-    REPLY_READ, REPLY_ATOMIC, REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN
+    REPLY_READ, REPLY_ATOMIC, REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN,
+    REPLY_ACK_PURGED, REPLY_DATA_PURGED  // An earlier reply never left
   } reply_e;
 
   typedef struct packed {
@@ -391,6 +402,10 @@ package hca_pkg;
   function automatic logic [9:0] beats_of(logic [5:0] address, span_t length, int log_bytes);
     span_t mask = span_t'((1 << log_bytes) - 1);
     return 10'(((span_t'(address) & mask) + length + mask) >> log_bytes);
+  endfunction
+
+  function automatic logic is_purged(reply_e kind);
+    return kind inside {REPLY_ACK_PURGED, REPLY_DATA_PURGED};
   endfunction
 
   function automatic counts_t count(counter_e counter);

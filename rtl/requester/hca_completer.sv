@@ -136,7 +136,7 @@ module hca_completer
   assign at_fault = qp_q.fault != STATUS_SUCCESS && qp_q.fault_index == qp_q.head;
   assign beyond   = psn_before(record.last_psn, covered_q);
   assign retires  = !at_fault && qp_q.head != qp_q.sent && record.awaits == AWAIT_ACK && beyond;
-  assign records  = notice_ready_o && notice_i.kind == NOTICE_REQUEST && notice_i.status == STATUS_SUCCESS;
+  assign records  = notice_ready_o && notice_i.kind == NOTICE_REQUEST && notice_i.status == STATUS_SUCCESS && !notice_i.purged;
   assign record_index = state_q == LOAD ? stored.head : state_q == RETIRE ? qp_q.head + 1'b1 : qp_q.reported;
 
   // A QP that has refused its own request lives on until the NAK has come round, which says what finished and what failed.
@@ -273,7 +273,9 @@ module hca_completer
 
   task automatic load_request_notice();
     logic current = notice_i.epoch == stored.epoch;
-    if (notice_i.status != STATUS_SUCCESS) begin
+    if (notice_i.purged) begin
+      if (current) go_back(stored.epoch);
+    end else if (notice_i.status != STATUS_SUCCESS) begin
       // A failed resend of what has been acknowledged since is nobody's error.
       if (current && index_before(notice_i.index, stored.head)) go_back(stored.epoch);
       else if (current) begin
@@ -304,12 +306,13 @@ module hca_completer
     job_o.outcome.barrier   <= notice_i.kind == NOTICE_BARRIER;
     job_o.outcome.kind      <= ENTRY_REMOTE_READ;
     job_o.outcome.length    <= notice_i.read_length;
-    job_o.outcome.completes <= notice_i.kind == NOTICE_RESPONSE && notice_i.status == STATUS_SUCCESS;
+    job_o.outcome.completes <= notice_i.read_length != '0 && notice_i.status == STATUS_SUCCESS;
+    job_o.outcome.reply.psn <= notice_i.psn;
+    if (notice_i.purged) job_o.outcome.reply.kind <= notice_i.is_ack ? REPLY_ACK_PURGED : REPLY_DATA_PURGED;
     if (notice_i.status != STATUS_SUCCESS) begin
       job_o.outcome.broke          <= 1'b1;
       job_o.outcome.events         <= raise(notice_i.status == STATUS_REM_ACCESS_ERR ? EVENT_QP_ACCESS_ERR : EVENT_QP_FATAL);
       job_o.outcome.reply.kind     <= REPLY_ABORT;
-      job_o.outcome.reply.psn      <= notice_i.psn;
       job_o.outcome.reply.syndrome <= notice_i.status == STATUS_REM_ACCESS_ERR ? NAK_ACCESS : NAK_OPERATION;
     end
     dirty_q <= 1'b0;

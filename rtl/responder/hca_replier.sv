@@ -43,7 +43,7 @@ module hca_replier
   } setting_t;
 
   typedef struct packed {
-    logic                 closed;  // The QP has failed: only a fatal NAK is still taken
+    logic                 closed;  // The QP has failed: no new reply but a fatal NAK is taken
     logic                 ack_due;
     logic [7:0]           syndrome;
     psn_t                 psn;
@@ -146,7 +146,8 @@ module hca_replier
 
   task automatic send_ack(psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
     send(OP_ACKNOWLEDGE, psn, syndrome, msn);
-    qp_q.ack_due <= 1'b0;
+    order_o.packet.notice.is_ack <= 1'b1;
+    qp_q.ack_due                 <= 1'b0;
   endtask
 
   task automatic take_reply();
@@ -167,7 +168,10 @@ module hca_replier
         qp_q.msn              <= reply_q.msn;
       end
 
-      REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN:
+      // The last ACK says all that the purged one did. A QP that has been failed since has none.
+      REPLY_ACK_PURGED: qp_q.ack_due <= stored.syndrome != '0;
+
+      REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN, REPLY_DATA_PURGED:
       if (stored.recorded != '0) begin
         slot_q     <= stored.next - 1'b1;
         searched_q <= reads_t'(1);
@@ -241,6 +245,19 @@ module hca_replier
     finish();
   endtask
 
+  // Goes back to a response that was purged, unless that is due anyway.
+  task automatic rewind();
+    psn_t ordinal = reply_q.psn - entry.psn;
+    entry_q          <= entry;
+    entry_q.starts   <= ordinal == '0;
+    entry_q.ordinal  <= ordinal;
+    entry_q.offset   <= packet_offset(ordinal, setting.mtu);
+    entry_q.stop     <= entry.length;
+    entry_dirty_q    <= !qp_q.due[slot_q] || ordinal < entry.ordinal;
+    qp_q.due[slot_q] <= 1'b1;
+    finish();
+  endtask
+
   always_ff @(posedge clk_i) begin
     dirty_q       <= 1'b0;
     entry_dirty_q <= 1'b0;
@@ -263,7 +280,7 @@ module hca_replier
           else dirty_q <= 1'b0;
         end else if (setting.in_reset) dirty_q <= 1'b0;
         else if (source_q == REPLY) begin
-          if (!stored.closed || is_fatal(reply_q.syndrome)) take_reply();
+          if (!stored.closed || is_fatal(reply_q.syndrome) || is_purged(reply_q.kind)) take_reply();
         end else if (stored.due != '0) begin
           slot_q  <= oldest(stored.due, stored.next);
           dirty_q <= 1'b0;
@@ -275,9 +292,10 @@ module hca_replier
 
       // A duplicate that is no longer on record is dropped.
       MATCH:
-      if (entry.atomic == (reply_q.kind == REPLY_ATOMIC_AGAIN) &&
+      if ((is_purged(reply_q.kind) || entry.atomic == (reply_q.kind == REPLY_ATOMIC_AGAIN)) &&
           reply_q.psn - entry.psn <= last_packet(entry.length, setting.mtu)) begin
-        match_duplicate();
+        if (is_purged(reply_q.kind)) rewind();
+        else match_duplicate();
       end else if (searched_q == qp_q.recorded) finish();
       else begin
         slot_q     <= slot_q - 1'b1;

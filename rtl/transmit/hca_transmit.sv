@@ -7,6 +7,7 @@ module hca_transmit
 ) (
     input logic clk_i,
     input logic rst_i,
+    input logic power_on_i,
 
     input  control_t    control_i,
     input  logic        control_valid_i,
@@ -16,6 +17,7 @@ module hca_transmit
 
     input progress_t progress_i,
     input logic      progress_valid_i,
+    input purge_t    purge_i,
 
     input  packet_t packet_i,
     input  logic    packet_valid_i,
@@ -77,7 +79,7 @@ module hca_transmit
   );
 
   hca_frame_buffer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_frame_buffer (
-      .room_o(room), .label_i(label), .label_valid_i(part_valid && part.last), .beat_i(beat), .beat_valid_i(beat_valid),
-      .icrc_i(icrc), .frame_bytes_i(frame_bytes), .icrc_valid_i(icrc_valid), .active_o(active[3]), .*
+      .room_o(room), .label_i(label), .label_valid_i(part_valid && part.last), .beat_i(beat), .beat_last_i(beat_last),
+      .beat_valid_i(beat_valid), .icrc_i(icrc), .frame_bytes_i(frame_bytes), .icrc_valid_i(icrc_valid), .active_o(active[3]), .*
   );
 endmodule
