@@ -13,6 +13,7 @@ common/hca_deep_fifo.sv
 common/hca_fifo.sv
 common/hca_flags.sv
 common/hca_icrc.sv
+common/hca_parameter_check.sv
 common/hca_ram.sv
 common/hca_skid.sv
 common/hca_stream_check.sv

@@ -7,7 +7,8 @@ module hca_top
     parameter int NUM_QPS = 1024,
     parameter int NUM_CQS = 2048,
     parameter int NUM_MRS = 4096,
-    parameter int IMMEDIATE = 1
+    parameter int IMMEDIATE = 1,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -76,6 +77,10 @@ module hca_top
     output logic                    m_axis_tvalid,
     input  logic                    m_axis_tready
 );
+  hca_parameter_check #(
+      .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(IMMEDIATE)
+  ) u_parameter_check ();
+
   localparam bit HAS_IMMEDIATE = IMMEDIATE != 0;
   localparam int MOST = NUM_CQS > NUM_MRS ? NUM_CQS : NUM_MRS;
 
@@ -141,7 +146,7 @@ module hca_top
       .active_o(active[COMMANDS])
   );
 
-  hca_regions #(.NUM_MRS(NUM_MRS), .CLIENTS(3)) u_regions (
+  hca_regions #(.NUM_MRS(NUM_MRS), .CLIENTS(3), .RAM_STYLE(RAM_STYLE)) u_regions (
       .clk_i, .rst_i(rst), .control_i(control),
       .lookups_i(lookups), .lookups_valid_i(lookups_valid), .lookups_ready_o(lookups_ready), .grants_o(grants)
   );
@@ -185,7 +190,7 @@ module hca_top
   logic flush_valid, flush_ready, request_valid, request_ready, response_valid, response_ready;
   logic packet_valid, packet_ready, chunk_valid, chunk_ready, loop_valid, loop_ready, notice_valid, notice_ready;
 
-  hca_wqe_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_wqe_fetch (
+  hca_wqe_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_wqe_fetch (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[FETCH]), .control_ready_o(control_ready[FETCH]),
       .barrier_valid_i(barrier_valid), .barrier_ready_o(barrier_ready),
@@ -200,7 +205,7 @@ module hca_top
       .read_i(wqe_reads), .read_line_i(wqe_read_lines), .line_o(wqe_lines), .freed_i(wqes_freed), .active_o(active[FETCH])
   );
 
-  hca_segmenter #(.NUM_QPS(NUM_QPS), .IMMEDIATE(HAS_IMMEDIATE)) u_segmenter (
+  hca_segmenter #(.NUM_QPS(NUM_QPS), .IMMEDIATE(HAS_IMMEDIATE), .RAM_STYLE(RAM_STYLE)) u_segmenter (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[SEGMENTER]), .control_ready_o(control_ready[SEGMENTER]),
       .progress_i(progress), .progress_valid_i(progress_valid),
@@ -210,7 +215,7 @@ module hca_top
       .order_o(request), .order_valid_o(request_valid), .order_ready_i(request_ready), .active_o(active[SEGMENTER])
   );
 
-  hca_gather #(.DATA_WIDTH(DATA_WIDTH)) u_gather (
+  hca_gather #(.DATA_WIDTH(DATA_WIDTH), .RAM_STYLE(RAM_STYLE)) u_gather (
       .clk_i, .rst_i(rst), .request_i(request), .request_valid_i(request_valid), .request_ready_o(request_ready),
       .response_i(response), .response_valid_i(response_valid), .response_ready_o(response_ready),
       .read_o(wqe_reads[1]), .read_line_o(wqe_read_lines[1]), .line_i(wqe_lines[1]), .freed_o(wqes_freed),
@@ -224,7 +229,7 @@ module hca_top
       .active_o(active[GATHER])
   );
 
-  hca_transmit #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_transmit (
+  hca_transmit #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_transmit (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
       .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits, tick: now[10], stall_limit: stall_limit}),
@@ -253,7 +258,7 @@ module hca_top
   logic frame_valid, frame_ready, payload_read, job_valid, job_ready, answered_valid, probed_valid;
   logic late_valid, late_ready, late_done, early_valid, early_ready;
 
-  hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_receive (
+  hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_receive (
       .clk_i, .rst_i(rst), .mac_i(mac), .ip_i(ip),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
       .loop_data_i(m_axis_tdata), .loop_keep_i(m_axis_tkeep), .loop_last_i(m_axis_tlast),
@@ -269,7 +274,7 @@ module hca_top
       .job_o(job), .job_valid_o(job_valid), .job_ready_i(job_ready)
   );
 
-  hca_responder #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .IMMEDIATE(HAS_IMMEDIATE)) u_responder (
+  hca_responder #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .IMMEDIATE(HAS_IMMEDIATE), .RAM_STYLE(RAM_STYLE)) u_responder (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[RESPONDER]), .control_ready_o(control_ready[RESPONDER]),
       .report_o(recv_report), .fault_i(fault), .allowance_i(allowance),
@@ -282,7 +287,7 @@ module hca_top
       .counts_o(responder_counts), .active_o(active[RESPONDER])
   );
 
-  hca_completer #(.NUM_QPS(NUM_QPS)) u_completer (
+  hca_completer #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_completer (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[COMPLETER]), .control_ready_o(control_ready[COMPLETER]),
       .report_o(send_report), .fault_i(fault), .ip_i(ip), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
@@ -295,7 +300,7 @@ module hca_top
       .counts_o(completer_counts), .active_o(active[COMPLETER])
   );
 
-  hca_replier #(.NUM_QPS(NUM_QPS)) u_replier (
+  hca_replier #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_replier (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[REPLIER]), .control_ready_o(control_ready[REPLIER]),
       .late_i(late_reply), .late_qpn_i(late_qpn), .late_valid_i(late_valid), .late_ready_o(late_ready),
@@ -315,7 +320,7 @@ module hca_top
   logic list_reads[1];
   logic listed_valid, listed_ready, move_valid, move_ready, may_issue, all_answered, outcome_valid, outcome_ready;
 
-  hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_list_fetch (
+  hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_list_fetch (
       .clk_i, .rst_i(rst), .control_i(control), .job_i(job), .job_valid_i(job_valid), .job_ready_o(job_ready),
       .fetch_o(fetches[READ_ID_SCATTER]), .fetch_valid_o(fetches_valid[READ_ID_SCATTER]),
       .fetch_ready_i(fetches_ready[READ_ID_SCATTER]),
@@ -347,7 +352,7 @@ module hca_top
       .valid_o(writes_valid[WRITE_ID_PAYLOAD]), .ready_i(writes_ready[WRITE_ID_PAYLOAD]), .active_o(active[MOVER])
   );
 
-  hca_cqe_writer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS)) u_cqe_writer (
+  hca_cqe_writer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_cqe_writer (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[CQE+:2]), .control_ready_o(control_ready[CQE+:2]),
       .barrier_done_o(barrier_done), .fault_o(fault), .allowance_o(allowance), .time_i(now),

@@ -3,7 +3,8 @@ module hca_deep_fifo #(
     parameter type data_t = logic,
     parameter int DEPTH = 2,  // A power of two
     parameter int SLACK = 0,
-    parameter int FULL = DEPTH - SLACK
+    parameter int FULL = DEPTH - SLACK,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -26,7 +27,7 @@ module hca_deep_fifo #(
   assign ready_o = used < pointer_t'(DEPTH - SLACK);
   assign read    = used != '0 && (!valid_o || ready_i);
 
-  hca_ram #(.data_t(data_t), .address_t(pointer_t), .DEPTH(DEPTH)) u_memory (
+  hca_ram #(.data_t(data_t), .address_t(pointer_t), .DEPTH(DEPTH), .RAM_STYLE(RAM_STYLE)) u_memory (
       .clk_i, .write_i(valid_i), .write_address_i(write_q), .write_data_i(data_i),
       .read_i(read), .read_address_i(read_q), .read_data_o(data_o)
   );

@@ -2,7 +2,8 @@
 module hca_work_set
   import hca_pkg::*;
 #(
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -31,7 +32,7 @@ module hca_work_set
   assign qpn_o  = number_t'({1'b1, oldest});
   assign unused = ^{wipe_qpn_i, add_qpn_i};
 
-  hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS)) u_order (
+  hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_order (
       .clk_i, .rst_i, .data_i(newest), .valid_i(push), .ready_o(unused_ready), .data_o(oldest), .valid_o, .ready_i
   );
 

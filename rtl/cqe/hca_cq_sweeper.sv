@@ -4,7 +4,8 @@ module hca_cq_sweeper
   import hca_pkg::*;
 #(
     parameter int NUM_QPS = 4,
-    parameter int NUM_CQS = 4
+    parameter int NUM_CQS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -35,7 +36,7 @@ module hca_cq_sweeper
   assign active_o = due_q || scanning_q || scanned_q;
   assign unused   = ^control_i;
 
-  hca_ram #(.data_t(cqs_t), .DEPTH(NUM_QPS)) u_cqs (
+  hca_ram #(.data_t(cqs_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_cqs (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({control_i.given.send_cq, control_i.given.recv_cq}),
       .read_i(scanning_q && !refused_valid_i), .read_address_i(number_t'(next_q)), .read_data_o(cqs)
@@ -48,7 +49,7 @@ module hca_cq_sweeper
     );
   end
 
-  hca_work_set #(.NUM_QPS(NUM_QPS)) u_fatal (
+  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_fatal (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
       .add_i(refused_valid_i || (scanned_q && broken != '0)), .add_qpn_i(refused_valid_i ? refused_qpn_i : number_t'(slot_q)),
       .qpn_o(fatal_qpn_o), .valid_o(fatal_valid_o), .ready_i(fatal_ready_i)

@@ -4,7 +4,8 @@ module hca_cqe_writer
 #(
     parameter int DATA_WIDTH = 512,
     parameter int NUM_QPS = 4,
-    parameter int NUM_CQS = 4
+    parameter int NUM_CQS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -67,14 +68,14 @@ module hca_cqe_writer
       .active_o(active[0]), .*
   );
 
-  hca_reporter #(.NUM_QPS(NUM_QPS)) u_reporter (
+  hca_reporter #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_reporter (
       .control_valid_i(control_valid_i[0]), .control_ready_o(control_ready_o[0]),
       .outcome_i(outcome), .write_failed_i(write_failed), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
       .fatal_qpn_i(fatal_qpn), .fatal_valid_i(fatal_valid), .fatal_ready_o(fatal_ready),
       .post_o(post), .post_valid_o(post_valid), .post_ready_i(post_ready), .active_o(active[1]), .*
   );
 
-  hca_cq_rings #(.NUM_CQS(NUM_CQS)) u_rings (
+  hca_cq_rings #(.NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_rings (
       .control_valid_i(control_valid_i[1]), .control_ready_o(control_ready_o[1]),
       .post_i(post), .post_valid_i(post_valid), .post_ready_o(post_ready),
       .entry_o(entry), .entry_valid_o(entry_valid), .entry_room_i(entry_room),
@@ -88,7 +89,7 @@ module hca_cqe_writer
       .done_valid_o(done_valid), .done_ready_i(!cq_failed || cq_failed_ready), .active_o(active[3]), .*
   );
 
-  hca_cq_sweeper #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS)) u_sweeper (
+  hca_cq_sweeper #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_sweeper (
       .cq_i(allowance_o.cq), .cq_broken_i(broken), .cq_valid_i(allowance_o.valid), .sweep_i(sweep),
       .refused_qpn_i(done.number), .refused_valid_i(done_valid && done_failed && done.kind == POST_WORD),
       .fatal_qpn_o(fatal_qpn), .fatal_valid_o(fatal_valid), .fatal_ready_i(fatal_ready), .active_o(active[4]), .*

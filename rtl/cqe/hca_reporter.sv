@@ -4,7 +4,8 @@
 module hca_reporter
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -96,7 +97,7 @@ module hca_reporter
     end
   end
 
-  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS)) u_settings (
+  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({
         control_i.given.state, control_i.given.service == SERVICE_RC, control_i.given.count_writes,
@@ -106,7 +107,7 @@ module hca_reporter
       .read_i(start), .read_address_i(qpn), .read_data_o(setting)
   );
 
-  hca_ram #(.data_t(reporter_t), .DEPTH(NUM_QPS)) u_reporters (
+  hca_ram #(.data_t(reporter_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_reporters (
       .clk_i, .write_i(dirty_q || control_i.wipe), .write_address_i(control_i.wipe ? control_i.number : qpn_q),
       .write_data_i(qp_q), .read_i(start), .read_address_i(qpn), .read_data_o(stored)
   );

@@ -3,7 +3,8 @@
 module hca_scheduler
   import hca_layout_pkg::*, hca_pkg::*;
 #(
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -95,18 +96,18 @@ module hca_scheduler
   assign flush_valid_o    = flushes;
   assign active_o         = state_q != IDLE || start || dirty_q;
 
-  hca_ram #(.data_t(ring_t), .DEPTH(NUM_QPS)) u_rings (
+  hca_ram #(.data_t(ring_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_rings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i(ring_of(control_i.given.sq_base[63:12], control_i.given.sq_log_depth, control_i.given.sq_log_lines)),
       .read_i(start), .read_address_i(qpn), .read_data_o(ring)
   );
 
-  hca_ram #(.data_t(queue_t), .DEPTH(NUM_QPS), .FORWARD(1)) u_queues (
+  hca_ram #(.data_t(queue_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_queues (
       .clk_i, .write_i(dirty_q || control_i.wipe), .write_address_i(control_i.wipe ? control_i.number : qpn_q),
       .write_data_i(queue_q), .read_i(start), .read_address_i(qpn), .read_data_o(stored)
   );
 
-  hca_work_set #(.NUM_QPS(NUM_QPS)) u_turns (
+  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_turns (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
       .add_i(dirty_q && runnable), .add_qpn_i(qpn_q),
       .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(start && source == TURN)

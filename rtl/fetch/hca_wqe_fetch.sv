@@ -3,7 +3,8 @@ module hca_wqe_fetch
   import hca_layout_pkg::*, hca_pkg::*;
 #(
     parameter int DATA_WIDTH = 512,
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -79,7 +80,7 @@ module hca_wqe_fetch
       .data_o(progress), .valid_o(progress_valid), .ready_i(progress_ready)
   );
 
-  hca_scheduler #(.NUM_QPS(NUM_QPS)) u_scheduler (
+  hca_scheduler #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_scheduler (
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(doorbell_ready),
       .progress_i(progress), .progress_valid_i(progress_valid), .progress_ready_o(progress_ready),
       .filled_i(filled), .push_o(push), .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room), .*

@@ -1,7 +1,8 @@
 // Merges the frames that the adapter sends to itself into those from the wire. The wire cannot wait, so what it
 // brings during such a frame is queued; otherwise it goes straight through.
 module hca_loopback #(
-    parameter int DATA_WIDTH = 512
+    parameter int DATA_WIDTH = 512,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -40,7 +41,7 @@ module hca_loopback #(
   assign diverts  = loop_ready_o || backlog_q != '0;
   assign active_o = diverts || valid_o || (loop_valid_i && room_i);
 
-  hca_deep_fifo #(.data_t(beat_t), .DEPTH(BEATS), .SLACK(1)) u_backlog (
+  hca_deep_fifo #(.data_t(beat_t), .DEPTH(BEATS), .SLACK(1), .RAM_STYLE(RAM_STYLE)) u_backlog (
       .clk_i, .rst_i, .data_i({wire_last_i, wire_keep_i, wire_data_i}), .valid_i(wire_valid_i && diverts),
       .ready_o(unused_room), .data_o(queued), .valid_o(queued_valid), .ready_i(!loop_ready_o)
   );

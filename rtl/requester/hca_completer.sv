@@ -5,7 +5,8 @@
 module hca_completer
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -119,7 +120,7 @@ module hca_completer
   assign flush_ready_o   = !fault_i.valid;
   assign clears_tail     = control_valid_i && control_i.opcode == COMMAND_RESET_QP;
 
-  hca_work_set #(.NUM_QPS(NUM_QPS)) u_kicks (
+  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_kicks (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
       .add_i(fault_i.valid ? fault_i.failed : flush_valid_i || due_valid),
       .add_qpn_i(fault_i.valid ? fault_i.qpn : flush_valid_i ? flush_qpn_i : due_qpn),
@@ -142,7 +143,7 @@ module hca_completer
   // A QP that has refused its own request lives on until the NAK has come round, which says what finished and what failed.
   assign awaits_own_nak = nak_follows && setting.own_peer;
 
-  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS)) u_settings (
+  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i(setting_t'{
         state: control_i.given.state, service: control_i.given.service, mtu: control_i.given.mtu,
@@ -153,18 +154,18 @@ module hca_completer
       .read_i(start), .read_address_i(qpn), .read_data_o(setting)
   );
 
-  hca_ram #(.data_t(requester_t), .DEPTH(NUM_QPS), .FORWARD(1)) u_requesters (
+  hca_ram #(.data_t(requester_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_requesters (
       .clk_i, .write_i(stores), .write_address_i(qpn_q), .write_data_i(qp_q),
       .read_i(start), .read_address_i(qpn), .read_data_o(stored)
   );
 
-  hca_ram #(.data_t(record_t), .address_t(slot_t), .DEPTH(NUM_QPS * SEND_WINDOW), .FORWARD(1)) u_records (
+  hca_ram #(.data_t(record_t), .address_t(slot_t), .DEPTH(NUM_QPS * SEND_WINDOW), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_records (
       .clk_i, .write_i(records), .write_address_i(slot_t'({qpn_q, notice_i.index[WINDOW_BITS-1:0]})),
       .write_data_i(notice_i.record), .read_i(steps && (state_q inside {LOAD, SETTLE} || (state_q == RETIRE && retires))),
       .read_address_i(slot_t'({qpn_q, WINDOW_BITS'(record_index)})), .read_data_o(record)
   );
 
-  hca_ram #(.data_t(index_t), .DEPTH(NUM_QPS)) u_tails (
+  hca_ram #(.data_t(index_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_tails (
       .clk_i, .write_i(doorbell_valid_i || clears_tail), .write_address_i(doorbell_valid_i ? doorbell_i.qpn : control_i.number),
       .write_data_i(doorbell_valid_i ? doorbell_i.tail : control_i.given.sq_index),
       .read_i(start), .read_address_i(qpn), .read_data_o(tail)
@@ -178,7 +179,7 @@ module hca_completer
   assign timer_runs = !qp_q.failed && setting.state != STATE_RESET &&
       (qp_q.rnr_wait || (reliable && setting.timeout != '0 && qp_q.unacked_psn != qp_q.sent_psn && !qp_q.resend_due));
 
-  hca_timers #(.NUM_QPS(NUM_QPS)) u_timers (
+  hca_timers #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_timers (
       .set_i(stores && (timer_runs != timer_running || restart_q)), .set_qpn_i(qpn_q), .set_running_i(timer_runs),
       .set_ticks_i(ticks_q), .ask_i(start), .ask_qpn_i(qpn), .running_o(timer_running), .expired_o(timer_expired),
       .due_qpn_o(due_qpn), .due_valid_o(due_valid), .due_ready_i(!fault_i.valid && !flush_valid_i),

@@ -3,7 +3,8 @@
 module hca_timers
   import hca_pkg::*;
 #(
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -57,12 +58,12 @@ module hca_timers
   assign starts      = !scanning_q && !scanned_q && armed_o && !tick_before(now_i, earliest_o);
   assign active_o    = starts || scanning_q || scanned_q;
 
-  hca_ram #(.data_t(timer_t), .DEPTH(NUM_QPS), .FORWARD(1)) u_asked (
+  hca_ram #(.data_t(timer_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_asked (
       .clk_i, .write_i(set_i || control_i.wipe), .write_address_i(number), .write_data_i(timer),
       .read_i(ask_i), .read_address_i(ask_qpn_i), .read_data_o(asked)
   );
 
-  hca_ram #(.data_t(timer_t), .DEPTH(NUM_QPS)) u_scanned (
+  hca_ram #(.data_t(timer_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_scanned (
       .clk_i, .write_i(set_i || control_i.wipe), .write_address_i(number), .write_data_i(timer),
       .read_i(scanning_q && steps), .read_address_i(number_t'(next_q)), .read_data_o(scanned)
   );

@@ -4,7 +4,8 @@
 module hca_replier
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -97,23 +98,23 @@ module hca_replier
   assign active_o         = start || state_q != IDLE;
   assign unused           = ^control_i;
 
-  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS)) u_settings (
+  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({control_i.given.state == STATE_RESET, control_i.given.mtu, control_i.given.pd}),
       .read_i(start), .read_address_i(qpn), .read_data_o(setting)
   );
 
-  hca_ram #(.data_t(replier_t), .DEPTH(NUM_QPS), .FORWARD(1)) u_repliers (
+  hca_ram #(.data_t(replier_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_repliers (
       .clk_i, .write_i(dirty_q), .write_address_i(qpn_q), .write_data_i(qp_q),
       .read_i(start), .read_address_i(qpn), .read_data_o(stored)
   );
 
-  hca_ram #(.data_t(entry_t), .address_t(address_t), .DEPTH(NUM_QPS * MAX_READS)) u_entries (
+  hca_ram #(.data_t(entry_t), .address_t(address_t), .DEPTH(NUM_QPS * MAX_READS), .RAM_STYLE(RAM_STYLE)) u_entries (
       .clk_i, .write_i(entry_dirty_q), .write_address_i(address_t'({qpn_q, slot_q})), .write_data_i(entry_q),
       .read_i(state_q == FETCH), .read_address_i(address_t'({qpn_q, slot_q})), .read_data_o(entry)
   );
 
-  hca_work_set #(.NUM_QPS(NUM_QPS)) u_turns (
+  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_turns (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
       .add_i(dirty_q && !setting.in_reset && (qp_q.ack_due || qp_q.due != '0)), .add_qpn_i(qpn_q),
       .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(start && source == TURN)

@@ -5,7 +5,8 @@ module hca_responder
 #(
     parameter int NUM_QPS = 4,
     parameter int NUM_CQS = 4,
-    parameter bit IMMEDIATE = 1
+    parameter bit IMMEDIATE = 1,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -92,7 +93,7 @@ module hca_responder
       .data_o(doorbell), .valid_o(doorbell_valid), .ready_i(state_q == LOAD && source_q == DOORBELL)
   );
 
-  hca_work_set #(.NUM_QPS(NUM_QPS)) u_kicks (
+  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_kicks (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
       .add_i(fault_i.valid ? fault_i.failed : kicks_q), .add_qpn_i(fault_i.valid ? fault_i.qpn : number_q),
       .qpn_o(kick_qpn), .valid_o(kick_valid), .ready_i(start && source == KICK)
@@ -111,7 +112,7 @@ module hca_responder
   assign reads_queue   = state_q == IDLE ? start && source == DOORBELL : state_q == LOAD && source_q != DOORBELL;
   assign queue_number  = state_q == IDLE ? doorbell.rq : queue_command ? number_q : setting.rq;
 
-  hca_ram #(.data_t(responder_setting_t), .DEPTH(NUM_QPS)) u_settings (
+  hca_ram #(.data_t(responder_setting_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({
         control_i.given.state, control_i.given.service, control_i.given.mtu,
@@ -123,28 +124,28 @@ module hca_responder
       .read_i(start), .read_address_i(number), .read_data_o(setting)
   );
 
-  hca_ram #(.data_t(responder_t), .DEPTH(NUM_QPS), .FORWARD(1)) u_responders (
+  hca_ram #(.data_t(responder_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_responders (
       .clk_i, .write_i(qp_dirty_q), .write_address_i(number_q), .write_data_i(qp_q),
       .read_i(start), .read_address_i(number), .read_data_o(stored)
   );
 
-  hca_ram #(.data_t(receive_queue_t), .DEPTH(2 * NUM_QPS), .FORWARD(1)) u_queues (
+  hca_ram #(.data_t(receive_queue_t), .DEPTH(2 * NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_queues (
       .clk_i, .write_i(queue_dirty_q), .write_address_i(queue_number_q), .write_data_i(queue_q),
       .read_i(reads_queue), .read_address_i(queue_number), .read_data_o(stored_queue)
   );
 
-  hca_ram #(.data_t(reads_t), .DEPTH(NUM_QPS)) u_answered (
+  hca_ram #(.data_t(reads_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_answered (
       .clk_i, .write_i(answered_valid_i), .write_address_i(answered_qpn_i), .write_data_i(answered_i),
       .read_i(start), .read_address_i(number), .read_data_o(answered)
   );
 
   // A CQ has room for one more entry while fewer have been promised than its writer allows.
-  hca_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS)) u_allowed (
+  hca_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_allowed (
       .clk_i, .write_i(allowance_i.valid), .write_address_i(allowance_i.cq), .write_data_i(allowance_i.total),
       .read_i(state_q == LOAD), .read_address_i(setting.cq), .read_data_o(allowed)
   );
 
-  hca_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS)) u_promised (
+  hca_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_promised (
       .clk_i, .write_i(cq_dirty_q), .write_address_i(cq_number_q), .write_data_i(promised_q),
       .read_i(state_q == LOAD), .read_address_i(setting.cq), .read_data_o(promised)
   );

@@ -4,7 +4,8 @@ module hca_list_fetch
   import hca_pkg::*;
 #(
     parameter int DATA_WIDTH = 512,
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -85,7 +86,7 @@ module hca_list_fetch
     end
   end
 
-  hca_ram #(.data_t(queue_t), .DEPTH(NUM_QPS)) u_send_queues (
+  hca_ram #(.data_t(queue_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_send_queues (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
       .write_data_i({
         control_i.given.pd,
@@ -94,7 +95,7 @@ module hca_list_fetch
       .read_i(takes), .read_address_i(job_i.outcome.qpn), .read_data_o(send_queue)
   );
 
-  hca_ram #(.data_t(queue_t), .DEPTH(2 * NUM_QPS)) u_receive_queues (
+  hca_ram #(.data_t(queue_t), .DEPTH(2 * NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_receive_queues (
       .clk_i, .write_i(control_i.store_rq), .write_address_i(control_i.number),
       .write_data_i({rq.pd, ring_of(rq.base[63:12], rq.log_depth, rq.log_lines)}),
       .read_i(takes), .read_address_i(job_i.outcome.rq), .read_data_o(receive_queue)

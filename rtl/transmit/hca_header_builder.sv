@@ -2,7 +2,8 @@
 module hca_header_builder
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -36,7 +37,7 @@ module hca_header_builder
   assign unused         = ^control_i;
 
   // A reset keeps the path, for the packets that are still on their way here.
-  hca_ram #(.data_t(path_t), .DEPTH(NUM_QPS)) u_paths (
+  hca_ram #(.data_t(path_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_paths (
       .clk_i, .write_i(control_i.store_qp && control_i.given.state != STATE_RESET),
       .write_address_i(control_i.number), .write_data_i(control_i.given.path),
       .read_i(looks_up), .read_address_i(packet_i.notice.qpn), .read_data_o(connected)

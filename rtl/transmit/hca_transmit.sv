@@ -3,7 +3,8 @@ module hca_transmit
   import hca_roce_pkg::*, hca_pkg::*;
 #(
     parameter int DATA_WIDTH = 512,
-    parameter int NUM_QPS = 4
+    parameter int NUM_QPS = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -57,7 +58,7 @@ module hca_transmit
 
   assign active_o = active != '0 || part_valid;
 
-  hca_header_builder #(.NUM_QPS(NUM_QPS)) u_header_builder (
+  hca_header_builder #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_header_builder (
       .header_o(header), .ip_sum_o(sum), .header_bytes_o(header_length), .has_payload_o(has_payload),
       .label_o(header_label), .header_valid_o(header_valid), .header_ready_i(header_ready), .active_o(active[0]), .*
   );
@@ -78,7 +79,7 @@ module hca_transmit
       .icrc_o(icrc), .frame_bytes_o(frame_bytes), .valid_o(icrc_valid), .active_o(active[2])
   );
 
-  hca_frame_buffer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_frame_buffer (
+  hca_frame_buffer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_frame_buffer (
       .room_o(room), .label_i(label), .label_valid_i(part_valid && part.last), .beat_i(beat), .beat_last_i(beat_last),
       .beat_valid_i(beat_valid), .icrc_i(icrc), .frame_bytes_i(frame_bytes), .icrc_valid_i(icrc_valid), .active_o(active[3]), .*
   );
