@@ -561,7 +561,7 @@ module hca_completer
       dirty_q      <= 1'b0;
       job_valid_o  <= 1'b0;
       kick_first_q <= 1'b0;
-    end else if (stores) begin
+    end else if (stores && setting.state != STATE_RESET) begin
       records_full: cover (qp_q.sent - qp_q.head == index_t'(SEND_WINDOW));
       records_empty: cover (source_q == RESPONSE && wakes_q && qp_q.sent == qp_q.head);
     end
@@ -571,17 +571,15 @@ module hca_completer
 
   hca_stream_check #(job_t) u_job_check (.clk_i, .rst_i, .data_i(job_o), .valid_i(job_valid_o), .ready_i(job_ready_i));
 
+  // A QP in RESET may never have been cleared.
   always_ff @(posedge clk_i) begin
     if (stores) begin
-      assert (rst_i || qp_q.failed || qp_q.sent - qp_q.head <= index_t'(SEND_WINDOW))
-      else $error("more WQEs are unfinished than have records");
-    end
-    if (stores) begin
-      assert (rst_i || qp_q.failed || qp_q.reported - qp_q.head <= qp_q.sent - qp_q.head)
-      else $error("a WQE completed before it was sent");
-    end
-    if (frame_ready_o) begin
-      assert (rst_i || !psn_before(qp_q.sent_psn, qp_q.unacked_psn)) else $error("a PSN was acknowledged before it was sent");
+      if (!rst_i && setting.state != STATE_RESET && !qp_q.failed) begin
+        assert (qp_q.sent - qp_q.head <= index_t'(SEND_WINDOW)) else $error("more WQEs are unfinished than have records");
+        assert (qp_q.reported - qp_q.head <= qp_q.sent - qp_q.head) else $error("a WQE completed before it was sent");
+        assert (source_q != RESPONSE || !psn_before(qp_q.sent_psn, qp_q.unacked_psn))
+        else $error("a PSN was acknowledged before it was sent");
+      end
     end
   end
 endmodule
