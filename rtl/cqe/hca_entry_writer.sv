@@ -67,7 +67,7 @@ module hca_entry_writer
     end
   end
 
-  hca_fifo #(.data_t(entry_t), .DEPTH(DEPTH), .SLACK(1), .FULL(DEPTH - 4)) u_entries (
+  hca_fifo #(.data_t(entry_t), .DEPTH(DEPTH), .SLACK(1), .FULL(DEPTH - 8)) u_entries (
       .clk_i, .rst_i, .data_i({entry_i.kind == POST_WORD, entry_i.address, entry_i.cqe}),
       .valid_i(entry_valid_i && entry_i.kind != POST_BARRIER), .ready_o(unused_room),
       .data_o(entry), .valid_o(entry_valid), .ready_i(takes && last)

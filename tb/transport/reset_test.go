@@ -76,7 +76,8 @@ func TestADriverTakesOverWithDMAOnItsWay(t *testing.T) {
 }
 
 func TestASoftResetForgetsEverything(t *testing.T) {
-	p := newPeerAt(t, driver.Start{Time: 1 << 40}, func(a *driver.Attr) { a.Timeout = 5 })
+	p := startPeer(t, nodeA, tb.WithoutMonitors(), tb.WithDriver(driver.Config{Start: driver.Start{Time: 1 << 40}}))
+	p.newQP(driver.RC)
 	p.newQP(driver.RC, func(a *driver.Attr) { a.Timeout = 5 })
 	p.Buffer(nil) // so that the next driver does not use the next number again
 	oldQP, oldRegion := p.QP.Number(), p.Buffer(filled(8))

@@ -19,7 +19,7 @@ import (
 // newPeerAt is newPeer for RC, with start values.
 func newPeerAt(t *testing.T, start driver.Start, changes ...func(*driver.Attr)) *peer {
 	t.Helper()
-	p := startPeer(t, nodeA, tb.WithDriver(driver.Config{Start: start}), tb.WithoutMonitors())
+	p := startPeer(t, nodeA, tb.WithDriver(driver.Config{Start: start}))
 	p.newQP(driver.RC, changes...)
 	return p
 }
@@ -106,7 +106,7 @@ func TestReceiveIndexesWrap(t *testing.T) {
 func TestCompletionAndEventIndexesWrap(t *testing.T) {
 	for _, first := range []uint32{1<<19 - 2, 1<<20 - 2} {
 		var owners [2][]bool // of CQEs, and of events
-		a, b := tb.ConnectedPair(t, tb.WithDriver(driver.Config{Start: driver.Start{CQIndex: first, EventIndex: first + 1}}), tb.WithoutMonitors(),
+		a, b := tb.ConnectedPair(t, tb.WithDriver(driver.Config{Start: driver.Start{CQIndex: first, EventIndex: first + 1}}),
 			tb.WithQP(driver.QPConfig{SendDepth: 2}), tb.WithSim(cosim.Config{Observer: func(e *cosim.Event) {
 				if e.Kind == cosim.WriteLanded && e.Port == nodeA && e.ID == int(layout.WriteIDReport) {
 					cqe := layout.GetCQE(e.Data)
