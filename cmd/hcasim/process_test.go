@@ -66,6 +66,8 @@ func TestAShortageIsOneLineAndStatusTwo(t *testing.T) {
 		"ulimit -n 5; hcasim regress":                                      "too many open files",
 		"ulimit -n 24; hcasim regress --param DATA_WIDTH=512 --jobs 64 >/dev/null 2> >(grep -v 'seeds run' >&2)": "too many open files",
 		"ulimit -v 400000; hcasim regress": memory,
+		"ulimit -f 64; hcasim regress --param DATA_WIDTH=512 >/dev/null 2> >(grep -v 'seeds run' >&2)":           "cannot allocate memory",
+		"ulimit -f 64; hcasim run --wave wave.fst":                                                               "file too large",
 		"ulimit -v 3000000; echo 'steps: [{node: a, post: write, size: 1000000000}]' >s.yaml; hcasim run s.yaml": memory,
 		small + "--wave small/wave.fst >/dev/null'":                                                              full,
 	} {

@@ -39,19 +39,19 @@ func (b *block) end() uint64 { return b.offset + uint64(len(b.pages)) }
 
 // allocate returns zeroed memory with one user.
 func (a *arena) allocate(size int) ([]byte, error) {
-	if size <= 0 || uint64(size) > a.shared.Size() {
+	if size <= 0 {
 		return nil, fmt.Errorf("cannot allocate %d bytes; the size must be from 1 to %d", size, a.shared.Size())
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	page := os.Getpagesize()
-	rounded := uint64((size + page - 1) / page * page)
+	page := uint64(os.Getpagesize())
+	rounded := (uint64(size) + page - 1) / page * page
 	index, offset := a.findRoom(a.cursor, rounded)
 	if offset+rounded > a.reached {
 		index, offset = a.findRoom(0, rounded)
 	}
 	if offset+rounded > a.shared.Size() {
-		return nil, fmt.Errorf("cannot allocate %d bytes: the %d MiB of shared memory have no such room left: %w", size, a.shared.Size()>>20, unix.ENOMEM)
+		return nil, fmt.Errorf("the %d KiB of shared memory have no such room left as %d bytes: %w", a.shared.Size()>>10, size, unix.ENOMEM)
 	}
 	pages, err := a.shared.Use(offset, rounded)
 	if err != nil {

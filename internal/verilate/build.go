@@ -142,8 +142,7 @@ func (s Spec) verilatorFlags() []string {
 	}
 	if runtime.GOARCH == "amd64" {
 		// Wide temporaries are zeroed in every cycle, and g++ would start a slow "rep stos" for each.
-		// Each eval also looks up thread-local state, which descriptors make cheaper in a shared object.
-		flags = append(flags, "-CFLAGS", "-mstringop-strategy=libcall -mtls-dialect=gnu2")
+		flags = append(flags, "-CFLAGS", "-mstringop-strategy=libcall")
 	}
 	if s.Shared {
 		flags = append(flags, "-CFLAGS", "-fPIC -fvisibility=hidden -fno-plt", "-LDFLAGS", "-shared")

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // Verilator writes waveforms and coverage without a look at errors, so these are looked for before and after.
@@ -23,6 +24,11 @@ func (m *model) prepareFiles(options Options) error {
 		// The writer removes whatever has the name, and seeks in what it makes.
 		if info, err := os.Stat(m.wavePath); err == nil && !info.Mode().IsRegular() {
 			return fmt.Errorf("waveform: %s is not a regular file", m.wavePath)
+		}
+		// It maps temporary files without asking whether they could grow.
+		var limit syscall.Rlimit
+		if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit) == nil && limit.Cur < 256<<20 {
+			return fmt.Errorf("waveform: ulimit -f must allow 256 MiB: %w", syscall.EFBIG)
 		}
 		if err := os.WriteFile(m.wavePath, make([]byte, blockBytes), 0o666); err != nil {
 			return fmt.Errorf("waveform: %w", err)

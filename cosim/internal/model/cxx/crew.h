@@ -52,11 +52,12 @@ class Crew {
   // A window takes about as long as putting a thread to sleep and waking it does, so a wait spins first.
   static constexpr std::chrono::microseconds spin{400};
 
-  // A helper takes none of the program's signals. Where no thread can be had, the caller does without.
+  // A helper takes no signals but its own faults. Where no thread can be had, the caller does without.
   void hire(size_t wanted) {
     if (helpers_.size() >= std::min(wanted, most_)) return;
     sigset_t all, before;
     sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
       while (helpers_.size() < std::min(wanted, most_)) helpers_.emplace_back([this] { help(); });
