@@ -114,14 +114,24 @@ func (q *requester) reach(from, covered probe.Seq) probe.Seq {
 	return max(from, covered)
 }
 
+// endingIn returns the requests whose last PSN is in a range.
+func (q *requester) endingIn(from, to probe.Seq) []birth {
+	first := sort.Search(len(q.births), func(i int) bool { return q.births[i].end > from })
+	last := first
+	for last < len(q.births) && q.births[last].end <= to {
+		last++
+	}
+	return q.births[first:last]
+}
+
 // advance moves the upper bound.
 func (q *requester) advance(a *arrival, to probe.Seq) {
 	if to <= q.acked {
 		return
 	}
-	i := sort.Search(len(q.births), func(i int) bool { return q.births[i].End() > q.acked })
-	for ; i < len(q.births) && q.births[i].End() <= to; i++ {
-		q.births[i].answered = a.mark
+	ended := q.endingIn(q.acked, to)
+	for i := range ended {
+		ended[i].answered = a.mark.frames
 	}
 	q.acked, q.rnrNAKs = to, 0
 	q.progressed()
@@ -132,10 +142,9 @@ func (q *requester) secure(a *arrival, to probe.Seq) {
 	if to <= q.sure {
 		return
 	}
-	i := sort.Search(len(q.births), func(i int) bool { return q.births[i].End() > q.sure })
-	for ; i < len(q.births) && q.births[i].End() <= to; i++ {
-		if q.births[i].Control.Signaled {
-			q.cqeOwed = q.births[i].Request
+	for _, b := range q.endingIn(q.sure, to) {
+		if b.Control.Signaled {
+			q.cqeOwed = b.Request
 		}
 	}
 	q.sure, q.timer.restarted = to, max(q.timer.restarted, a.time)

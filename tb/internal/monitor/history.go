@@ -44,6 +44,7 @@ func (n *node) remember(h *history, at time.Duration, address uint64, data []byt
 	g := &h.newer
 	if h.full(n) {
 		h.older, *g = *g, generation{h.older.bursts[:0], h.older.data[:0]}
+		g.data = slices.Grow(g.data, len(h.older.data))
 	}
 	g.bursts = append(g.bursts, burst{probe.Span{Address: address, Length: len(data)}, at, len(g.data)})
 	g.data = append(g.data, data...)

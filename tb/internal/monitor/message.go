@@ -29,7 +29,7 @@ type message struct {
 	unsure, wantsRoom bool
 
 	// The rest is for READs and atomics.
-	answer
+	*answer
 }
 
 func (m *message) String() string {

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/cosim"
@@ -219,8 +220,12 @@ func emptied[T any](list []T) []T {
 	return list[:0]
 }
 
-// rest returns a list without its first element, and lets go of that.
+// rest returns a list without its first element, and lets go of that. A short
+// list keeps its room, so that a queue that is seldom long allocates nothing.
 func rest[T any](list []T) []T {
+	if len(list) <= 4 {
+		return slices.Delete(list, 0, 1)
+	}
 	clear(list[:1])
 	return list[1:]
 }

@@ -64,9 +64,10 @@ type fetch struct {
 
 type birth struct {
 	*probe.Request
+	end  probe.Seq
 	time time.Duration
 	// answered is the frame that has acknowledged it.
-	answered mark
+	answered int
 }
 
 func (q *requester) start() {
@@ -190,7 +191,7 @@ func (q *requester) checkAdmitted(r *probe.Request, seq probe.Seq) {
 		q.failOn(ruleSequence, r, "sent %v with %d READs and atomics outstanding; max_rd_atomic is %d", r, outstanding, q.Context.MaxRdAtomic)
 	}
 	if seq == r.First {
-		q.births = append(q.births, birth{Request: r, time: q.node.now})
+		q.births = append(q.births, birth{Request: r, end: r.End(), time: q.node.now})
 	}
 	if r.NeedsResponse(seq) {
 		q.fetches = append(q.fetches, &fetch{Request: r})
@@ -203,7 +204,7 @@ func (q *requester) forget() {
 		q.fetches = rest(q.fetches)
 	}
 	for ; len(q.births) > 0 && q.births[0].Finished; q.births = rest(q.births) {
-		q.node.backlog.free(mark{frames: q.births[0].answered.frames})
+		q.node.backlog.free(mark{frames: q.births[0].answered})
 	}
 	q.hurt = slices.DeleteFunc(q.hurt, func(r *probe.Request) bool { return r.Finished })
 }

@@ -268,8 +268,10 @@ func (q *responder) undo(from probe.Seq) {
 	for ; len(q.steps) > 0 && q.steps[len(q.steps)-1].seq >= from; q.steps = q.steps[:len(q.steps)-1] {
 		st := &q.steps[len(q.steps)-1]
 		m := st.message
-		q.totals, q.open, m.whole, m.onRecord = st.before, nil, false, false
-		if st.piece != nil {
+		q.totals, q.open, m.whole = st.before, nil, false
+		if st.piece == nil {
+			m.onRecord = false
+		} else {
 			st.piece.void = true
 			m.pieces, m.length, m.end = m.pieces[:max(0, len(m.pieces)-1)], st.piece.offset, st.seq
 		}

@@ -45,7 +45,7 @@ func (q *responder) record(a *arrival, m *message) {
 		q.recorded = rest(q.recorded)
 	}
 	q.recorded, q.unanswered = append(q.recorded, m), append(q.unanswered, m)
-	m.onRecord, m.readable, m.spans = true, m.since, q.node.regions.spans(m.buffer, 0, m.length)
+	m.answer = &answer{onRecord: true, readable: m.since, spans: q.node.regions.spans(m.buffer, 0, m.length)}
 	if m.atomic != nil {
 		q.permitAtomic(a, m)
 	} else {

@@ -249,8 +249,16 @@ func (q *QP) finish(done []*Request, cqe *layout.CQE, now time.Duration) []*Requ
 
 // RequestAt returns the RC request that a PSN belongs to, or nil.
 func (q *QP) RequestAt(seq Seq) *Request {
-	i := sort.Search(len(q.started), func(i int) bool { return q.started[i].End() > seq })
-	if i == len(q.started) || q.started[i].First > seq {
+	if len(q.started) == 0 {
+		return nil
+	}
+	// In a stream of short messages the distance from the last one says where to look.
+	last := len(q.started) - 1
+	i := last - int(q.started[last].First-seq)
+	if i < 0 || i > last || q.started[i].First != seq {
+		i = sort.Search(len(q.started), func(i int) bool { return q.started[i].End() > seq })
+	}
+	if i > last || q.started[i].First > seq {
 		return nil
 	}
 	return q.started[i]

@@ -41,6 +41,9 @@ type Request struct {
 	Status   layout.Status
 	// Early is set by an inject completion, which does not finish it.
 	Early bool
+
+	// packets counts the PSNs of the message itself, and psns adds that of a delivery completion.
+	packets, psns int
 }
 
 func (r *Request) decode(wqe []byte) {
@@ -53,6 +56,12 @@ func (r *Request) decode(wqe []byte) {
 	case r.Atomic() && len(wqe) >= layout.AtomicWQEBytes:
 		atomic := layout.GetAtomicWQE(wqe)
 		r.SwapAdd, r.Compare, head = atomic.SwapAdd, atomic.Compare, layout.AtomicWQEBytes
+	}
+	if r.packets = 1; !r.Atomic() && r.QP.Context.Service != layout.ServiceUD {
+		r.packets = roce.Packets(int(r.Control.Length), r.QP.MTU())
+	}
+	if r.psns = r.packets; r.Control.Level == layout.LevelDelivery && !r.Fetches() {
+		r.psns++
 	}
 	if !r.Control.IsInline {
 		r.SGEs, r.Spans = r.QP.Adapter.list(wqe[head:], r.Control.SGECount)
@@ -83,28 +92,15 @@ func (r *Request) Fetches() bool { return r.Control.Opcode == layout.WorkRead ||
 // Loops reports whether the request is addressed to its own adapter.
 func (r *Request) Loops() bool { return r.Known && r.Path.IP == r.QP.Adapter.IP }
 
-// packets counts the PSNs of the message itself.
-func (r *Request) packets() int {
-	if r.Atomic() || r.QP.Context.Service == layout.ServiceUD {
-		return 1
-	}
-	return roce.Packets(int(r.Control.Length), r.QP.MTU())
-}
-
-// PSNs counts the request's PSNs, with that of the READ that asks for a delivery completion.
-func (r *Request) PSNs() int {
-	if r.Control.Level == layout.LevelDelivery && !r.Fetches() {
-		return r.packets() + 1
-	}
-	return r.packets()
-}
+// PSNs counts the request's PSNs, with that of the READ that asks for a delivery completion. It is 1 until the WQE is known.
+func (r *Request) PSNs() int { return max(r.psns, 1) }
 
 // End returns the PSN after the request's last.
 func (r *Request) End() Seq { return r.First + Seq(r.PSNs()) }
 
 // NeedsResponse reports whether only its own response acknowledges a PSN of the request.
 func (r *Request) NeedsResponse(seq Seq) bool {
-	return r.Fetches() || int(seq-r.First) == r.packets()
+	return r.Fetches() || int(seq-r.First) == r.packets
 }
 
 // Packet is what the transport rules fix of a request packet.
@@ -132,7 +128,7 @@ func (r *Request) Packet(n int) Packet {
 	work, offset := r.Control.Opcode, n*r.QP.MTU()
 	left := int(r.Control.Length) - offset
 	switch {
-	case n == r.packets(), work == layout.WorkRead && left == 0:
+	case n == r.packets, work == layout.WorkRead && left == 0:
 		return Packet{Opcode: roce.ReadRequest}
 	case work == layout.WorkRead:
 		return Packet{Opcode: roce.ReadRequest, Address: r.RemoteAddress + uint64(offset), RKey: r.Key, Length: uint32(left)}
@@ -142,7 +138,7 @@ func (r *Request) Packet(n int) Packet {
 		return Packet{Opcode: roce.FetchAdd, Address: r.RemoteAddress, RKey: r.Key, SwapAdd: r.SwapAdd, Compare: r.Compare}
 	}
 
-	last := n == r.packets()-1
+	last := n == r.packets-1
 	p := Packet{Opcode: r.dataOpcode(n == 0, last), Payload: min(left, r.QP.MTU())}
 	p.Solicited = last && r.Control.Solicited && work != layout.WorkWrite
 	if p.Opcode.Has(roce.RETH) {

@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
@@ -42,9 +43,9 @@ type receipt struct {
 	placed crossing
 }
 
-func (c *claim) void() bool {
+func (c *claim) void(now time.Duration) bool {
 	if r := c.request; r != nil {
-		return r.Finished && (r.Fetches() || r.Status != layout.StatusSuccess)
+		return r.Finished && r.Ended <= now && (r.Fetches() || r.Status != layout.StatusSuccess)
 	}
 	return c.receipt.completed
 }
@@ -94,7 +95,7 @@ func (t *tracker) awaitReceive(port int, r *probe.Receive) {
 func (t *tracker) placed(s *probe.Sighting) {
 	at, written := place{s.Port, s.Address}, t.burst(s, Placement)
 	claims := t.awaited.get(at)
-	for len(claims) > 0 && claims[0].void() {
+	for len(claims) > 0 && claims[0].void(s.Time) {
 		claims = claims[1:]
 	}
 	if len(claims) == 0 {

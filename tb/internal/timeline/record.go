@@ -20,6 +20,8 @@ type Journey struct {
 // Recording holds the stages of one simulation. Read it once that has ended.
 type Recording struct {
 	kept []*crossing
+	// latest, if set, holds them until they are first read.
+	latest *latest
 	// dropped counts the earliest stages that made way for later ones.
 	dropped int
 	// cut is when the recording became full, or 0.
@@ -40,26 +42,15 @@ func Record(p *probe.Probe) *Recording {
 	return r
 }
 
-// TestStages is how many stages a test keeps.
-const TestStages = 20_000
-
-// RecordLatest starts a recording that keeps only the last n stages.
-func RecordLatest(p *probe.Probe, n int) *Recording {
-	r := &Recording{}
-	t := &tracker{probe: p, seen: func(c *crossing) {
-		if r.kept = append(r.kept, c); len(r.kept) > n {
-			r.kept[0], r.kept, r.dropped = nil, r.kept[1:], r.dropped+1
-		}
-	}}
-	p.Listen(func(s *probe.Sighting) { t.see(s) })
-	return r
-}
-
 // Cut returns when the recording became full, or 0 if it reaches to the end.
 func (r *Recording) Cut() time.Duration { return r.cut }
 
 // stages returns all in order of their start, with the causes that the monitor has given.
 func (r *Recording) stages() []Stage {
+	if r.latest != nil {
+		r.kept, r.dropped = r.latest.replay()
+		r.latest = nil
+	}
 	stages := make([]Stage, len(r.kept))
 	for i, c := range r.kept {
 		if stages[i] = c.stage(); c.cause != "" {

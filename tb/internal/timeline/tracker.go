@@ -86,7 +86,31 @@ type tracker struct {
 }
 
 // see returns the request of a frame or a CQE, if it has one.
-func (t *tracker) see(s *probe.Sighting) *probe.Request {
+func (t *tracker) see(s *probe.Sighting) *probe.Request { return t.follow(s, look(t.probe, s)) }
+
+// A lookup is what the probe knows of a frame at the time, and may not know later.
+type lookup struct {
+	// answered is the request of a response that is sent, and target the memory that an arriving request names.
+	answered *probe.Request
+	target   probe.Span
+}
+
+func look(p *probe.Probe, s *probe.Sighting) (l lookup) {
+	switch f := s.Frame; {
+	case f == nil || s.QP == nil:
+	case s.Kind == cosim.FrameSent && f.Opcode.IsResponse():
+		if peer := p.Peer(s.QP.Context.Path); peer != nil {
+			l.answered = peer.RequestAt(peer.Next.Near(f.PSN))
+		}
+	case s.Kind == cosim.FrameDelivered && f.Opcode.Has(roce.AtomicETH):
+		l.target, _ = s.Adapter.Translate(f.RKey, f.Address, 8)
+	case s.Kind == cosim.FrameDelivered && f.Opcode.Has(roce.RETH):
+		l.target, _ = s.Adapter.Translate(f.RKey, f.Address, int(f.Length))
+	}
+	return l
+}
+
+func (t *tracker) follow(s *probe.Sighting, l lookup) *probe.Request {
 	switch s.Kind {
 	case cosim.RegisterWrite:
 		t.registerWrite(s)
@@ -100,9 +124,9 @@ func (t *tracker) see(s *probe.Sighting) *probe.Request {
 		s.Cause = t.causes.get(place{s.Port, s.Serial})
 		return t.written(s)
 	case cosim.FrameSent:
-		return t.sent(s)
+		return t.sent(s, l.answered)
 	case cosim.FrameDelivered:
-		return t.delivered(s)
+		return t.delivered(s, l.target)
 	}
 	return nil
 }
@@ -239,15 +263,13 @@ func describeFrame(s *probe.Sighting, fault cosim.Fault) func() string {
 	}
 }
 
-func (t *tracker) sent(s *probe.Sighting) (request *probe.Request) {
+func (t *tracker) sent(s *probe.Sighting, answered *probe.Request) (request *probe.Request) {
 	switch f := s.Frame; {
 	case len(s.Requests) > 0:
 		request = s.Requests[0]
 		t.carried(request, s.Port, payloadIn(request.Spans, request, f))
 	case s.QP != nil && f.Opcode.IsResponse():
-		if peer := t.probe.Peer(s.QP.Context.Path); peer != nil {
-			request = peer.RequestAt(peer.Next.Near(f.PSN))
-		}
+		request = answered
 		if target := t.targets.get(request); target != nil && request.Fetches() {
 			t.targets.put(request, target)
 			t.carried(request, s.Port, payloadIn(*target, request, f))
@@ -266,16 +288,16 @@ func payloadIn(spans []probe.Span, request *probe.Request, f *roce.Frame) []prob
 	return probe.Cut(spans, f.PSN.Sub(request.First.PSN())*request.QP.MTU(), len(f.Payload))
 }
 
-func (t *tracker) delivered(s *probe.Sighting) *probe.Request {
+func (t *tracker) delivered(s *probe.Sighting, named probe.Span) *probe.Request {
 	request := t.frames.get(s.Serial)
 	if len(s.Requests) > 0 {
 		request = s.Requests[0]
 	}
 	t.add(s, FrameIn, request, describeFrame(s, 0))
-	if request != nil && s.QP != nil && !s.Frame.Opcode.IsResponse() {
+	if request != nil && s.QP != nil && !s.Frame.Opcode.IsResponse() && (s.Frame.Opcode.First() || t.targets.get(request) != nil) {
 		target := t.targets.get(request)
 		if target == nil {
-			target = new(t.arrive(s, request))
+			target = new(t.arrive(s, request, named))
 		}
 		t.targets.put(request, target)
 	}
@@ -283,10 +305,10 @@ func (t *tracker) delivered(s *probe.Sighting) *probe.Request {
 }
 
 // arrive follows the first packet of a request that reaches its target, and returns the memory that it names there.
-func (t *tracker) arrive(s *probe.Sighting, request *probe.Request) (target []probe.Span) {
+func (t *tracker) arrive(s *probe.Sighting, request *probe.Request, named probe.Span) (target []probe.Span) {
 	kind, context := request.Control.Opcode.Target(), &s.QP.Context
-	if span, ok := s.Adapter.Translate(request.Key, request.RemoteAddress, int(request.Control.Length)); ok && kind != layout.EntryRecv && span.Length > 0 {
-		target = []probe.Span{span}
+	if named.Length > 0 {
+		target = []probe.Span{named}
 	}
 	if kind != layout.EntryRemoteRead {
 		t.await(s.Port, &claim{request: request, spans: target})
