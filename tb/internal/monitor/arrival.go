@@ -59,12 +59,12 @@ func (n *node) delivered(s *probe.Sighting) {
 	if a.droppable {
 		n.tally.allow(layout.CounterDropOverflow, 1)
 	}
-	if length := uint64(frameBytes(s.Data)); f.Opcode.Valid() || len(f.Payload) >= longestHeaders {
+	if length := uint64(frameBytes(s.Data)); f.Opcode.Valid() || len(f.Payload) >= longestHeaders && len(f.Payload) <= maxPayload {
 		n.tally.add(layout.CounterRxPackets, 1)
 		n.tally.add(layout.CounterRxBytes, length)
 	} else {
-		// An adapter may expect headers that this service does not have, and find the frame too short.
-		a.droppable = a.droppable || f.Opcode.Service() != roce.RC || f.Opcode.Operation().Valid()
+		// An adapter may expect headers that this service does not have, and so find another length.
+		a.droppable = a.droppable || f.Opcode.Service() != roce.RC || len(f.Payload) > maxPayload
 		n.tally.allowAny(1)
 		n.tally.allow(layout.CounterRxBytes, length)
 	}
@@ -87,7 +87,7 @@ func (n *node) unsound(s *probe.Sighting) []layout.Counter {
 		return []layout.Counter{layout.CounterDropForeign}
 	case f == nil, s.FrameErr != nil && (!f.Opcode.Valid() || f.Opcode.Has(roce.IETH)):
 		return []layout.Counter{layout.CounterDropMalformed, layout.CounterDropICRC}
-	case f.Version != 0, f.PKey|0x8000 != roce.DefaultPKey, len(f.Payload) > maxPayload:
+	case f.Version != 0, f.PKey|0x8000 != roce.DefaultPKey, len(f.Payload) > maxPayload+longestHeaders, len(f.Payload) > maxPayload && f.Opcode.Valid():
 		return []layout.Counter{layout.CounterDropMalformed}
 	case s.FrameErr != nil:
 		return []layout.Counter{layout.CounterDropICRC}

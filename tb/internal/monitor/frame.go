@@ -27,6 +27,10 @@ func frameBytes(frame []byte) int { return ipAt + int(binary.BigEndian.Uint16(fr
 // sent judges a frame that leaves the adapter.
 func (n *node) sent(s *probe.Sighting) {
 	f, q := s.Frame, n.queue(s.QP)
+	if n.Restarted && q == nil {
+		n.Restarted = false // the frame had been offered to the MAC before the reset
+		return
+	}
 	n.tally.sent(s)
 	if q != nil && s.Fault&^cosim.Duplicate != 0 {
 		q.lose(s)
@@ -51,6 +55,33 @@ func (n *node) sent(s *probe.Sighting) {
 		q.checkFrame(s, s.Requests[0].Path)
 		q.send.sent(s, s.Requests[0])
 	}
+}
+
+// stall is the latest time for which the MAC has taken no frames, and the limit that software has set for that.
+type stall struct{ from, until, limit time.Duration }
+
+func (n *node) stalled(s *probe.Sighting) {
+	if cosim.Channel(s.ID) != cosim.Transmit {
+		return
+	}
+	if s.Time > n.stall.until {
+		n.stall.from = s.Time
+	}
+	n.stall.until = max(n.stall.until, s.Time+time.Duration(s.Value))
+}
+
+// checkPurge gives up on the QPs' frames once a command may have thrown away those that a stalled MAC has not taken.
+func (n *node) checkPurge() {
+	if st := n.stall; st.limit == 0 || !n.command.running || n.command.started > st.until || min(n.now, st.until)+timerTick < st.from+st.limit {
+		return
+	}
+	for _, q := range n.activeQueues {
+		q.Blurred = true
+	}
+	for c := range knownCounters {
+		n.tally.unlimited(c)
+	}
+	n.tally.least = [knownCounters]uint64{}
 }
 
 // A loss is a frame that the link has dropped, spoiled or held back.

@@ -57,15 +57,22 @@ func (n *node) addLoop(q *queue, r *probe.Request) {
 		}
 	}
 	n.loops = slices.Insert(n.loops, at, l)
-	if to := l.target(); to != nil && r.Atomic() {
-		l.message.atomic = to.newAtomic(l.message.head)
-		n.atomics.watch(l.message.atomic)
-	} else if to != nil && l.takes(to) && to.pool() != nil {
-		to.pool().spare--
+	if to := l.target(); to != nil {
+		l.aim(to)
 	}
 	n.tally.unlimited(
 		layout.CounterTxPackets, layout.CounterTxBytes, layout.CounterRxPackets, layout.CounterRxBytes, layout.CounterDropOverflow,
 	)
+}
+
+// aim follows a loop that its target could take from now on.
+func (l *loop) aim(to *queue) {
+	if l.Atomic() {
+		l.message.atomic = to.newAtomic(l.message.head)
+		to.node.atomics.watch(l.message.atomic)
+	} else if l.takes(to) {
+		to.take(false)
+	}
 }
 
 // target returns the QP that would take the request now, or nil.

@@ -37,6 +37,7 @@ type node struct {
 	alarms  alarms
 	irq     interrupt
 	tally   tally
+	stall   stall
 
 	resting bool
 	// woke is the time of the spell's first event.
@@ -60,9 +61,14 @@ func newNode(m *Monitor, a *probe.Adapter) *node {
 }
 
 func (n *node) see(s *probe.Sighting) {
-	if s.Kind == cosim.Mapped || s.Kind == cosim.Unmapped || s.Kind == cosim.Stalled {
+	switch s.Kind {
+	case cosim.Mapped, cosim.Unmapped:
+		return
+	case cosim.Stalled:
+		n.stalled(s)
 		return
 	}
+	n.checkPurge()
 	n.checkAlarms()
 	if n.resting && s.Kind != cosim.RegisterRead && s.Kind != cosim.Settled {
 		n.resting, n.woke = false, s.Time
@@ -106,6 +112,8 @@ func (n *node) registerWritten(s *probe.Sighting) {
 		if ring := n.ring(n.CQ(bell.CQ)); ring != nil {
 			ring.rung(bell)
 		}
+	case s.Address == layout.RegStallLimit && n.Identity.CommandsPassFrames:
+		n.stall.limit = time.Duration(s.Value) * timerTick
 	case s.RecvQueue != nil:
 		n.pool(s.RecvQueue).rung = s.Time
 		n.queue(n.QP(uint32(s.RecvQueue.Number))) // in ERR it must flush

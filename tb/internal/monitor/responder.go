@@ -88,6 +88,9 @@ func (q *responder) start() {
 	q.started, q.lane.fromPool, q.shy = true, true, map[probe.Seq]*shyness{}
 	q.firm, q.sure, q.expected, q.acked, q.ackOwed, q.lastNAK = first, first, first, first, first, first-1
 	q.node.replayEarly(q.Number)
+	for l := range q.loopsTo {
+		l.aim(q.queue)
+	}
 }
 
 // followed reports whether the monitor knows every packet that the QP may have accepted.

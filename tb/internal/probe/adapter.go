@@ -26,12 +26,15 @@ type Adapter struct {
 	TimeOffset uint64
 	// Rested is when it last settled.
 	Rested time.Duration
+	// Restarted says that it has come out of a soft reset, and has not settled since.
+	Restarted bool
 
-	qps     map[uint16]*QP
-	rqs     map[uint16]*RecvQueue
-	cqs     map[uint16]*CQ
-	regions map[uint32]layout.MRContext // by key
-	keys    map[uint16]uint32           // by region number
+	resetting bool
+	qps       map[uint16]*QP
+	rqs       map[uint16]*RecvQueue
+	cqs       map[uint16]*CQ
+	regions   map[uint32]layout.MRContext // by key
+	keys      map[uint16]uint32           // by region number
 
 	pages        map[uint64]any // to the *QP, *RecvQueue or *CQ whose ring is there
 	statusBlocks map[uint64]*QP
@@ -332,7 +335,7 @@ func (a *Adapter) complete(s *Sighting) {
 }
 
 func (a *Adapter) settle(now time.Duration) {
-	a.Rested = now
+	a.Rested, a.Restarted = now, false
 	for _, qp := range a.gone {
 		a.forgetSender(qp)
 		if now := a.qps[qp.Number]; now.previous == qp {

@@ -104,7 +104,7 @@ func (p *Probe) Observe(e *cosim.Event) {
 		p.adapters[e.Port] = newAdapter(e.Port)
 	}
 	a := p.adapters[e.Port]
-	if a == nil {
+	if a == nil || p.restarting(a, e) {
 		return
 	}
 	s := &p.sighting
@@ -131,6 +131,19 @@ func (p *Probe) Observe(e *cosim.Event) {
 	case cosim.Detached:
 		p.adapters[e.Port] = nil
 	}
+}
+
+// restarting passes over what happens during a soft reset, whose end is like a new owner.
+func (p *Probe) restarting(a *Adapter, e *cosim.Event) bool {
+	switch {
+	case e.Kind == cosim.RegisterWrite && e.Address == layout.RegReset && a.Identity.SoftReset:
+		a.resetting = true
+	case a.resetting && e.Kind == cosim.RegisterRead && e.Address == layout.RegStatus && !layout.DeviceStatusFromWord(e.Value).Busy:
+		p.Observe(&cosim.Event{Kind: cosim.Attached, Port: e.Port, Time: e.Time, Start: e.Time})
+		fresh := p.adapters[e.Port]
+		fresh.Identity, fresh.Sizes, fresh.Restarted = a.Identity, a.Sizes, true
+	}
+	return a.resetting && e.Kind != cosim.Detached
 }
 
 // reported decodes a write to a completion ring or a status block.
