@@ -115,7 +115,7 @@ func (p *player) packetsAlone(only roce.Opcode, length int) []*frame {
 		}
 		return []*frame{f}
 	}
-	base := map[bool]roce.Opcode{false: roce.SendFirst, true: roce.WriteFirst}[only.IsWrite()]
+	base := either(only.IsWrite(), roce.WriteFirst, roce.SendFirst)
 	frames := make([]*frame, roce.Packets(length, p.MTU))
 	for i := range frames {
 		op := dataOp(base, i == 0, i == len(frames)-1, only.Has(roce.ImmDt))

@@ -1,6 +1,6 @@
 // Package cases draws scripts for the scripted peer. Cards make frames that stand
 // on an edge of the transport's rules; the rules, written out once more in
-// parser.go, responder.go and requester.go, say what the adapter must answer.
+// parser.go, responder.go, duplicates.go and requester.go, say what the adapter must answer.
 package cases
 
 import (
@@ -49,6 +49,8 @@ type card struct {
 	*trial
 	service scenario.Service
 	variant int
+	// atWrap plays it on a new connection whose PSNs are about to wrap.
+	atWrap bool
 }
 
 // A trial puts frames on one edge. It finds a QP in RTS with no message under way
@@ -60,7 +62,9 @@ type trial struct {
 	needs func(qp *scenario.QP, variant int)
 	// strict marks stimulus that only an adapter with StrictTransport survives.
 	strict bool
-	play   func(p *player, variant int)
+	// wraps marks a trial that turns on comparing PSNs. It has a second card for each variant, at the wrap.
+	wraps bool
+	play  func(p *player, variant int)
 }
 
 var (
@@ -75,7 +79,10 @@ var deck = func() (cards []card) {
 	for _, t := range slices.Concat(headerTrials, requestTrials, duplicateTrials, responseTrials) {
 		for _, service := range t.services {
 			for variant := range max(1, t.variants) {
-				cards = append(cards, card{&t, service, variant})
+				cards = append(cards, card{&t, service, variant, false})
+				if t.wraps {
+					cards = append(cards, card{&t, service, variant, true})
+				}
 			}
 		}
 	}
@@ -87,6 +94,13 @@ type dice struct{ *rand.Rand }
 func newDice(seed uint64) dice { return dice{rand.New(rand.NewPCG(seed, 0x9ee7))} }
 
 func (d dice) chance(p float64) bool { return d.Float64() < p }
+
+func either[T any](condition bool, then, otherwise T) T {
+	if condition {
+		return then
+	}
+	return otherwise
+}
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 
@@ -126,6 +140,9 @@ func (c card) fit(qp scenario.QP) scenario.QP {
 	qp.MaxDestRdAtomic, qp.RetryCnt, qp.RNRRetry = max(1, qp.MaxDestRdAtomic), max(1, qp.RetryCnt), max(1, qp.RNRRetry)
 	if qp.Timeout < patient {
 		qp.Timeout = 0
+	}
+	if c.atWrap {
+		qp.PSN, qp.PeerPSN = qp.PSN|(psns-4), qp.PeerPSN|(psns-2)
 	}
 	if c.needs != nil {
 		c.needs(&qp, c.variant)

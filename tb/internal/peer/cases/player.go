@@ -81,7 +81,7 @@ func (p *player) move(m Move) {
 		p.qps[m.qp] = p.queuePair
 		p.enter(layout.StateReset)
 		p.enter(layout.StateRTS)
-	} else if p.state != layout.StateRTS {
+	} else if p.state != layout.StateRTS || m.atWrap {
 		p.reconnect()
 	}
 	m.play(p, m.variant)
@@ -224,7 +224,7 @@ func (p *player) note(check, side string) { p.decisions[decision{p.Type, check, 
 
 // is notes the outcome of a check, and returns it.
 func (p *player) is(check string, ok bool) bool {
-	p.note(check, map[bool]string{true: "yes", false: "no"}[ok])
+	p.note(check, either(ok, "yes", "no"))
 	return ok
 }
 
@@ -247,7 +247,7 @@ func (p *player) same(check string, difference uint64) bool {
 // exactly is same for numbers, which also notes a value that is off by one.
 func (p *player) exactly(check string, value, want uint64) bool {
 	if value == want+1 || value == want-1 {
-		p.note(check, map[bool]string{true: "one more", false: "one less"}[value > want])
+		p.note(check, either(value > want, "one more", "one less"))
 	}
 	return p.same(check, value^want)
 }

@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -81,7 +82,7 @@ func (p *player) sendPacket(r *request) {
 	case r.Post.Atomic():
 		op = map[scenario.Op]roce.Opcode{scenario.FetchAdd: roce.FetchAdd, scenario.CmpSwap: roce.CompareSwap}[r.Post]
 	default:
-		first := map[bool]roce.Opcode{false: roce.SendFirst, true: roce.WriteFirst}[r.Post.Writes()]
+		first := either(r.Post.Writes(), roce.WriteFirst, roce.SendFirst)
 		op, f.Size = dataOp(first, n == 0, p.next == r.end, r.Post.HasImm()), new(min(rest, p.MTU))
 	}
 	f.Op = scenario.OpName(op)
@@ -108,7 +109,10 @@ func (p *player) outstanding(ahead uint64) bool {
 	if p.sent == p.unacked+1 {
 		p.same("response's PSN", uint64(p.psnOf(p.unacked)^p.psnOf(p.unacked+int(ahead))))
 	}
-	return p.atMost("oldest unanswered PSN", psns, (ahead+psns/2)%psns+psns/2) && p.atMost("newest PSN", ahead+1, uint64(p.sent-p.unacked))
+	if ahead == 0 || ahead == psns-1 {
+		p.is("oldest unanswered PSN", ahead == 0)
+	}
+	return p.atMost("newest PSN", ahead+1, uint64(p.sent-p.unacked))
 }
 
 // answered follows a response to an outstanding packet.
@@ -145,8 +149,7 @@ func (p *player) answered(k packet, packet int) {
 	case syndrome.IsRNR():
 		p.notReady(syndrome)
 	case !syndrome.IsAck():
-		status, known := nakStatus[syndrome]
-		p.failRequest(map[bool]layout.Status{true: status, false: layout.StatusBadRespErr}[known])
+		p.failRequest(cmp.Or(nakStatus[syndrome], layout.StatusBadRespErr))
 	}
 }
 
@@ -208,7 +211,7 @@ func (p *player) takeData(k packet, syndrome roce.Syndrome) {
 	offset, ends := (p.unacked-r.first)*p.MTU, p.unacked == r.end-1
 	size, result := min(p.MTU, r.Bytes()-offset), &scenario.Contents{ID: r.ID, Offset: offset, Size: k.size, Data: k.Data}
 	fits := r.Post == scenario.Read && k.op.IsReadResponse() && k.op.Last() == ends
-	awaits := map[bool]string{true: "the end of a read", false: "more of a read"}[ends]
+	awaits := either(ends, "the end of a read", "more of a read")
 	switch {
 	case r.Post.Atomic():
 		awaits, fits, size, result = "an atomic", k.op == roce.AtomicAcknowledge, 0, &scenario.Contents{ID: r.ID, Value: k.Value}

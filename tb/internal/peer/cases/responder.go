@@ -71,7 +71,7 @@ func (p *player) request(k packet, service roce.Opcode) {
 		p.count(layout.CounterDropNotReady)
 		return
 	}
-	sender := map[bool]string{true: "qkey", false: "source_ip"}[p.Type == scenario.UD]
+	sender := either(p.Type == scenario.UD, "qkey", "source_ip")
 	if !p.same("service", uint64(service^serviceBits[p.Type])>>5) || !p.same("request's "+sender, flipped(k.frame, sender)) {
 		p.count(layout.CounterDropMismatch)
 		return
@@ -85,9 +85,13 @@ func (p *player) request(k packet, service roce.Opcode) {
 	}
 }
 
+func (p *player) isExpected(k packet) bool {
+	return p.exactly("PSN", uint64(psns+k.psn.Sub(p.expected)), psns)
+}
+
 // inSequence answers an RC packet that does not have the expected PSN.
 func (p *player) inSequence(k packet) bool {
-	if p.exactly("PSN", uint64(psns+k.psn.Sub(p.expected)), psns) {
+	if p.isExpected(k) {
 		return true
 	}
 	switch {
@@ -158,7 +162,7 @@ func (p *player) inOrder(k packet) bool {
 	if k.op.First() {
 		return p.message == nil || p.Type != scenario.RC
 	}
-	return within == family(k.op) && p.exactly("PSN", uint64(psns+k.psn.Sub(p.expected)), psns)
+	return within == family(k.op) && p.isExpected(k)
 }
 
 // progress returns the message that a packet of a SEND or WRITE belongs to, as far as it has come.
@@ -306,7 +310,7 @@ func (p *player) acceptData(k packet) {
 	completion := scenario.Step{Expect: "recv", Size: []int{m.offset}, Imm: k.Imm}
 	if k.op.IsWrite() {
 		p.writes++
-		completion.Expect = map[bool]string{true: "recv_rdma_with_imm", false: "remote_write"}[k.Imm != nil]
+		completion.Expect = either(k.Imm != nil, "recv_rdma_with_imm", "remote_write")
 	}
 	switch {
 	case k.op.IsSend(), k.Imm != nil && p.ImmNeedsRecv:
@@ -349,36 +353,4 @@ func (p *player) readResponses(k packet, msn roce.PSN) {
 			f.Region, f.Offset = k.Region, p.offset(k)+i*p.MTU
 		}
 	}
-}
-
-// repeat answers a duplicate. Only a READ touches memory again.
-func (p *player) repeat(k packet) {
-	p.note("duplicate", family(k.op))
-	if !fetches(k.op) {
-		p.acknowledge(p.expected.Add(-1), roce.Ack)
-		return
-	}
-	at := slices.IndexFunc(p.fetches, func(f fetch) bool {
-		return family(f.op) == family(k.op) && k.psn.Sub(f.psn) >= 0 && p.atMost("PSN of a duplicate "+family(k.op), uint64(k.psn.Sub(f.psn))+1, uint64(roce.Packets(f.length(), p.MTU)))
-	})
-	switch {
-	case !p.is("original of a duplicate "+family(k.op), at >= 0), !p.atMost("age of a duplicate "+family(k.op), uint64(len(p.fetches)-at), layout.MaxReads):
-	case k.op != roce.ReadRequest:
-		p.reply(roce.AtomicAcknowledge, k.psn, p.fetches[at].msn, 0).Value = new(p.fetches[at].original)
-	case p.withinOriginal(k, p.fetches[at].packet):
-		p.readResponses(k, p.fetches[at].msn)
-	}
-}
-
-func (p *player) withinOriginal(k, original packet) bool {
-	start, length := p.address(original), uint64(original.length())
-	skipped := p.address(k) - start
-	if skipped>>regionBits != 0 {
-		p.same("duplicate's address", p.address(k)^start)
-	}
-	lastPSN := func(k packet) uint64 { return uint64(k.psn.Sub(original.psn) + roce.Packets(k.length(), p.MTU)) }
-	return p.is("no payload in a duplicate", k.size == 0) &&
-		k.Region == original.Region && p.same("duplicate's key", flipped(k.frame, "rkey")) &&
-		p.atMost("duplicate's start", start, p.address(k)) && skipped <= length &&
-		p.atMost("duplicate's end", skipped+uint64(k.length()), length) && p.atMost("duplicate's last PSN", lastPSN(k), lastPSN(original))
 }

@@ -35,7 +35,7 @@ var duplicateTrials = []trial{
 		p.send(withPSN(p.noticeable(), p.expected.Add(distance)))
 	}},
 	// The same within a message, which goes on afterwards. The PSN is judged before all else.
-	{services: rc, variants: 2 * len(dataOps), play: func(p *player, v int) {
+	{services: rc, variants: 2 * len(dataOps), wraps: true, play: func(p *player, v int) {
 		frames := p.packets(dataOps[v/2], 2*p.MTU+p.small())
 		p.send(frames[:1+v%2]...)
 		for _, distance := range []int{1, -1, -2} {
@@ -58,14 +58,15 @@ var duplicateTrials = []trial{
 	}},
 
 	// A duplicate atomic gets the saved result, whatever it asks for.
-	{services: rc, variants: 4, play: func(p *player, v int) {
+	{services: rc, variants: 4, wraps: true, play: func(p *player, v int) {
 		atomic := p.frame(remoteOps[3+v%2], p.expected, 0)
 		psn := p.expected
 		p.send(atomic, p.frame(roce.WriteOnly, psn.Add(1), p.small()))
 		p.send(atomic, p.frame(remoteOps[3+v/2], psn, 0), withPSN(atomic, psn.Add(1)), p.frame(roce.ReadRequest, psn, 0))
 	}},
 	// A duplicate READ reads memory again, from any of its packets on.
-	{services: rc, variants: 4, play: func(p *player, packets int) {
+	{services: rc, variants: 5, wraps: true, play: func(p *player, v int) {
+		packets := min(v, 3)
 		length := max(0, (packets-1)*p.MTU+pick(p.dice, p.small(), p.MTU))
 		read := p.original(length)
 		write := p.frame(roce.WriteOnly, p.expected, p.small())
@@ -99,7 +100,7 @@ var duplicateTrials = []trial{
 	}},
 
 	// A duplicate READ gets what it asks for, if it keeps to its original's bytes and PSNs.
-	{services: rc, variants: 3, strict: true, play: func(p *player, v int) {
+	{services: rc, variants: 3, strict: true, wraps: true, play: func(p *player, v int) {
 		length := v*p.MTU + wordBytes + p.small()
 		read, skip := p.original(length), p.IntN(length)
 		p.send(

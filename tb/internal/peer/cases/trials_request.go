@@ -181,13 +181,14 @@ var requestTrials = []trial{
 		for i := range 12 {
 			good, bad := p.frame(roce.WriteOnly, p.expected.Add(i), p.small()), p.frame(roce.WriteOnly, p.expected.Add(i), p.small())
 			good.Offset, good.AckReq = 256*i+p.IntN(56), nil
-			spoiled := pick(p.dice, "icrc", "pkey", "dest_port", "source_ip", map[bool]string{true: "rkey", false: "version"}[p.Type == scenario.UC])
+			spoiled := pick(p.dice, "icrc", "pkey", "dest_port", "source_ip", either(p.Type == scenario.UC, "rkey", "version"))
 			frames = append(frames, flip(bad, spoiled, 1<<p.IntN(4)), good)
 		}
 		p.burst(frames...)
 	}},
 
 	// UC and UD start a message at any PSN, and UC goes on only at the next.
+	{services: uc, variants: 2, wraps: true, play: func(p *player, _ int) { p.send(p.packets(p.anyData(), 2*p.MTU+p.small())...) }},
 	{services: uc, variants: 25, play: func(p *player, v int) {
 		p.expected = roce.PSN(p.Uint32N(psns))
 		frames := p.packets(p.anyData(), 2*p.MTU+p.small())
@@ -271,6 +272,11 @@ var requestTrials = []trial{
 			size := p.small()
 			p.withLength(roce.WriteOnly, size, uint32(size^1<<bit))
 		}
+	}},
+	// On RC the NAK tells a length that does not add up from one that leaves the region.
+	{services: rc, variants: 8, play: func(p *player, v int) {
+		size := p.small()
+		p.withLength(p.anyOf(roce.WriteOnly, roce.WriteOnlyImm), size, uint32(size^1<<(8+3*v+p.IntN(3))))
 	}},
 	{services: rc, variants: 2 * 7, play: func(p *player, v int) {
 		const longest = layout.MaxMessageBytes

@@ -83,7 +83,7 @@ var responseTrials = []trial{
 			p.send(p.ack(packet, 4*roce.Syndrome(v)+credits), p.ack(packet, roce.Ack))
 		}
 	}},
-	{services: rc, variants: awaitedSorts, play: func(p *player, sort int) {
+	{services: rc, variants: awaitedSorts, wraps: true, play: func(p *player, sort int) {
 		f := p.responseTo(p.awaited(sort))
 		p.send(withSyndrome(f, roce.Syndrome(p.IntN(int(roce.Ack)))), f)
 	}},
@@ -101,7 +101,7 @@ var responseTrials = []trial{
 		}
 		p.burst(frames...)
 	}},
-	{services: rc, variants: 4, play: func(p *player, v int) {
+	{services: rc, variants: 4, wraps: true, play: func(p *player, v int) {
 		syndrome := []roce.Syndrome{roce.Ack, roce.NakSequence, roce.NakInvalidRequest, p.brief()}[v]
 		p.send(p.ack(p.unacked, syndrome))
 		p.postAmong(p.plainWork(2))
@@ -110,7 +110,7 @@ var responseTrials = []trial{
 	}},
 
 	// A sequence NAK at any packet. A second one for the same gap is old news.
-	{services: rc, variants: awaitedSorts, play: func(p *player, sort int) {
+	{services: rc, variants: awaitedSorts, wraps: true, play: func(p *player, sort int) {
 		packet := p.awaited(sort)
 		for range 2 {
 			p.send(p.ack(packet, roce.NakSequence))
@@ -119,7 +119,7 @@ var responseTrials = []trial{
 		p.send(p.ack(p.unacked, roce.NakSequence))
 	}},
 	// Whatever reaches beyond a READ or an atomic that has no answer shows a loss.
-	{services: rc, variants: 4 * 4, play: func(p *player, v int) {
+	{services: rc, variants: 4 * 4, wraps: true, play: func(p *player, v int) {
 		packet := p.awaited(v / 4)
 		p.post(p.work(scenario.Read, 1))
 		beyond := []*frame{
@@ -136,6 +136,9 @@ var responseTrials = []trial{
 		packet := p.awaited(p.IntN(awaitedSorts))
 		meanwhile := pick(p.dice, p.ack(packet, roce.NakSequence), p.ack(packet, p.brief()), p.ack(packet, roce.Ack))
 		p.burst(p.ack(packet, roce.RNRNak|roce.Syndrome(code)), meanwhile)
+		if p.chance(0.5) {
+			p.send(p.ack(p.unacked, roce.NakSequence))
+		}
 	}},
 	// Each count is used up, restored by progress, used up again, and exceeded.
 	{services: rc, variants: 8, needs: func(qp *scenario.QP, v int) { qp.RNRRetry = uint8(v) }, play: func(p *player, v int) {
@@ -209,7 +212,7 @@ var responseTrials = []trial{
 		fenced.Fence = true
 		p.post(p.fetchWork(), p.plainWork(1), p.fetchWork(), fenced)
 	}},
-	{services: rc, needs: func(qp *scenario.QP, _ int) { qp.Depth = 2 * layout.SendWindow }, play: func(p *player, _ int) {
+	{services: rc, wraps: true, needs: func(qp *scenario.QP, _ int) { qp.Depth = 2 * layout.SendWindow }, play: func(p *player, _ int) {
 		p.post(slices.Repeat([]scenario.Step{{Post: scenario.Write}}, layout.SendWindow+2)...)
 		p.send(p.ack(p.sent, roce.Ack), p.ack(p.unacked, roce.Ack))
 	}},
