@@ -109,7 +109,7 @@ func (p *player) opening(only, op roce.Opcode) []*frame {
 func (p *player) lone(op roce.Opcode) *frame {
 	size := wordBytes
 	switch {
-	case fetches(op), op.IsResponse() && !op.IsReadResponse():
+	case fetches(op), op.IsResponse():
 		size = 0
 	case !op.Last():
 		size = p.MTU
@@ -159,7 +159,9 @@ var requestTrials = []trial{
 		p.postReceive(p.MTU)
 		for op := range roce.Opcode(0x20) {
 			if !(roce.UD | op).Valid() {
-				p.send(flip(p.frame(roce.SendOnly, p.expected, pick(p.dice, roomForHeaders, p.MTU)), "opcode", uint64(op^roce.SendOnly)))
+				// Such an opcode has no known headers, so at the largest MTU it is open whether the frame is too long.
+				size := pick(p.dice, roomForHeaders, min(p.MTU, maxPayload/2))
+				p.send(flip(p.frame(roce.SendOnly, p.expected, size), "opcode", uint64(op^roce.SendOnly)))
 			}
 		}
 	}},
