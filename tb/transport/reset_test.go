@@ -58,7 +58,7 @@ func TestADriverTakesOverWithDMAOnItsWay(t *testing.T) {
 		"CQE":      {Direction: cosim.Writes, IDs: []int{int(layout.WriteIDReport)}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := startPeer(t, nodeA, tb.WithoutMonitors())
+			p := startPeer(t, nodeA)
 			p.newQP(driver.RC)
 			p.postRecv(1, 8)
 			fault.Delay = delay
@@ -76,7 +76,7 @@ func TestADriverTakesOverWithDMAOnItsWay(t *testing.T) {
 }
 
 func TestASoftResetForgetsEverything(t *testing.T) {
-	p := startPeer(t, nodeA, tb.WithoutMonitors(), tb.WithDriver(driver.Config{Start: driver.Start{Time: 1 << 40}}))
+	p := startPeer(t, nodeA, tb.WithDriver(driver.Config{Start: driver.Start{Time: 1 << 40}}))
 	p.newQP(driver.RC)
 	p.newQP(driver.RC, func(a *driver.Attr) { a.Timeout = 5 })
 	p.Buffer(nil) // so that the next driver does not use the next number again
@@ -106,7 +106,7 @@ func TestASoftResetForgetsEverything(t *testing.T) {
 func TestASoftResetLeavesFramesWhole(t *testing.T) {
 	for _, stall := range []time.Duration{0, 2 * longStall} {
 		for step := range time.Duration(8) {
-			p := startPeer(t, nodeA, tb.WithoutMonitors())
+			p := startPeer(t, nodeA)
 			p.newQP(driver.RC)
 			require.NoError(t, p.QP.PostSend(p.wr(driver.Write, 16*mtu), p.wr(driver.Write, 16*mtu)))
 			end := stallMAC(t, p.Node, 2*time.Microsecond+12*step, max(stall, 1))

@@ -51,7 +51,7 @@ func TestCommandsPassAStalledMACAndNothingIsLost(t *testing.T) {
 	const messages, size = 40, 3000
 	for i, service := range []driver.QPType{driver.RC, driver.UC, driver.UD, driver.RC, driver.RC} {
 		t.Run(fmt.Sprint(service, i), func(t *testing.T) {
-			a, b := tb.ConnectedPair(t, impatient, tb.WithoutMonitors(), tb.WithQP(driver.QPConfig{Type: service}),
+			a, b := tb.ConnectedPair(t, impatient, tb.WithQP(driver.QPConfig{Type: service}),
 				tb.WithAttr(func(a *driver.Attr) { a.Timeout = 0 }))
 			source, received, fetched := a.Buffer(pattern(messages*size)), b.Buffer(filled(messages*(size+driver.GRHBytes))), b.Buffer(filled(messages*size))
 			header, to := 0, driver.Destination{}
@@ -111,7 +111,7 @@ func TestAPurgedAcknowledgeIsSentLater(t *testing.T) {
 }
 
 func TestAQPThatIsResetDuringAStallSendsOnlyTheFrameThatHadBegun(t *testing.T) {
-	p := startPeer(t, nodeA, impatient, tb.WithoutMonitors())
+	p := startPeer(t, nodeA, impatient)
 	p.newQP(driver.RC)
 	stallMAC(t, p.Node, 0, 2*longStall)
 	p.want(p.post(p.wr(driver.Write, 16*mtu), p.wr(driver.Write, 16*mtu)))

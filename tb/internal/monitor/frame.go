@@ -27,7 +27,7 @@ func frameBytes(frame []byte) int { return ipAt + int(binary.BigEndian.Uint16(fr
 // sent judges a frame that leaves the adapter.
 func (n *node) sent(s *probe.Sighting) {
 	f, q := s.Frame, n.queue(s.QP)
-	if n.Restarted && q == nil {
+	if n.Restarted && (q == nil || f != nil && !f.Opcode.IsResponse() && len(s.Requests) == 0) {
 		n.Restarted = false // the frame had been offered to the MAC before the reset
 		return
 	}
