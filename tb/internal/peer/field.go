@@ -11,12 +11,13 @@ import (
 
 // Where things stand in a frame.
 const (
-	IPAt, IPBytes = 14, 20
-	checksumAt    = IPAt + 10
-	udpAt         = IPAt + IPBytes
-	bthAt         = udpAt + 8
-	extensionAt   = bthAt + 12
-	icrcBytes     = 4
+	IPAt        = 14
+	IPBytes     = 20
+	checksumAt  = IPAt + 10
+	udpAt       = IPAt + IPBytes
+	bthAt       = udpAt + 8
+	extensionAt = bthAt + 12
+	icrcBytes   = 4
 )
 
 // Field is a part of a frame's headers.

@@ -163,7 +163,7 @@ func (p *player) anyData() roce.Opcode {
 // noticeable returns a request of one packet that leaves a trace if it is accepted.
 func (p *player) noticeable() *frame {
 	op := p.anyOf(roce.WriteOnly, roce.WriteOnly, roce.ReadRequest, roce.FetchAdd, roce.SendOnly)
-	if p.Type != scenario.UD && !(p.RemoteWrite && p.RemoteRead && p.RemoteAtomic && p.MaxDestRdAtomic > 0) {
+	if p.Type != scenario.UD && (!p.RemoteWrite || !p.RemoteRead || !p.RemoteAtomic || p.MaxDestRdAtomic == 0) {
 		op = roce.SendOnly
 	}
 	return p.packets(op, p.small())[0]
