@@ -105,10 +105,11 @@ module hca_top
   grant_t grants[3];
   extent_t fetches[READ_ID_COUNT];
   write_t writes[2];
-  logic [DATA_WIDTH-1:0] write_data[2];
+  logic [DATA_WIDTH-1:0] payload_data, report_data;
   logic [DATA_WIDTH/8-1:0] write_strobes[2];
   logic [8*LINE_BYTES-1:0] push;
-  logic [63:0] word, now, counters[COUNTER_COUNT];
+  logic [63:0] word, now, counted;
+  logic [$bits(counter_e)-1:0] counter;
   logic [47:0] mac;
   logic [31:0] ip;
   logic [WRITES:0] active;
@@ -127,8 +128,8 @@ module hca_top
   hca_registers #(
       .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE)
   ) u_registers (
-      .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counters_i(counters),
-      .mac_o(mac), .ip_o(ip), .push_o(push), .push_held_i(push_held), .word_o(word),
+      .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
+      .count_i(counted), .mac_o(mac), .ip_o(ip), .push_o(push), .push_held_i(push_held), .word_o(word),
       .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .reset_valid_o(reset_valid),
       .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
@@ -154,7 +155,7 @@ module hca_top
   hca_counters u_counters (
       .clk_i, .rst_i(rst), .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
-      .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .counters_o(counters)
+      .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .index_i(counter), .count_o(counted)
   );
 
   hca_dma_read #(.DATA_WIDTH(DATA_WIDTH)) u_dma_read (
@@ -163,7 +164,8 @@ module hca_top
   );
 
   hca_dma_write #(.DATA_WIDTH(DATA_WIDTH)) u_dma_write (
-      .writes_i(writes), .data_i(write_data), .strobes_i(write_strobes), .valid_i(writes_valid), .ready_o(writes_ready),
+      .writes_i(writes), .payload_data_i(payload_data), .report_data_i(report_data), .strobes_i(write_strobes),
+      .valid_i(writes_valid), .ready_o(writes_ready),
       .stop_i(stop), .answers_valid_o(answers_valid), .answer_error_o(answer_error), .active_o(active[WRITES]), .*
   );
 
@@ -182,9 +184,9 @@ module hca_top
   chunk_t chunk;
   notice_t notice;
   number_t flush_qpn;
-  line_t wqe_read_lines[2], wqes_freed;
-  wqe_line_t wqe_lines[2];
-  logic wqe_reads[2];
+  line_t wqe_read_line, wqe_reread_line, wqes_freed;
+  wqe_line_t wqe_line, wqe_line_again;
+  logic wqe_read, wqe_reread;
   logic [DATA_WIDTH-1:0] chunk_data;
   logic batch_valid, batch_ready, park_valid, park_ready, progress_valid, progress_wakes, progress_room;
   logic flush_valid, flush_ready, request_valid, request_ready, response_valid, response_ready;
@@ -202,7 +204,8 @@ module hca_top
       .fetch_ready_i(fetches_ready[READ_ID_SEND_WQE]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_SEND_WQE]),
       .batch_o(batch), .batch_valid_o(batch_valid), .batch_ready_i(batch_ready),
-      .read_i(wqe_reads), .read_line_i(wqe_read_lines), .line_o(wqe_lines), .freed_i(wqes_freed), .active_o(active[FETCH])
+      .read_i(wqe_read), .read_line_i(wqe_read_line), .line_o(wqe_line), .freed_i(wqes_freed),
+      .reread_i(wqe_reread), .reread_line_i(wqe_reread_line), .reread_o(wqe_line_again), .active_o(active[FETCH])
   );
 
   hca_segmenter #(.NUM_QPS(NUM_QPS), .IMMEDIATE(HAS_IMMEDIATE), .RAM_STYLE(RAM_STYLE)) u_segmenter (
@@ -210,7 +213,7 @@ module hca_top
       .control_valid_i(control_valid[SEGMENTER]), .control_ready_o(control_ready[SEGMENTER]),
       .progress_i(progress), .progress_valid_i(progress_valid),
       .batch_i(batch), .batch_valid_i(batch_valid), .batch_ready_o(batch_ready),
-      .read_o(wqe_reads[0]), .read_line_o(wqe_read_lines[0]), .line_i(wqe_lines[0]),
+      .read_o(wqe_read), .read_line_o(wqe_read_line), .line_i(wqe_line),
       .park_o(park), .park_valid_o(park_valid), .park_ready_i(park_ready),
       .order_o(request), .order_valid_o(request_valid), .order_ready_i(request_ready), .active_o(active[SEGMENTER])
   );
@@ -218,7 +221,7 @@ module hca_top
   hca_gather #(.DATA_WIDTH(DATA_WIDTH), .RAM_STYLE(RAM_STYLE)) u_gather (
       .clk_i, .rst_i(rst), .request_i(request), .request_valid_i(request_valid), .request_ready_o(request_ready),
       .response_i(response), .response_valid_i(response_valid), .response_ready_o(response_ready),
-      .read_o(wqe_reads[1]), .read_line_o(wqe_read_lines[1]), .line_i(wqe_lines[1]), .freed_o(wqes_freed),
+      .read_o(wqe_reread), .read_line_o(wqe_reread_line), .line_i(wqe_line_again), .freed_o(wqes_freed),
       .lookup_o(lookups[KEY_GATHER]), .lookup_valid_o(lookups_valid[KEY_GATHER]),
       .lookup_ready_i(lookups_ready[KEY_GATHER]), .grant_i(grants[KEY_GATHER]),
       .fetch_o(fetches[READ_ID_PAYLOAD]), .fetch_valid_o(fetches_valid[READ_ID_PAYLOAD]),
@@ -245,7 +248,7 @@ module hca_top
   // ---- Wire to transport
 
   frame_t frame;
-  job_t jobs[2], job;
+  job_t responder_job, completer_job, job;
   outcome_t outcome;
   reply_t late_reply;
   allowance_t allowance;
@@ -270,7 +273,8 @@ module hca_top
 
   hca_dispatch u_dispatch (
       .clk_i, .rst_i(rst), .frame_i(frame), .frame_valid_i(frame_valid), .frame_ready_o(frame_ready),
-      .offered_o(offered), .finished_i(finished), .jobs_i(jobs), .jobs_valid_i(jobs_valid), .jobs_ready_o(jobs_ready),
+      .offered_o(offered), .finished_i(finished), .responder_job_i(responder_job), .completer_job_i(completer_job),
+      .jobs_valid_i(jobs_valid), .jobs_ready_o(jobs_ready),
       .job_o(job), .job_valid_o(job_valid), .job_ready_i(job_ready)
   );
 
@@ -283,7 +287,7 @@ module hca_top
       .frame_i(frame), .frame_valid_i(offered[0]), .frame_ready_o(finished[0]),
       .lookup_o(lookups[KEY_RESPONDER]), .lookup_valid_o(lookups_valid[KEY_RESPONDER]),
       .lookup_ready_i(lookups_ready[KEY_RESPONDER]), .grant_i(grants[KEY_RESPONDER]),
-      .job_o(jobs[0]), .job_valid_o(jobs_valid[0]), .job_ready_i(jobs_ready[0]), .probed_i(probed), .probed_valid_i(probed_valid),
+      .job_o(responder_job), .job_valid_o(jobs_valid[0]), .job_ready_i(jobs_ready[0]), .probed_i(probed), .probed_valid_i(probed_valid),
       .counts_o(responder_counts), .active_o(active[RESPONDER])
   );
 
@@ -296,7 +300,7 @@ module hca_top
       .notice_i(notice), .notice_valid_i(notice_valid), .notice_ready_o(notice_ready),
       .frame_i(frame), .frame_valid_i(offered[1]), .frame_ready_o(finished[1]),
       .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
-      .job_o(jobs[1]), .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]),
+      .job_o(completer_job), .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]),
       .counts_o(completer_counts), .active_o(active[COMPLETER])
   );
 
@@ -315,9 +319,9 @@ module hca_top
   job_t listed_job;
   list_t list;
   move_t move;
-  line_t list_read_lines[1];
-  wqe_line_t list_lines[1];
-  logic list_reads[1];
+  line_t list_read_line;
+  wqe_line_t list_line;
+  logic list_read;
   logic listed_valid, listed_ready, move_valid, move_ready, may_issue, all_answered, outcome_valid, outcome_ready;
 
   hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_list_fetch (
@@ -326,14 +330,14 @@ module hca_top
       .fetch_ready_i(fetches_ready[READ_ID_SCATTER]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_SCATTER]),
       .job_o(listed_job), .list_o(list), .job_valid_o(listed_valid), .job_ready_i(listed_ready),
-      .read_i(list_reads), .read_line_i(list_read_lines), .line_o(list_lines), .active_o(active[LISTS])
+      .read_i(list_read), .read_line_i(list_read_line), .line_o(list_line), .active_o(active[LISTS])
   );
 
   hca_scatter #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_scatter (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[SCATTER]), .control_ready_o(control_ready[SCATTER]),
       .job_i(listed_job), .list_i(list), .job_valid_i(listed_valid), .job_ready_o(listed_ready),
-      .read_o(list_reads[0]), .read_line_o(list_read_lines[0]), .line_i(list_lines[0]),
+      .read_o(list_read), .read_line_o(list_read_line), .line_i(list_line),
       .lookup_o(lookups[KEY_SCATTER]), .lookup_valid_o(lookups_valid[KEY_SCATTER]),
       .lookup_ready_i(lookups_ready[KEY_SCATTER]), .grant_i(grants[KEY_SCATTER]),
       .fetch_o(fetches[READ_ID_ATOMIC]), .fetch_valid_o(fetches_valid[READ_ID_ATOMIC]),
@@ -348,7 +352,7 @@ module hca_top
   hca_mover #(.DATA_WIDTH(DATA_WIDTH)) u_mover (
       .clk_i, .rst_i(rst), .move_i(move), .move_valid_i(move_valid), .move_ready_o(move_ready),
       .read_o(payload_read), .read_spot_o(payload_spot), .read_data_i(payload), .freed_o(payload_freed),
-      .write_o(writes[WRITE_ID_PAYLOAD]), .data_o(write_data[WRITE_ID_PAYLOAD]), .strobe_o(write_strobes[WRITE_ID_PAYLOAD]),
+      .write_o(writes[WRITE_ID_PAYLOAD]), .data_o(payload_data), .strobe_o(write_strobes[WRITE_ID_PAYLOAD]),
       .valid_o(writes_valid[WRITE_ID_PAYLOAD]), .ready_i(writes_ready[WRITE_ID_PAYLOAD]), .active_o(active[MOVER])
   );
 
@@ -361,7 +365,7 @@ module hca_top
       .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .all_answered_o(all_answered),
       .outcome_i(outcome), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
       .reply_o(late_reply), .reply_qpn_o(late_qpn), .reply_valid_o(late_valid), .reply_ready_i(late_ready), .late_done_o(late_done),
-      .write_o(writes[WRITE_ID_REPORT]), .data_o(write_data[WRITE_ID_REPORT]), .strobe_o(write_strobes[WRITE_ID_REPORT]),
+      .write_o(writes[WRITE_ID_REPORT]), .data_o(report_data), .strobe_o(write_strobes[WRITE_ID_REPORT]),
       .valid_o(writes_valid[WRITE_ID_REPORT]), .ready_i(writes_ready[WRITE_ID_REPORT]),
       .answer_valid_i(answers_valid[WRITE_ID_REPORT]), .answer_error_i(answer_error),
       .events_lost_o(events_lost), .irq_o, .active_o(active[CQE])

@@ -2,8 +2,7 @@
 module hca_wqe_buffer
   import hca_layout_pkg::*, hca_pkg::*;
 #(
-    parameter int DATA_WIDTH = 512,
-    parameter int READERS = 1
+    parameter int DATA_WIDTH = 512
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -18,9 +17,14 @@ module hca_wqe_buffer
 
     output line_t filled_o,
 
-    input  logic      read_i     [READERS],
-    input  line_t     read_line_i[READERS],
-    output wqe_line_t line_o     [READERS]
+    input  logic      read_i,
+    input  line_t     read_line_i,
+    output wqe_line_t line_o,
+
+    // For a later stage
+    input  logic      reread_i,
+    input  line_t     reread_line_i,
+    output wqe_line_t reread_o
 );
   localparam int LANES = 8 * LINE_BYTES / DATA_WIDTH;
   localparam int BITS = $clog2(BUFFER_LINES);
@@ -28,8 +32,9 @@ module hca_wqe_buffer
   logic [8*LINE_BYTES-1:0] lines_q[BUFFER_LINES];
   logic errors_q[BUFFER_LINES];
   logic [2:0] lane_q;
-  logic error_q, line_ends;
+  logic error_q, line_ends, unused;
 
+  assign unused    = read_line_i[BITS] ^ reread_line_i[BITS];
   assign line_ends = push_valid_i || (beat_valid_i && lane_q == 3'(LANES - 1));
 
   always_ff @(posedge clk_i) begin
@@ -54,17 +59,9 @@ module hca_wqe_buffer
     if (rst_i) filled_o <= '0;
   end
 
-  for (genvar r = 0; r < READERS; r++) begin : g_reader
-    wqe_line_t line_q;
-
-    assign line_o[r] = line_q;
-
-    always_ff @(posedge clk_i) begin
-      if (read_i[r]) begin
-        line_q.data  <= lines_q[read_line_i[r][BITS-1:0]];
-        line_q.error <= errors_q[read_line_i[r][BITS-1:0]];
-      end
-    end
+  always_ff @(posedge clk_i) begin
+    if (read_i) line_o <= '{error: errors_q[read_line_i[BITS-1:0]], data: lines_q[read_line_i[BITS-1:0]]};
+    if (reread_i) reread_o <= '{error: errors_q[reread_line_i[BITS-1:0]], data: lines_q[reread_line_i[BITS-1:0]]};
   end
 
   // ---- Promises

@@ -44,9 +44,12 @@ module hca_wqe_fetch
     output batch_t    batch_o,
     output logic      batch_valid_o,
     input  logic      batch_ready_i,
-    input  logic      read_i     [2],
-    input  line_t     read_line_i[2],
-    output wqe_line_t line_o     [2],
+    input  logic      read_i,
+    input  line_t     read_line_i,
+    output wqe_line_t line_o,
+    input  logic      reread_i,
+    input  line_t     reread_line_i,
+    output wqe_line_t reread_o,
     input  line_t     freed_i,
 
     output logic active_o
@@ -91,7 +94,7 @@ module hca_wqe_fetch
       .data_o(batch_o), .valid_o(batch_waits), .ready_i(batch_ready_i)
   );
 
-  hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH), .READERS(2)) u_buffer (.push_valid_i(push), .filled_o(filled), .*);
+  hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH)) u_buffer (.push_valid_i(push), .filled_o(filled), .*);
 
   // ---- Promises
 

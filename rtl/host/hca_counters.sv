@@ -10,12 +10,17 @@ module hca_counters
     input span_t      received_bytes_i,  // With COUNTER_RX_PACKETS
     input logic [1:0] bus_errors_i,  // A read's and a write's
 
-    output logic [63:0] counters_o[COUNTER_COUNT]
+    input  logic [$bits(counter_e)-1:0] index_i,
+    output logic [63:0]                 count_o  // Zero if there is no such counter
 );
+  logic [63:0] counters[COUNTER_COUNT];
+
+  assign count_o = int'(index_i) < COUNTER_COUNT ? counters[int'(index_i)] : '0;
+
   for (genvar i = 0; i < COUNTER_COUNT; i++) begin : g_counter
     logic [63:0] count_q;
 
-    assign counters_o[i] = count_q;
+    assign counters[i] = count_q;
 
     always_ff @(posedge clk_i) begin
       if (rst_i) count_q <= '0;

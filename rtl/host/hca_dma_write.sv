@@ -10,7 +10,8 @@ module hca_dma_write
     input logic stop_i,  // No burst begins
 
     input  write_t                  writes_i [2],
-    input  logic [DATA_WIDTH-1:0]   data_i   [2],
+    input  logic [DATA_WIDTH-1:0]   payload_data_i,
+    input  logic [DATA_WIDTH-1:0]   report_data_i,
     input  logic [DATA_WIDTH/8-1:0] strobes_i[2],
     input  logic [1:0]              valid_i,
     output logic [1:0]              ready_o,
@@ -63,7 +64,8 @@ module hca_dma_write
   );
 
   hca_skid #(.data_t(beat_t)) u_beats (
-      .clk_i, .rst_i, .data_i({write.last, strobes_i[choice], data_i[choice]}), .valid_i(moves), .ready_o(data_room),
+      .clk_i, .rst_i, .data_i({write.last, strobes_i[choice], choice ? report_data_i : payload_data_i}),
+      .valid_i(moves), .ready_o(data_room),
       .data_o({m_axi_wlast, m_axi_wstrb, m_axi_wdata}), .valid_o(m_axi_wvalid), .ready_i(m_axi_wready)
   );
 

@@ -35,7 +35,9 @@ module hca_registers
     input logic        busy_i,
     input logic        events_lost_i,
     input qp_report_t  report_i,
-    input logic [63:0] counters_i[COUNTER_COUNT],
+
+    output logic [$bits(counter_e)-1:0] counter_o,
+    input  logic [63:0]                 count_i,
 
     output logic [63:0] now_o,  // The adapter's clock
     output ticks_t      time_offset_o,
@@ -137,9 +139,11 @@ module hca_registers
   assign s_axil_arready = !s_axil_rvalid;
   assign s_axil_rresp   = OKAY;
 
-  function automatic logic [63:0] counter(logic [$bits(counter_e)-1:0] index);
-    return int'(index) < COUNTER_COUNT ? counters_i[int'(index)] : '0;
-  endfunction
+  logic in_counters, in_all_counters;
+
+  assign in_counters     = s_axil_araddr[11:8] == REG_COUNTERS[11:8];
+  assign in_all_counters = s_axil_araddr[11:10] == REG_ALL_COUNTERS[11:10];
+  assign counter_o       = in_counters ? 7'(s_axil_araddr[7:3]) : s_axil_araddr[9:3];
 
   always_ff @(posedge clk_i) begin
     if (s_axil_rready) s_axil_rvalid <= 1'b0;
@@ -161,8 +165,7 @@ module hca_registers
         REG_QP_REPORT: s_axil_rdata <= report_i[0+:64];
         REG_QP_REPORT + 12'd8: s_axil_rdata <= report_i[64+:64];
         REG_QP_REPORT + 12'd16: s_axil_rdata <= report_i[128+:64];
-        default: s_axil_rdata <= s_axil_araddr[11:8] == REG_COUNTERS[11:8] ? counter(7'(s_axil_araddr[7:3]))
-                               : s_axil_araddr[11:10] == REG_ALL_COUNTERS[11:10] ? counter(s_axil_araddr[9:3]) : '0;
+        default: s_axil_rdata <= in_counters || in_all_counters ? count_i : '0;
       endcase
     end
     if (rst_i) s_axil_rvalid <= 1'b0;

@@ -13,7 +13,8 @@ module hca_dispatch
     // Index 0 is the responder, 1 the completer.
     output logic [1:0] offered_o,
     input  logic [1:0] finished_i,
-    input  job_t       jobs_i[2],
+    input  job_t       responder_job_i,
+    input  job_t       completer_job_i,
     input  logic [1:0] jobs_valid_i,
     output logic [1:0] jobs_ready_o,
 
@@ -29,7 +30,7 @@ module hca_dispatch
   assign frame_ready_o = finished_i != '0;
   assign unused        = ^frame_i;
 
-  assign job_o        = jobs_i[choice];
+  assign job_o        = choice ? completer_job_i : responder_job_i;
   assign job_valid_o  = jobs_valid_i != '0;
   assign jobs_ready_o = 2'(job_ready_i) << choice;
 

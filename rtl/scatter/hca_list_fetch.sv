@@ -28,9 +28,9 @@ module hca_list_fetch
     output list_t     list_o,
     output logic      job_valid_o,
     input  logic      job_ready_i,
-    input  logic      read_i     [1],
-    input  line_t     read_line_i[1],
-    output wqe_line_t line_o     [1],
+    input  logic      read_i,
+    input  line_t     read_line_i,
+    output wqe_line_t line_o,
 
     output logic active_o
 );
@@ -42,6 +42,7 @@ module hca_list_fetch
   hca_layout_pkg::rq_context_t rq;
   queue_t send_queue, receive_queue, queue;
   list_t list;
+  wqe_line_t unused_line;
   line_t line_q, freed_q, filled;
   index_t index_q;
   logic takes, taken_q, fetches_q, requester_q, job_room, list_valid, unused_room, unused_valid, unused;
@@ -111,7 +112,9 @@ module hca_list_fetch
       .data_o(list_o), .valid_o(list_valid), .ready_i(job_ready_i)
   );
 
-  hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH)) u_buffer (.push_i('0), .push_valid_i(1'b0), .filled_o(filled), .*);
+  hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH)) u_buffer (
+      .push_i('0), .push_valid_i(1'b0), .filled_o(filled), .reread_i(1'b0), .reread_line_i('0), .reread_o(unused_line), .*
+  );
 
   // ---- Promises
 

@@ -38,9 +38,6 @@ module fetch_bench
   control_t control;
   progress_t progress;
   batch_t batch;
-  wqe_line_t lines[2];
-  line_t read_lines[2];
-  logic reads[2];
 
   always_comb begin
     {control, progress} = '0;
@@ -50,9 +47,6 @@ module fetch_bench
 
   assign {batch_qpn, batch_index, batch_line} = {batch.qpn, batch.index, batch.line};
   assign {batch_count, batch_log_lines} = {batch.count, batch.log_lines};
-  assign {line_error, line} = lines[0];
-  assign reads = '{1'b1, 1'b0};
-  assign read_lines = '{read_line, '0};
 
   hca_wqe_fetch #(.DATA_WIDTH(128), .NUM_QPS(4)) u_dut (
       .clk_i, .rst_i, .control_i(control), .control_valid_i(1'b0), .control_ready_o(), .barrier_valid_i(1'b0), .barrier_ready_o(),
@@ -63,6 +57,7 @@ module fetch_bench
       .fetch_o({fetch_address, fetch_length}), .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready),
       .beat_i(beat), .beat_error_i(beat_error), .beat_valid_i(beat_valid),
       .batch_o(batch), .batch_valid_o(batch_valid), .batch_ready_i(batch_ready),
-      .read_i(reads), .read_line_i(read_lines), .line_o(lines), .freed_i(freed), .active_o()
+      .read_i(1'b1), .read_line_i(read_line), .line_o({line_error, line}), .reread_i(1'b0), .reread_line_i('0), .reread_o(),
+      .freed_i(freed), .active_o()
   );
 endmodule

@@ -39,9 +39,9 @@ module gather_bench
   chunk_t chunk;
   lookup_t lookups[2];
   grant_t grants[2];
-  wqe_line_t lines[1];
-  line_t read_lines[1];
-  logic reads[1];
+  wqe_line_t wqe_line;
+  line_t read_line;
+  logic read;
   logic lookup_valid;
   logic [1:0] lookups_ready;
 
@@ -60,7 +60,7 @@ module gather_bench
   hca_gather #(.DATA_WIDTH(128)) u_dut (
       .clk_i, .rst_i, .request_i(order), .request_valid_i(order_valid), .request_ready_o(order_ready),
       .response_i('0), .response_valid_i(1'b0), .response_ready_o(),
-      .read_o(reads[0]), .read_line_o(read_lines[0]), .line_i(lines[0]), .freed_o(),
+      .read_o(read), .read_line_o(read_line), .line_i(wqe_line), .freed_o(),
       .lookup_o(lookups[0]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookups_ready[0]), .grant_i(grants[0]),
       .fetch_o({fetch_address, fetch_length}), .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready),
       .beat_i(beat), .beat_error_i(beat_error), .beat_valid_i(beat_valid),
@@ -70,7 +70,8 @@ module gather_bench
 
   hca_wqe_buffer #(.DATA_WIDTH(128)) u_buffer (
       .clk_i, .rst_i, .beat_i('0), .beat_error_i(1'b0), .beat_valid_i(1'b0), .push_i(push), .push_valid_i(push_valid),
-      .filled_o(filled), .read_i(reads), .read_line_i(read_lines), .line_o(lines)
+      .filled_o(filled), .read_i(read), .read_line_i(read_line), .line_o(wqe_line),
+      .reread_i(1'b0), .reread_line_i('0), .reread_o()
   );
 
   hca_regions #(.NUM_MRS(4), .CLIENTS(2)) u_regions (
