@@ -90,6 +90,8 @@ var kinds = append([]*kind{
 	{play: pushBack, services: rc, takes: scenario.Op.Remote},
 	{play: pushBack, services: rc, takes: scenario.Op.Remote},
 	{play: fullCQDrops, services: uc, takes: scenario.Op.Writes, solo: true},
+	{play: brimful, services: unreliable, takes: carriesData, needsWire: true, solo: true},
+	{play: brimful, services: uc, takes: carriesData, solo: true},
 	{play: armedLate, services: every, takes: isSend, solo: true},
 	{play: sharedQueue, services: every, takes: isSend},
 

@@ -117,6 +117,34 @@ func fullCQDrops(s *stage) {
 	}
 }
 
+// brimful holds the target's writes and sends more than it can keep. Each frame
+// that finds room counts, since UC and UD need none before it. The last ones get
+// shorter beat by beat, so that one is just too long and the next just fits.
+func brimful(s *stage) {
+	// Writes that the bus has taken free their room, so short ones use that allowance up first.
+	const unanswered, bufferBytes, queuedFrames, stairs = 80, 128 << 10, 1024, 256
+	s.alone()
+	s.a.MTU, s.b.MTU, s.ended = pageBytes, pageBytes, true
+	var flights []*flight
+	send := func(count, bytes int) {
+		post := scenario.Step{Post: s.victim.post.Post, Size: []int{bytes}, Count: count, Signaled: new(false)}
+		flights = append(flights, s.flight(s.a, message{post: post, receive: scenario.Step{Post: scenario.Recv}}))
+	}
+	if choose(s, false, false, true) {
+		send(2*unanswered+queuedFrames, 4)
+	} else {
+		send(unanswered, 4)
+		send(bufferBytes/2048, 2048-choose(s, 0, 1, 30, 47))
+		send(2048/stairs, stairs)
+		for bytes := stairs + choose(s, 16, 40, 60); bytes > 0; bytes -= int(s.target.DataWidth) / 8 {
+			send(1, bytes)
+		}
+	}
+	s.postReceives(flights)
+	s.prelude = append(s.prelude, hold(s.b.node, "payload_write", longestHold))
+	s.postSends(flights)
+}
+
 // armedLate arms a CQ while a completion is on its way to memory, which counts as new.
 func armedLate(s *stage) {
 	s.alone()

@@ -70,7 +70,7 @@ var (
 var squeezes = []squeeze{
 	// The receive buffer, met by frames of a few beats and of many.
 	{pairs: 8, messages: 560, shortest: 150, longest: 500, ops: dataOps, holds: placing, atSink: true, fit: shortWQEs},
-	{pairs: 6, messages: 60, shortest: 1500, longest: 5000, ops: dataOps, holds: placing, atSink: true},
+	{pairs: 6, messages: 60, shortest: 1500, longest: 5000, ops: dataOps, holds: []string{"write_address", "write_data"}, atSink: true},
 	// The queue of received frames.
 	{pairs: 10, messages: 1280, shortest: 1, longest: 8, ops: dataOps, holds: placing, atSink: true, fit: shortWQEs},
 	// Jobs, scatter lists, moves, fenced writes and CQEs, from either half of the transport; behind those, notices.
