@@ -141,6 +141,8 @@ func (d drawer) drawEpisode(from []*kind) *episode {
 	}
 	if e.pair.loops() && e.kind.needsWire {
 		e.pair[1].node = (e.pair[0].node + 1) % d.nodes
+	} else if e.kind.needsLoop {
+		e.pair[1].node = e.pair[0].node
 	}
 	d.drawCast(e, ops)
 	return e

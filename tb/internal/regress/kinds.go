@@ -20,8 +20,8 @@ type kind struct {
 	solo bool
 	// anyLink says that it predicts nothing that a loss could change.
 	anyLink bool
-	// needsWire rules out a loopback.
-	needsWire bool
+	// needsWire rules out a loopback, and needsLoop anything else.
+	needsWire, needsLoop bool
 }
 
 // victims returns those of the operations that the victim may have.
@@ -91,7 +91,9 @@ var kinds = append([]*kind{
 	{play: pushBack, services: rc, takes: scenario.Op.Remote},
 	{play: fullCQDrops, services: uc, takes: scenario.Op.Writes, solo: true},
 	{play: brimful, services: unreliable, takes: carriesData, needsWire: true, solo: true},
-	{play: brimful, services: uc, takes: carriesData, solo: true},
+	{play: brimful, services: uc, takes: carriesData, needsWire: true, solo: true},
+	{play: brimful, services: unreliable, takes: carriesData, needsLoop: true, solo: true},
+	{play: stretchedOverrun, services: rc, takes: isWrite},
 	{play: armedLate, services: every, takes: isSend, solo: true},
 	{play: sharedQueue, services: every, takes: isSend},
 
@@ -105,7 +107,10 @@ var kinds = append([]*kind{
 
 // A seed may begin with one of timerRaces, and end with one of finales, after which nothing could be predicted.
 var (
-	timerRaces   = []*kind{{play: timerRace, services: rc, needsWire: true, solo: true}}
+	timerRaces = []*kind{
+		{play: timerRace, services: rc, needsWire: true, solo: true},
+		{play: needlessResendFails, services: rc, takes: carriesData, needsWire: true, solo: true},
+	}
 	finales      = []*kind{{play: busErrorStorm, services: every, anyLink: true, solo: true}}
 	crowdOverrun = &kind{play: overrunUnderCrowd, services: rc, takes: isWrite, needsWire: true, solo: true}
 	eventOverrun = &kind{play: overrunEvents, services: rc, takes: isWrite, solo: true}
@@ -303,6 +308,9 @@ func droppedUC(s *stage) {
 	case post.Post.Remote():
 		s.ensureBytes(2)
 		post.BadRemote = choose(s, flaws...)
+		s.lose("drop_invalid")
+	case choose(s, false, true):
+		s.shortenReceive(0)
 		s.lose("drop_invalid")
 	default:
 		s.victim.receive = nil

@@ -120,11 +120,12 @@ func fullCQDrops(s *stage) {
 // brimful holds the target's writes and sends more than it can keep. Each frame
 // that finds room counts, since UC and UD need none before it. The last ones get
 // shorter beat by beat, so that one is just too long and the next just fits.
+// A loopback must wait for room instead, and lose nothing.
 func brimful(s *stage) {
 	// Writes that the bus has taken free their room, so short ones use that allowance up first.
 	const unanswered, bufferBytes, queuedFrames, stairs = 80, 128 << 10, 1024, 256
 	s.alone()
-	s.a.MTU, s.b.MTU, s.ended = pageBytes, pageBytes, true
+	s.a.MTU, s.b.MTU, s.b.writes, s.ended = pageBytes, pageBytes, 0, true
 	var flights []*flight
 	send := func(count, bytes int) {
 		post := scenario.Step{Post: s.victim.post.Post, Size: []int{bytes}, Count: count, Signaled: new(false)}
@@ -143,6 +144,27 @@ func brimful(s *stage) {
 	s.postReceives(flights)
 	s.prelude = append(s.prelude, hold(s.b.node, "payload_write", longestHold))
 	s.postSends(flights)
+	if s.a.node == s.b.node {
+		s.b.CountWrites = s.b.Type == scenario.UC
+		s.expect(flights)
+	}
+}
+
+// stretchedOverrun fills a CQ with notifications. Ordinary completions may then take it to twice its size, and no further.
+func stretchedOverrun(s *stage) {
+	size := choose(s, 1, 2, 5)
+	s.notifyInto(size)
+	flights := s.copies(s.a, size)
+	for range size + 1 {
+		flights = append(flights, s.plain(s.a, scenario.Send))
+	}
+	s.ended = true
+	s.postReceives(flights)
+	s.postSends(flights[:2*size])
+	s.wait(2 * lull)
+	s.expectState(s.b, "rts")
+	s.step(flights[2*size].post, scenario.Step{CQ: s.b.RecvCQ, Event: "cq_error"}, scenario.Step{QP: s.b.Name, Event: "qp_fatal"})
+	s.step(scenario.Step{QP: s.b.Name, Modify: "destroy"})
 }
 
 // armedLate arms a CQ while a completion is on its way to memory, which counts as new.

@@ -155,3 +155,17 @@ func timerRace(s *stage) {
 		s.expectCompletions(flights)
 	}
 }
+
+// needlessResendFails has the bus fail a resend whose ACK has come in the meantime. That is nobody's error.
+func needlessResendFails(s *stage) {
+	s.onePacket()
+	s.resize(1, 2, 3) // too long to come with its doorbell
+	s.a.Timeout, s.a.RetryCnt, s.ended = 4, 1, true
+	timeout, on := ackTimeout(s.a.Timeout), choose(s, "payload_read", "send_wqe")
+	s.postReceives(s.all())
+	s.step(scenario.Step{Node: s.a.Node, Stall: "receive", Delay: timeout * 3 / 2}, s.victim.post)
+	s.wait(timeout * 3 / 4)
+	s.step(hold(s.a.node, on, timeout), scenario.Step{Node: s.a.Node, DMA: "error", On: on})
+	s.expectCompletions(s.all())
+	s.carry([]*flight{s.plain(s.a, scenario.Write)})
+}

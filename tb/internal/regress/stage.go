@@ -19,6 +19,7 @@ type stage struct {
 	variant       int
 	// ended is set if the pair cannot be used again, and intact if it needs no reconnecting for that.
 	ended, intact bool
+	predicts      bool
 }
 
 // cast makes an episode's QPs and flights. That comes before the round's other
@@ -30,7 +31,7 @@ func (c *compiler) cast(e *episode) *stage {
 			p[i].ImmNeedsRecv, p[i].NotifyWrites, p[i].NotifyReads = true, false, false
 		}
 	}
-	s := &stage{compiler: c, reuse: e.reuse, variant: e.variant}
+	s := &stage{compiler: c, reuse: e.reuse, variant: e.variant, predicts: !e.kind.anyLink}
 	var ends [2]*qp
 	if e.inPlace {
 		ends = c.mainPair(0)
@@ -63,7 +64,7 @@ func (s *stage) flights(messages []message) []*flight {
 		if m.post.Post == scenario.WriteSend {
 			m.post.Post, m.post.Imm = scenario.Write, nil
 		}
-		if m.post.Level == "inject" {
+		if m.post.Level == "inject" && s.predicts {
 			m.post.Level = ""
 		}
 		m.post.Target = ""

@@ -167,7 +167,7 @@ func (d drawer) drawPairs(count int) {
 func (d drawer) drawOrdinary() {
 	d.drawPairs(pick(d, 1, 2, 3, 4, 6, 9))
 	// Later, a DMA delay that is left over could outlast the short timeouts.
-	if !d.lossy() && d.chance(0.2) {
+	if !d.lossy() && d.chance(0.4) {
 		d.rounds = append(d.rounds, round{episode: d.drawEpisode(timerRaces)})
 	}
 	for range d.between(3, 6) {

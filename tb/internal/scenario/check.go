@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/internal/layout"
 )
 
 // follows reports whether the request can take effect only after an earlier one has.
@@ -103,6 +104,9 @@ func (r *run) finish(ctx context.Context) error {
 		if _, err := h.device.Counters(); err != nil {
 			return err
 		}
+		if err := r.checkRegisters(h); err != nil {
+			return err
+		}
 	}
 	if err := r.checkTargets(); err != nil {
 		return err
@@ -114,6 +118,30 @@ func (r *run) finish(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkRegisters reads back the adapter's addresses and its clock.
+func (r *run) checkRegisters(h *host) error {
+	address := h.device.Address()
+	for _, register := range []struct {
+		name     string
+		offset   uint32
+		expected uint64
+	}{{"mac", layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()}, {"ip", layout.RegIP, layout.PortIP{IP: address.IP.As4()}.Word()}} {
+		actual, err := h.bus.ReadRegister(register.offset)
+		if err != nil {
+			return err
+		}
+		if actual != register.expected {
+			return failf(FailedRTL, "%s's register %s reads %#x, not %#x", h.name, register.name, actual, register.expected)
+		}
+	}
+	asked := r.rig.Client.Now()
+	now, err := h.device.Now()
+	if answered := r.rig.Client.Now(); err == nil && (now < asked || now > answered) {
+		return failf(FailedRTL, "%s's clock reads %v between %v and %v", h.name, now, asked, answered)
+	}
+	return err
 }
 
 // confirm learns of the success of a QP's last requests, if no completion has told of it.

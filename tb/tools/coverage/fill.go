@@ -14,6 +14,7 @@ import (
 var neverFull = map[string]bool{
 	"u_receive.u_loopback.u_backlog.full":        true, // deeper than the longest frame, behind which it drains
 	"u_cqe_writer.u_entry_writer.u_answers.full": true, // an answer leaves as it comes
+	"u_wqe_fetch.u_progress.full":                true, // the scheduler is faster than the completer
 }
 
 // fills holds, for each cover statement of each instance, how many runs reached it.
