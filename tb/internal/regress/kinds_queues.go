@@ -132,7 +132,8 @@ func brimful(s *stage) {
 		flights = append(flights, s.flight(s.a, message{post: post, receive: scenario.Step{Post: scenario.Recv}}))
 	}
 	if choose(s, false, false, true) {
-		send(2*unanswered+queuedFrames, 4)
+		send(2*unanswered, 4)
+		send(queuedFrames, 0)
 	} else {
 		send(unanswered, 4)
 		send(bufferBytes/2048, 2048-choose(s, 0, 1, 30, 47))
