@@ -112,7 +112,7 @@ func (h *host) register(pd *driver.PD, b *buffer, first, end int, g grant) (*dri
 		return pd.Register(memory, g.access())
 	}
 	low := uint64(inPage)
-	if g.access()&driver.AccessRemoteAtomic == 0 {
+	if (g.right|g.access())&driver.AccessRemoteAtomic == 0 {
 		low = h.bus.placer.Uint64()
 	}
 	h.bus.place(inPage + len(memory))
