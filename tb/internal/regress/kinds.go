@@ -293,8 +293,9 @@ func failedInject(s *stage) {
 	post.Inline, post.Level, post.BadRemote = true, "inject", choose(s, flaws...)
 	s.a.MaxInline = max(s.a.MaxInline, post.Bytes())
 	// Those behind it may complete early too, and raise no event of their own.
+	first := s.victim.completion("")
 	post.Count = choose(s, 0, 3)
-	s.step(*post, s.victim.completion(""), scenario.Step{QP: s.a.Name, Event: "inject_failed"})
+	s.step(*post, first, scenario.Step{QP: s.a.Name, Event: "inject_failed"})
 	s.expectState(s.a, "err")
 }
 
