@@ -196,7 +196,7 @@ func (p *plan) fill() {
 	}
 	for _, r := range p.requests {
 		if op := r.Step.Post; op != Recv && !op.Fetches() {
-			r.Payload = r.gather((*buffer).expected)
+			r.Payload = r.gather((*buffer).payload)
 		}
 	}
 }

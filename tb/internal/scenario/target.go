@@ -32,7 +32,7 @@ type change struct {
 func (t *target) posted(r *Request) {
 	if t.user == nil {
 		t.user = r.life
-		copy(t.word[:], t.expected())
+		copy(t.word[:], t.head(atomicBytes))
 	}
 	t.mixed = t.mixed || t.user != r.life
 	step := r.Step
@@ -59,9 +59,11 @@ func (t *target) posted(r *Request) {
 // may have changed any of their bytes.
 func (t *target) check(actual []byte, landed func(*Request) bool) error {
 	// The usual case: nothing is left of the initial bytes, or all of them are.
-	likely := t.expected()
+	var likely []byte
 	if n := len(t.changes); n > 0 {
 		likely = t.changes[n-1].data
+	} else {
+		likely = t.expected()
 	}
 	if len(likely) >= len(actual) && firstDifference(actual, likely[:len(actual)]) < 0 {
 		return nil
