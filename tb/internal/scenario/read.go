@@ -86,6 +86,30 @@ func Parse(file string, text []byte) (*Scenario, error) {
 
 var yamlMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
+// slips are what an editor or a copy from a page leaves in a file, and the parser's messages do not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`(?m)^ *\t+ *[^\s#]`), "is indented with a tab; use spaces"},
+	{regexp.MustCompile(`(?m)(^ *|^[^#\n]*[:-])\x{a0}`), "has a no-break space; use a plain one"},
+	{regexp.MustCompile("(?m)^ *```"), "is a Markdown fence; remove it"},
+}
+
+func (s *Scenario) syntaxError(text []byte, err error) error {
+	parts := yamlMessage.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return s.errorf(0, "%v", err)
+	}
+	line, _ := strconv.Atoi(parts[1])
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			return s.errorf(line, "not valid YAML: %s (line %d %s)", parts[2], 1+bytes.Count(text[:at[0]], []byte("\n")), slip.advice)
+		}
+	}
+	return s.errorf(line, "not valid YAML: %s", parts[2])
+}
+
 // document returns the root of the file's only YAML document.
 func (s *Scenario) document(text []byte) (*yaml.Node, error) {
 	if len(text) > maxFileBytes {
@@ -101,11 +125,7 @@ func (s *Scenario) document(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			if parts := yamlMessage.FindStringSubmatch(err.Error()); parts != nil {
-				line, _ := strconv.Atoi(parts[1])
-				return nil, s.errorf(line, "not valid YAML: %s", parts[2])
-			}
-			return nil, s.errorf(0, "%v", err)
+			return nil, s.syntaxError(text, err)
 		case isNull(document.Content[0]): // a stray "---"
 		case root != nil:
 			return nil, s.errorf(document.Line, "a second YAML document; a file holds one scenario")

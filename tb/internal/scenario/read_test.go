@@ -179,3 +179,14 @@ func withoutLines(s *Scenario) *Scenario {
 	}
 	return s
 }
+
+func TestSlipsOfAnEditorAreNamed(t *testing.T) {
+	for text, advice := range map[string]string{
+		"steps:\n\t- {wait: 1us}":                   "line 2 is indented with a tab",
+		"name: x\nseed:\u00a02\nsteps: [wait: 1us]": "line 2 has a no-break space",
+		"```yaml\nsteps: [wait: 1us]\n```":          "line 1 is a Markdown fence",
+	} {
+		_, err := Parse("test.yaml", []byte(text))
+		assert.ErrorContains(t, err, advice)
+	}
+}
