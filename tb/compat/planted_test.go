@@ -31,6 +31,8 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 
 			regress := testcmd.New(t, today.hcasim, "regress", "--rtl", edited.path("rtl"), "--seeds", "100", "--fail-fast", "--shrink", "0", "--out", "")
 			require.Equal(t, 1, regress.Status(), "no seed has failed")
+			require.Contains(t, regress.Text(), "does not announce strict_transport")
+			t.Log(regress.Text())
 		})
 	}
 }

@@ -64,8 +64,6 @@ func (c *compiler) wait(d time.Duration) {
 	}
 }
 
-func (c *compiler) id() *uint64 { return c.ids(1) }
-
 // ids returns the first of so many.
 func (c *compiler) ids(count int) *uint64 {
 	c.lastID += uint64(count)

@@ -155,10 +155,9 @@ func (d drawer) drawCast(e *episode, ops []scenario.Op) {
 		// The longest stream is more frames than an adapter can queue.
 		count, most, streams = 12, 3*pageBytes, []int{17, 40, 150, 150, 1100}
 	}
-	list := func(from ...int) []message {
-		messages := make([]message, d.IntN(count+1))
-		for i := range messages {
-			messages[i] = d.drawMessage(e.pair, pick(d, from...), most)
+	list := func(from ...int) (messages []message) {
+		for range d.IntN(count + 1) {
+			messages = append(messages, d.drawMessage(e.pair, pick(d, from...), most))
 		}
 		if d.chance(0.2) {
 			messages = append(messages, stream(d.drawMessage(e.pair, from[0], beatBytes), pick(d, streams...)))

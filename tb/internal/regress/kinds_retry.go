@@ -30,13 +30,13 @@ func readyAtLast(s *stage) {
 	const code, pause = 14, 1280 * time.Microsecond
 	s.alone()
 	s.a.RNRRetry, s.b.MinRNRTimer = choose[uint8](s, 1, 2, 4, 6, 7), code
-	refusals := time.Duration(s.a.RNRRetry)
+	refusals := int(s.a.RNRRetry)
 	if s.a.RNRRetry == 7 {
-		refusals = choose[time.Duration](s, 9, 18)
+		refusals = choose(s, 9, 18)
 	}
 	for _, f := range s.copies(s.a, 2) {
 		s.step(f.post)
-		s.wait(refusals*pause - pause/4)
+		s.wait(time.Duration(refusals)*pause - pause/4)
 		s.step(*f.receive)
 		s.expectCompletions([]*flight{f})
 	}
@@ -134,7 +134,7 @@ func timerRace(s *stage) {
 	pairs := append(s.others(choose(s, 1, 3, 5)), [2]*qp{s.a, s.b})
 	timeout, stagger := ackTimeout(s.a.Timeout), s.upTo(400*time.Nanosecond)
 	offset, command := s.upTo(time.Microsecond), choose(s, scenario.Step{}, scenario.Step{}, scenario.Step{Modify: "rts"}, scenario.Step{State: "rts"})
-	for i := range time.Duration(4) {
+	for i := range 4 {
 		var first, second []*flight
 		for _, ends := range pairs {
 			first, second = append(first, s.copies(ends[0], 1)...), append(second, s.copies(ends[0], 1)...)
@@ -143,7 +143,7 @@ func timerRace(s *stage) {
 		flights := slices.Concat(first, second)
 		s.postReceives(flights)
 		// A timer starts when the request leaves, and counts in ticks of a microsecond.
-		hold := timeout + offset + i*900*time.Nanosecond
+		hold := timeout + offset + time.Duration(i)*900*time.Nanosecond
 		s.step(scenario.Step{Node: s.a.Node, Stall: "receive", Delay: hold})
 		s.postSends(first)
 		s.wait(hold - 2*time.Duration(len(pairs))*stagger - time.Microsecond)

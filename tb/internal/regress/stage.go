@@ -19,7 +19,8 @@ type stage struct {
 	variant       int
 	// ended is set if the pair cannot be used again, and intact if it needs no reconnecting for that.
 	ended, intact bool
-	predicts      bool
+	// predicts is set if the episode expects completions.
+	predicts bool
 }
 
 // cast makes an episode's QPs and flights. That comes before the round's other
@@ -103,9 +104,9 @@ func choose[T any](s *stage, choices ...T) T {
 // upTo uses up a part of the variant, for a time.
 func (s *stage) upTo(most time.Duration) time.Duration {
 	const steps = 1 << 12
-	part := time.Duration(s.variant % steps)
+	part := s.variant % steps
 	s.variant /= steps
-	return most * part / steps
+	return most * time.Duration(part) / steps
 }
 
 // plain returns a flight of an empty request.
