@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -62,7 +63,80 @@ func measureAdapter(r *run) error {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
-	return measureSmallWrites(r)
+	if err := measureSmallWrites(r); err != nil {
+		return err
+	}
+	return measureMessageRates(r)
+}
+
+// measureMessageRates covers each path that a small message can take through the adapter.
+func measureMessageRates(r *run) error {
+	const messages = 16384
+	gathered, atomic := message{op: driver.Write, size: 32}, message{op: driver.FetchAdd, size: 8}
+	for _, c := range []struct {
+		name   string
+		m      message
+		qps    int
+		words  int // that atomics are spread over
+		target *float64
+	}{
+		{name: "32-byte gathered writes", m: gathered, target: new(60.0)},
+		{name: "32-byte sends", m: message{op: driver.Send, size: 32}, target: new(60.0)},
+		{name: "32-byte gathered writes, over %d QPs", m: gathered, qps: 256, target: new(52.0)},
+		{name: "32-byte READs, over %d QPs", m: message{op: driver.Read, size: 32}, qps: 64, target: new(45.0)},
+		{name: "Atomics on different words, over %d QPs", m: atomic, qps: 16, words: 1024, target: new(15.0)},
+		{name: "Atomics on one word, over %d QPs", m: atomic, qps: 16, words: 1},
+	} {
+		err := r.with(setup{sim: r.config, qps: c.qps}, func(p *pair) (err error) {
+			if c.qps > 0 {
+				c.name = fmt.Sprintf(c.name, len(p.a.qps))
+			}
+			r.step("%s", c.name)
+			var rate float64
+			if c.words > 0 {
+				rate, err = p.atomicRate(c.words, messages/4)
+			} else {
+				rate, err = p.rate(c.m, messages)
+			}
+			r.add(Figure{Name: c.name, Value: rate / 1e6, Unit: "million/s", AtLeast: c.target})
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	return nil
+}
+
+// atomicRate adds one to each of so many words in turn, and checks the sums.
+func (p *pair) atomicRate(words, count int) (float64, error) {
+	const size = 8
+	f := &flow{message: message{op: driver.FetchAdd, size: size}, from: &p.a, to: &p.b, count: count}
+	clear(p.b.target.Bytes())
+	began := p.Client.Now()
+	err := p.drive([]*flow{f}, func() (bool, error) {
+		for ; f.sendsPosted < count; f.sendsPosted++ {
+			qp, at := p.a.qps[f.sendsPosted%len(p.a.qps)], f.sendsPosted%words*size
+			if qp.SendRoom() < qp.SendSlots(f.op) {
+				break
+			}
+			add := driver.SendWR{ID: 1, Op: f.op, Add: 1, Local: []driver.SGE{p.a.target.SGE(at, size)}, Remote: p.b.target.Remote()}
+			add.Remote.Addr += uint64(at)
+			if err := qp.PostSend(add); err != nil {
+				return false, err
+			}
+		}
+		return f.completed == count, nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	for i := range words {
+		if sum := binary.LittleEndian.Uint64(p.b.target.Bytes()[i*size:]); sum != uint64(count/words) {
+			return 0, fmt.Errorf("word %d was added to %d times, but holds %d", i, count/words, sum)
+		}
+	}
+	return float64(count) / (p.Client.Now() - began).Seconds(), nil
 }
 
 func measureSmallWrites(r *run) error {
@@ -76,7 +150,7 @@ func measureSmallWrites(r *run) error {
 		rate, err := p.rate(smallWrite, 32768)
 		r.add(Figure{
 			Name: "8-byte inline writes with immediate", Value: rate / 1e6, Unit: "million/s",
-			AtLeast: new(31.0), Limit: new(linkGbps * 1e3 / 8 / float64(packetOverhead+rethAndImmediate+smallWrite.size)),
+			AtLeast: new(62.0), Limit: new(linkGbps * 1e3 / 8 / float64(packetOverhead+rethAndImmediate+smallWrite.size)),
 		})
 		return err
 	})
