@@ -16,6 +16,7 @@ common/hca_icrc.sv
 common/hca_parameter_check.sv
 common/hca_ram.sv
 common/hca_skid.sv
+common/hca_state_ram.sv
 common/hca_stream_check.sv
 common/hca_walker.sv
 common/hca_work_set.sv
