@@ -105,11 +105,12 @@ func (q *requester) countResponse(a *arrival, current bool) {
 
 // reach returns how far an acknowledgement carries: up to a PSN that needs a response of its own.
 func (q *requester) reach(from, covered probe.Seq) probe.Seq {
-	for _, f := range q.fetches[sort.Search(len(q.fetches), func(i int) bool { return q.fetches[i].End() > from }):] {
-		if f.Fetches() {
-			return max(from, min(covered, f.First))
-		}
-		return max(from, min(covered, f.End()-1))
+	switch i := sort.Search(len(q.fetches), func(i int) bool { return q.fetches[i].End() > from }); {
+	case i == len(q.fetches):
+	case q.fetches[i].Fetches():
+		covered = min(covered, q.fetches[i].First)
+	default:
+		covered = min(covered, q.fetches[i].End()-1)
 	}
 	return max(from, covered)
 }

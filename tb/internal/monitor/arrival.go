@@ -46,7 +46,7 @@ type arrival struct {
 // delivered follows a frame that reaches the adapter.
 func (n *node) delivered(s *probe.Sighting) {
 	if drops := n.unsound(s); drops != nil {
-		n.tally.oneOf(drops...)
+		n.tally.count(true, drops...)
 		return
 	}
 	f, b := s.Frame, &n.backlog

@@ -77,7 +77,7 @@ func (q *requester) cause(r *probe.Request, status layout.Status) string {
 		q.node.tally.least[layout.CounterRxErrorNAKs]++
 	}
 	if peer := q.node.peer(r.Path); peer != nil && peer.recv.nakked {
-		return peer.QP.String() + " has failed: " + peer.failure
+		return peer.String() + " has failed: " + peer.failure
 	}
 	return q.endings[i].why
 }

@@ -58,8 +58,6 @@ func (t *tally) count(sure bool, counters ...layout.Counter) {
 	}
 }
 
-func (t *tally) oneOf(counters ...layout.Counter) { t.count(true, counters...) }
-
 // count is like the tally's, for a packet of the QP. The arrival is nil for one that it sends.
 func (q *queue) count(a *arrival, counters ...layout.Counter) {
 	q.node.tally.count(false, counters...)

@@ -35,7 +35,8 @@ func (n *node) raised(s *probe.Sighting, q *queue) {
 
 // raise demands a cause for a QP's event.
 func (q *queue) raise(s *probe.Sighting) {
-	cause, caused := s.CQE.Cause, false
+	var caused bool
+	cause := s.CQE.Cause
 	fatal := q.raised[layout.EventQPFatal] || q.raised[layout.EventQPReqErr] || q.raised[layout.EventQPAccessErr]
 	if cause != layout.EventSQDrained && q.raised[cause] || cause <= layout.EventQPAccessErr && fatal {
 		q.fail(ruleEvent, "raised %v, a second event of its kind", cause)

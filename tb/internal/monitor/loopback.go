@@ -18,9 +18,9 @@ type loop struct {
 	from *queue
 	// message is the request as the target would see it.
 	message message
-	// placed counts its bytes that have landed, in order.
-	placed   int
-	reported bool
+	// issued counts its bytes that have been written in order, and placed those that have landed.
+	issued, placed int
+	reported       bool
 	// succeeded is set once an RC sender has been told so.
 	succeeded bool
 }
@@ -46,6 +46,10 @@ func (n *node) addLoop(q *queue, r *probe.Request) {
 	if q.Context.Service == layout.ServiceUD {
 		l.message.length += layout.GRHBytes
 		q.send.mayJump = true
+	}
+	// Without a rest, those that are long over must go now.
+	for len(n.loops) > 0 && n.loops[0].from.Forgotten(n.loops[0].Request) && n.loops[0].done(n.loops[0].target()) {
+		n.loops = rest(n.loops)
 	}
 	// A pushed WQE can be known before those in front of it.
 	at := len(n.loops)
@@ -82,6 +86,11 @@ func (l *loop) target() *queue {
 		return nil
 	}
 	return to
+}
+
+// done reports whether the loop's data and CQE have reached a target, which may be nil.
+func (l *loop) done(to *queue) bool {
+	return to != nil && l.placed >= l.message.length && (l.reported || !l.message.reported(&to.Context))
 }
 
 func (l *loop) takes(to *queue) bool {
@@ -177,34 +186,61 @@ func (n *node) loopReads(read probe.Span, failed bool) (allowed bool) {
 	return allowed
 }
 
-// loopWrites returns each way in which a write could be a loop's, with its key, its right and its bytes.
+// loopWrites returns the ways in which a write could be a loop's. A QP's loops are
+// placed in order, but those that the target has dropped may look like later ones.
 func (n *node) loopWrites(span probe.Span, data []byte) (writes []loopWrite) {
+	if len(n.loops) == 0 {
+		return nil
+	}
+	const likes = 32
+	beyond := map[*queue]int{} // the first that fits, by sender
 	for _, l := range n.loops {
-		to := l.target()
-		try := func(b buffer, length int, fits func(offset int) bool) {
-			for _, g := range slices.Clone(n.regions.grants(b, 0, length)) {
-				if offset, ok := g.locate(span); ok && fits(offset) {
-					writes = append(writes, loopWrite{l, offset})
-				}
+		if l.issued >= l.message.length && !l.Atomic() || beyond[l.from] > likes {
+			continue
+		}
+		before := len(writes)
+		if writes = l.claim(writes, span, data); len(writes) > before || beyond[l.from] > 0 {
+			beyond[l.from]++
+		}
+	}
+	// Its loop may have been credited with the write of a like one.
+	for i := len(n.loops) - 1; i >= 0 && writes == nil; i-- {
+		writes = n.loops[i].claim(nil, span, data)
+	}
+	for _, w := range writes {
+		if w.offset <= w.issued {
+			w.issued = max(w.issued, w.offset+span.Length)
+		}
+	}
+	return writes
+}
+
+// claim appends each way in which a write has the loop's key, right and bytes.
+func (l *loop) claim(writes []loopWrite, span probe.Span, data []byte) []loopWrite {
+	to := l.target()
+	try := func(b buffer, length int, fits func(offset int) bool) {
+		for _, g := range slices.Clone(l.from.node.regions.grants(b, 0, length)) {
+			if offset, ok := g.locate(span); ok && fits(offset) {
+				writes = append(writes, loopWrite{l, offset})
 			}
 		}
-		copied := func(offset int) bool { return l.carries(to, offset, data) }
-		if l.Fetches() && !l.from.retired {
-			try(l.from.local(l.Request), l.message.length, copied)
-		}
-		switch kind := l.message.kind(); {
-		case to == nil || kind == layout.EntryRemoteRead:
-		case kind == layout.EntryRecv && to.pool() != nil:
-			for _, r := range to.pool().open {
+	}
+	copied := func(offset int) bool { return l.carries(to, offset, data) }
+	if l.Fetches() && !l.from.retired {
+		try(l.from.local(l.Request), l.message.length, copied)
+	}
+	switch kind := l.message.kind(); {
+	case to == nil || kind == layout.EntryRemoteRead:
+	case kind == layout.EntryRecv && to.pool() != nil:
+		for _, r := range to.pool().open {
+			if slices.ContainsFunc(r.Spans, func(s probe.Span) bool { return s.Contains(span.Address) }) || len(r.Spans) < len(r.SGEs) {
 				try(receiveBuffer(r), min(l.message.length, int(r.Control.Length)), copied)
 			}
-		case l.message.atomic != nil && (to.Context.RemoteAtomic || to.before.RemoteAtomic):
-			if l.message.atomic.yields(data) {
-				try(l.remote(to), atomicBytes, func(int) bool { return true })
-			}
-		case l.message.head.Opcode.IsWrite() && (to.Context.RemoteWrite || to.before.RemoteWrite):
-			try(l.remote(to), l.message.length, copied)
 		}
+	case l.message.atomic != nil && (to.Context.RemoteAtomic || to.before.RemoteAtomic):
+		try(l.remote(to), atomicBytes, func(int) bool { return l.message.atomic.yields(data) })
+	case l.message.head.Opcode.IsWrite() && (to.Context.RemoteWrite || to.before.RemoteWrite):
+		try(l.remote(to), l.message.length, copied)
 	}
 	return writes
 }
@@ -343,7 +379,7 @@ func (n *node) settleLoops() {
 	n.loops = slices.DeleteFunc(n.loops, func(l *loop) bool {
 		to := l.target()
 		sound := to != nil && to.healthy() && l.from.healthy() && !n.upset
-		done := l.placed >= l.message.length && to != nil && (l.reported || !l.message.reported(&to.Context))
+		done := l.done(to)
 		if l.succeeded && sound && !done {
 			l.from.stalled(ArrowReceive, l.Request, "having completed %v, whose data or CQE has not reached %v", l.Request, to.QP)
 		}

@@ -24,6 +24,12 @@ type message struct {
 	buffer        buffer
 	pieces        pieces
 	atomic        *atomic
+	// Most messages have one packet, which then needs no allocations of its own.
+	only struct {
+		piece
+		pieces [1]*piece
+		sges   [1]layout.SGE
+	}
 
 	// unsure says that a UC or UD message may have been dropped, and wantsRoom that a full CQ would be a reason.
 	unsure, wantsRoom bool
@@ -93,7 +99,10 @@ func (q *responder) accept(a *arrival, packet probe.Packet, seq probe.Seq) (*mes
 	m.tail, m.end, m.whole = packet, max(m.end, seq+1), a.Opcode.Last()
 	var p *piece
 	if a.Opcode.IsSend() || a.Opcode.IsWrite() {
-		p = &piece{buffer: m.buffer, offset: m.length, data: a.payload(), seq: seq, since: a.time}
+		if p = &m.only.piece; seq != m.first {
+			p = new(piece)
+		}
+		*p = piece{buffer: m.buffer, offset: m.length, data: a.payload(), seq: seq, since: a.time}
 		m.pieces.add(p)
 		m.length += len(p.data)
 		q.permit(a, &q.lane, p, p.data)
@@ -118,8 +127,10 @@ func (a *arrival) payload() []byte {
 
 func (q *responder) begin(a *arrival, head probe.Packet, seq probe.Seq) *message {
 	m := &message{head: head, sourceQP: a.SrcQP, first: seq, end: seq + 1, number: q.messages + 1, since: a.time}
+	m.pieces = m.only.pieces[:0]
 	if length := targetBytes(head); length > 0 {
-		m.buffer = q.remote(head.RKey, head.Address, length, rightFor(head.Opcode))
+		m.only.sges[0] = layout.SGE{Address: head.Address, Length: uint32(length), Key: head.RKey}
+		m.buffer = buffer{m.only.sges[:], q.Context.PD, rightFor(head.Opcode)}
 	}
 	switch {
 	case head.Opcode.Has(roce.AtomicETH):

@@ -148,7 +148,7 @@ func (n *node) violation(rule, format string, args ...any) *Violation {
 // violation describes a fault of the QP. The request may be nil.
 func (q *queue) violation(rule string, r *probe.Request, format string, args ...any) *Violation {
 	v := q.node.violation(rule, "")
-	v.Text, v.QP = q.QP.String()+" "+fmt.Sprintf(format, args...), int(q.Number)
+	v.Text, v.QP = q.String()+" "+fmt.Sprintf(format, args...), int(q.Number)
 	if r != nil {
 		v.WQE = int(r.Index)
 	}

@@ -205,6 +205,7 @@ func (r *ring) checkAtRest() {
 	case n.deaf() || r.dropped:
 	case r.hurt && !r.broken:
 		n.fail(ruleEvent, "has met a bus error on %v, and has not raised %v", r.CQ, layout.EventCQError)
+	case r.broken && r.lossy:
 	case r.broken:
 		r.checkSwept()
 	case r.owed == layout.ArmAny && r.Entries > r.owedFrom, r.owed == layout.ArmSolicited && r.solicited > r.owedFrom:
@@ -217,7 +218,7 @@ func (r *ring) checkSwept() {
 	for _, qp := range r.node.QPs() {
 		c, q := &qp.Context, r.node.queues[qp]
 		uses := c.SendCQ == r.Number || c.RecvCQ == r.Number
-		if !r.lossy && uses && q != nil && c.State != layout.StateReset && q.before.State != layout.StateReset && q.failure == "" {
+		if uses && q != nil && c.State != layout.StateReset && q.before.State != layout.StateReset && q.failure == "" {
 			q.fail(ruleCause, "has not failed, though %v has", r.CQ)
 		}
 	}
