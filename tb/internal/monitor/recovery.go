@@ -103,7 +103,7 @@ func (q *requester) checkGoBack(r *probe.Request, seq probe.Seq) (cause string) 
 	if seq > q.acked {
 		q.failOn(ruleResend, r, "went back to PSN %d, though %d has not been acknowledged", seq.PSN(), q.acked.PSN())
 	}
-	if t.resends == 0 && t.rnrNAKs == 0 && q.overtaken {
+	if t.retries == 0 && t.afterRNR == 0 && q.overtaken {
 		t.spare = 1
 	}
 	ended := slices.IndexFunc(q.waits, func(w rnrWait) bool { return w.from <= now })
