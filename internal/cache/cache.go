@@ -80,7 +80,7 @@ func makeWritable(dir string) error {
 
 // spareRoot is for a user without a home that can be written, as in many containers.
 func spareRoot() string {
-	return filepath.Join(tempParent(0), fmt.Sprintf("hcasim-cache-%d", os.Getuid()))
+	return filepath.Join(tempParent(roomToBuild), fmt.Sprintf("hcasim-cache-%d", os.Getuid()))
 }
 
 // ownsSpare refuses a folder that another user has made or can write: its code would be loaded.

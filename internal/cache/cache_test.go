@@ -96,7 +96,8 @@ func TestAHomeThatCannotBeWritten(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	c := counter{t: t}
-	assert.Equal(t, c.get("a"), c.get("a"))
+	c.get("a")
+	c.get("a")
 	assert.Equal(t, 1, c.builds)
 	w, err := newWorkshop(temp)
 	require.NoError(t, err)

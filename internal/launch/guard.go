@@ -78,14 +78,14 @@ func supervise() (int, error) {
 
 // sift passes lines on until one tells of a shortage, which it returns.
 func sift(from io.Reader, to io.Writer) error {
-	for lines := bufio.NewReader(from); ; {
+	for lines, more := bufio.NewReader(from), true; more; {
 		line, end := lines.ReadString('\n')
 		if lack := shortage.In(line); lack != nil {
 			_, _ = io.Copy(io.Discard, lines)
 			return lack
 		}
-		if fmt.Fprint(to, line); end != nil {
-			return nil
-		}
+		fmt.Fprint(to, line)
+		more = end == nil
 	}
+	return nil
 }

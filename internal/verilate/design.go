@@ -195,7 +195,7 @@ func (c *chooser) compile(file *source) {
 	}
 	var modules []string
 	for _, part := range opened {
-		for _, use := range part.uses {
+		for _, use := range slices.Concat(part.uses, c.pastedIn(part)) {
 			switch known := c.elements[use.name]; {
 			case len(known) == 0 || !c.live(use):
 			case slices.Contains(known[0].packages, use.name):
@@ -209,6 +209,20 @@ func (c *chooser) compile(file *source) {
 	for _, name := range modules {
 		c.need(name, file)
 	}
+}
+
+// pastedIn returns the elements whose names a file's macros may put together.
+func (c *chooser) pastedIn(file *source) (uses []mention) {
+	for _, words := range file.pasted {
+		for _, name := range slices.Sorted(maps.Keys(c.elements)) {
+			// A word with no underscore at the joint is most likely the macro's argument.
+			before, after := words[0], words[1]
+			if strings.HasSuffix(before, "_") && strings.HasPrefix(name, before) || strings.HasPrefix(after, "_") && strings.HasSuffix(name, after) {
+				uses = append(uses, mention{name: name})
+			}
+		}
+	}
+	return uses
 }
 
 // open puts a file and its includes in the design, and returns those that were not there yet.

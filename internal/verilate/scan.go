@@ -14,6 +14,8 @@ type outline struct {
 	packages []string
 	// uses may name elements. It has more than a parser would find, but no signals.
 	uses []mention
+	// pasted are the two words on the sides of each `` in a macro. Either may be part of an element's name.
+	pasted [][2]string
 	// binds are the targets of bind statements outside any element.
 	binds []mention
 	// macros are those that it defines; expanded and tested, those that it asks for.
@@ -70,6 +72,8 @@ func scan(text []byte) outline {
 		switch first := token.name[0]; {
 		case token.at < s.loose && isWordStart(first):
 			s.uses = append(s.uses, token)
+		case token.name == "`":
+			s.pasted = append(s.pasted, [2]string{last.name, strings.TrimPrefix(s.next().name, "`")})
 		case first == '`':
 			s.directive(token)
 		case isWordStart(first):

@@ -182,8 +182,9 @@ func (r *reader) finish(err error) (Sources, error) {
 	if err != nil {
 		return Sources{}, fmt.Errorf("RTL %s: %w", r.origin, err)
 	}
-	for i := 0; i < len(r.files); i++ { // the headers join the end
-		file := r.files[i]
+	for next := 0; next < len(r.files); { // the headers join the end
+		file := r.files[next]
+		next++
 		for _, include := range file.includes {
 			files, err := r.include(file, include.name)
 			file.targets = append(file.targets, target{files, err})

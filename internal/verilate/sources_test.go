@@ -79,7 +79,10 @@ func TestFolders(t *testing.T) {
 		"a choice by a file's macro": {
 			tree{"r/defs.v": "`define A", "r/fifo.sv": "`ifdef A\n" + fifo + "`endif", "r/other.sv": "`ifndef A\n" + fifo + "`endif"},
 			"r/defs.v r/top.sv r/other.sv r/fifo.sv"},
-		"a module in a macro":  {tree{"r/top.sv": "`define MAKE(m) m u();\nmodule top; `MAKE(fifo) endmodule"}, plain},
+		"a module in a macro": {tree{"r/top.sv": "`define MAKE(m) m u();\nmodule top; `MAKE(fifo) endmodule"}, plain},
+		"pasted names": {
+			tree{"r/fifo.sv": "`define M(k) ram_``k a(); k``_rom b();\nmodule fifo; `M(x) endmodule", "r/a.sv": "module ram_x; endmodule", "r/b.sv": "module x_rom; endmodule"},
+			plain + " r/a.sv r/b.sv"},
 		"an included module":   {tree{"r/top.sv": "`include \"fifo.sv\"\n" + top}, "r/top.sv"},
 		"a macro of a package": {tree{"r/top.sv": "module top; fifo #(`W) u(); endmodule", "r/z.sv": "`define W 1\npackage z; endpackage"}, "r/z.sv " + plain},
 		"bound checkers":       {tree{"r/a.sv": "bind fifo rules r();", "r/rules.sv": "module rules; endmodule", "r/b.sv": "bind tb rules r();"}, plain + " r/a.sv r/rules.sv"},
