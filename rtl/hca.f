@@ -9,10 +9,12 @@ pkg/hca_pkg.sv
 pkg/hca_responder_pkg.sv
 
 common/hca_arbiter.sv
+common/hca_burst_cutter.sv
 common/hca_deep_fifo.sv
 common/hca_fifo.sv
 common/hca_flags.sv
 common/hca_icrc.sv
+common/hca_list_reader.sv
 common/hca_parameter_check.sv
 common/hca_ram.sv
 common/hca_skid.sv
@@ -36,6 +38,7 @@ fetch/hca_segmenter.sv
 fetch/hca_wqe_fetch.sv
 
 gather/hca_collector.sv
+gather/hca_copier.sv
 gather/hca_gather.sv
 
 transmit/hca_frame_buffer.sv

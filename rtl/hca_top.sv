@@ -88,8 +88,8 @@ module hca_top
   localparam int FETCH = 0, SEGMENTER = 1, TRANSMIT = 2, COMPLETER = 3, RESPONDER = 4, REPLIER = 5, SCATTER = 6, CQE = 7;
   localparam int CONTROLLED = CQE + 2;
   localparam int GATHER = 8, RECEIVE = 9, LISTS = 10, MOVER = 11, REGISTERS = 12, COMMANDS = 13, READS = 14, WRITES = 15;
-  // Clients of the region table
-  localparam int KEY_GATHER = 0, KEY_RESPONDER = 1, KEY_SCATTER = 2;
+  // Clients of the region table, the most urgent first
+  localparam int KEY_RESPONDER = 0, KEY_SCATTER = 1, KEY_GATHER = 2;
 
   // ---- Host side
 
@@ -102,7 +102,7 @@ module hca_top
   counts_t transmit_counts, receive_counts, completer_counts, responder_counts;
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
-  grant_t grants[3];
+  grant_t grant;
   extent_t fetches[READ_ID_COUNT];
   write_t writes[2];
   logic [DATA_WIDTH-1:0] payload_data, report_data;
@@ -149,7 +149,7 @@ module hca_top
 
   hca_regions #(.NUM_MRS(NUM_MRS), .CLIENTS(3), .RAM_STYLE(RAM_STYLE)) u_regions (
       .clk_i, .rst_i(rst), .control_i(control),
-      .lookups_i(lookups), .lookups_valid_i(lookups_valid), .lookups_ready_o(lookups_ready), .grants_o(grants)
+      .lookups_i(lookups), .lookups_valid_i(lookups_valid), .lookups_ready_o(lookups_ready), .grant_o(grant)
   );
 
   hca_counters u_counters (
@@ -179,10 +179,10 @@ module hca_top
   batch_t batch;
   park_t park;
   progress_t progress;
-  order_t request, response;
+  tx_request_t request, response;
   packet_t packet;
   chunk_t chunk;
-  notice_t notice;
+  tx_done_t notice;
   number_t flush_qpn;
   line_t wqe_read_line, wqe_reread_line, wqes_freed;
   wqe_line_t wqe_line, wqe_line_again;
@@ -223,7 +223,7 @@ module hca_top
       .response_i(response), .response_valid_i(response_valid), .response_ready_o(response_ready),
       .read_o(wqe_reread), .read_line_o(wqe_reread_line), .line_i(wqe_line_again), .freed_o(wqes_freed),
       .lookup_o(lookups[KEY_GATHER]), .lookup_valid_o(lookups_valid[KEY_GATHER]),
-      .lookup_ready_i(lookups_ready[KEY_GATHER]), .grant_i(grants[KEY_GATHER]),
+      .lookup_ready_i(lookups_ready[KEY_GATHER]), .grant_i(grant),
       .fetch_o(fetches[READ_ID_PAYLOAD]), .fetch_valid_o(fetches_valid[READ_ID_PAYLOAD]),
       .fetch_ready_i(fetches_ready[READ_ID_PAYLOAD]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_PAYLOAD]),
@@ -286,7 +286,7 @@ module hca_top
       .doorbell_i(word), .doorbell_valid_i(recv_bell), .doorbell_ready_o(recv_bell_ready),
       .frame_i(frame), .frame_valid_i(offered[0]), .frame_ready_o(finished[0]),
       .lookup_o(lookups[KEY_RESPONDER]), .lookup_valid_o(lookups_valid[KEY_RESPONDER]),
-      .lookup_ready_i(lookups_ready[KEY_RESPONDER]), .grant_i(grants[KEY_RESPONDER]),
+      .lookup_ready_i(lookups_ready[KEY_RESPONDER]), .grant_i(grant),
       .job_o(responder_job), .job_valid_o(jobs_valid[0]), .job_ready_i(jobs_ready[0]), .probed_i(probed), .probed_valid_i(probed_valid),
       .counts_o(responder_counts), .active_o(active[RESPONDER])
   );
@@ -339,7 +339,7 @@ module hca_top
       .job_i(listed_job), .list_i(list), .job_valid_i(listed_valid), .job_ready_o(listed_ready),
       .read_o(list_read), .read_line_o(list_read_line), .line_i(list_line),
       .lookup_o(lookups[KEY_SCATTER]), .lookup_valid_o(lookups_valid[KEY_SCATTER]),
-      .lookup_ready_i(lookups_ready[KEY_SCATTER]), .grant_i(grants[KEY_SCATTER]),
+      .lookup_ready_i(lookups_ready[KEY_SCATTER]), .grant_i(grant),
       .fetch_o(fetches[READ_ID_ATOMIC]), .fetch_valid_o(fetches_valid[READ_ID_ATOMIC]),
       .fetch_ready_i(fetches_ready[READ_ID_ATOMIC]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_ATOMIC]),

@@ -5,6 +5,8 @@ package hca_pkg;
 
   localparam int unsigned BUFFER_LINES = 128;  // In each of the two WQE buffers
   localparam int unsigned RECEIVE_BUFFER_BYTES = 128 * 1024;
+  localparam int unsigned PACKETS_AHEAD = 64;  // Whose payload is on its way: 1 us of small ones
+  localparam int unsigned LOOKUP_CYCLES = 3;  // From a lookup to its grant
   localparam int unsigned FLUSH_TURN = 16;  // WQEs that a failed QP flushes before others get a turn
 
   typedef logic [15:0] number_t;  // A QP, receive queue, CQ or region. Tables use the low bits
@@ -105,6 +107,18 @@ package hca_pkg;
     logic [63:0] address;
   } walk_t;
 
+  typedef enum logic [1:0] {PIECE_EMPTY, PIECE_LOCAL, PIECE_REMOTE, PIECE_BUS} piece_e;
+
+  // The part of a walk that lies in one SGE. A walk that fails or only probes ends with an empty one.
+  typedef struct packed {
+    piece_e      kind;
+    status_e     status;
+    logic        last;
+    span_t       length;
+    length_t     skip;  // Bytes of the SGE before it
+    logic [31:0] wqe_length;
+  } piece_t;
+
   // A walk that fails ends with an empty burst that has the status.
   typedef struct packed {
     status_e status;
@@ -158,41 +172,41 @@ package hca_pkg;
     psn_t   last_psn;
   } record_t;
 
-  typedef enum logic [1:0] {NOTICE_NONE, NOTICE_REQUEST, NOTICE_RESPONSE, NOTICE_BARRIER} notice_e;
+  typedef enum logic [1:0] {DONE_NONE, DONE_REQUEST, DONE_RESPONSE, DONE_BARRIER} tx_done_e;
 
   // Tells the completer that a packet has left, or why it could not.
   typedef struct packed {
-    notice_e kind;
-    status_e status;
-    epoch_t  epoch;
-    logic    asks;  // The peer must answer it
-    logic    is_ack;  // An ACK or NAK
-    logic    purged;  // It has not left, and must be made again
-    record_t record;
-    length_t read_length;  // Of the READ that this response finishes for the first time; else zero
-    psn_t    psn;  // A request's last PSN; a response's own
-    index_t  index;
-    number_t qpn;
-  } notice_t;
+    tx_done_e kind;
+    status_e  status;
+    epoch_t   epoch;
+    logic     asks;  // The peer must answer it
+    logic     is_ack;  // An ACK or NAK
+    logic     purged;  // It has not left, and must be made again
+    record_t  record;
+    length_t  read_length;  // Of the READ that this response finishes for the first time; else zero
+    psn_t     psn;  // A request's last PSN; a response's own
+    index_t   index;
+    number_t  qpn;
+  } tx_done_t;
 
   typedef struct packed {
-    logic       silent;  // Only its notice matters
+    logic       silent;  // Only `done` matters
     opcode_t    opcode;
     logic       solicited;
     logic       ack_request;
     span_t      length;
     psn_t       psn;
-    notice_t    notice;
+    tx_done_t   done;
     extension_t extension;
   } packet_t;
 
-  // A packet and the source of its payload. One that is silent and has no notice only frees lines.
+  // A packet and the source of its payload. One that is silent and has nothing to tell only frees lines.
   typedef struct packed {
     logic    is_inline;
     line_t   free_to;  // Requests only: lines before this one are done with
     walk_t   walk;
     packet_t packet;
-  } order_t;
+  } tx_request_t;
 
   // Which bytes of a beat are payload.
   typedef struct packed {
@@ -215,8 +229,8 @@ package hca_pkg;
     logic     silent;
     logic     loopback;
     refusal_e refusal;  // A NAK is counted only if it leaves
-    notice_t  notice;
-  } label_t;
+    tx_done_t done;
+  } frame_info_t;
 
   // ---- Receive
 

@@ -29,7 +29,7 @@ module hca_completer
     input  logic    flush_valid_i,
     output logic    flush_ready_o,
 
-    input  notice_t notice_i,
+    input  tx_done_t notice_i,
     input  logic    notice_valid_i,
     output logic    notice_ready_o,
 
@@ -137,7 +137,7 @@ module hca_completer
   assign at_fault = qp_q.fault != STATUS_SUCCESS && qp_q.fault_index == qp_q.head;
   assign beyond   = psn_before(record.last_psn, covered_q);
   assign retires  = !at_fault && qp_q.head != qp_q.sent && record.awaits == AWAIT_ACK && beyond;
-  assign records  = notice_ready_o && notice_i.kind == NOTICE_REQUEST && notice_i.status == STATUS_SUCCESS && !notice_i.purged;
+  assign records  = notice_ready_o && notice_i.kind == DONE_REQUEST && notice_i.status == STATUS_SUCCESS && !notice_i.purged;
   assign record_index = state_q == LOAD ? stored.head : state_q == RETIRE ? qp_q.head + 1'b1 : qp_q.reported;
 
   // A QP that has refused its own request lives on until the NAK has come round, which says what finished and what failed.
@@ -304,7 +304,7 @@ module hca_completer
   task automatic load_other_notice();
     new_job();
     job_o.outcome.requester <= 1'b0;
-    job_o.outcome.barrier   <= notice_i.kind == NOTICE_BARRIER;
+    job_o.outcome.barrier   <= notice_i.kind == DONE_BARRIER;
     job_o.outcome.kind      <= ENTRY_REMOTE_READ;
     job_o.outcome.length    <= notice_i.read_length;
     job_o.outcome.completes <= notice_i.read_length != '0 && notice_i.status == STATUS_SUCCESS;
@@ -538,7 +538,7 @@ module hca_completer
           state_q       <= IDLE;
           unique case (source_q)
             NOTICE: begin
-              if (notice_i.kind != NOTICE_REQUEST) load_other_notice();
+              if (notice_i.kind != DONE_REQUEST) load_other_notice();
               else if (live) load_request_notice();
             end
             RESPONSE: load_response(live);

@@ -28,7 +28,7 @@ module hca_replier
     output reads_t  answered_o,
     output logic    answered_valid_o,
 
-    output order_t order_o,
+    output tx_request_t order_o,
     output logic   order_valid_o,
     input  logic   order_ready_i,
 
@@ -138,16 +138,16 @@ module hca_replier
     order_o.packet.opcode     <= {3'(SERVICE_RC), operation};
     order_o.packet.psn        <= psn;
     order_o.packet.extension  <= {syndrome, msn, entry.operand, 128'd0};
-    order_o.packet.notice.qpn <= qpn_q;
-    order_o.packet.notice.psn <= psn;
+    order_o.packet.done.qpn <= qpn_q;
+    order_o.packet.done.psn <= psn;
     order_valid_o             <= 1'b1;
     // After a READ response has failed, only the NAK that says so gets through.
-    if (!is_fatal(syndrome)) order_o.packet.notice.kind <= NOTICE_RESPONSE;
+    if (!is_fatal(syndrome)) order_o.packet.done.kind <= DONE_RESPONSE;
   endtask
 
   task automatic send_ack(psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
     send(OP_ACKNOWLEDGE, psn, syndrome, msn);
-    order_o.packet.notice.is_ack <= 1'b1;
+    order_o.packet.done.is_ack <= 1'b1;
     qp_q.ack_due                 <= 1'b0;
   endtask
 
@@ -200,7 +200,7 @@ module hca_replier
     op_e following = last_q ? OP_READ_RESPONSE_LAST : OP_READ_RESPONSE_MIDDLE;
     send(entry.atomic ? OP_ATOMIC_ACKNOWLEDGE : entry.starts ? opening : following, entry.psn + entry.ordinal, SYNDROME_ACK, entry.msn);
     order_o.packet.length             <= length_q;
-    order_o.packet.notice.read_length <= last_psn_q && entry.fresh ? entry.length : '0;
+    order_o.packet.done.read_length <= last_psn_q && entry.fresh ? entry.length : '0;
     order_o.walk.mode                 <= WALK_REGION;
     order_o.walk.right                <= RIGHT_REMOTE_READ;
     order_o.walk.pd                   <= setting.pd;
@@ -334,7 +334,7 @@ module hca_replier
 
   // ---- Promises
 
-  hca_stream_check #(order_t) u_order_check (.clk_i, .rst_i, .data_i(order_o), .valid_i(order_valid_o), .ready_i(order_ready_i));
+  hca_stream_check #(tx_request_t) u_order_check (.clk_i, .rst_i, .data_i(order_o), .valid_i(order_valid_o), .ready_i(order_ready_i));
 
   always_ff @(posedge clk_i) begin
     if (state_q == PLAN) begin

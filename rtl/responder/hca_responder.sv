@@ -44,10 +44,11 @@ module hca_responder
     output counts_t counts_o,
     output logic    active_o
 );
-  typedef enum logic [2:0] {IDLE, LOAD, QUEUE, JUDGE, EMIT, PROBE, FLUSH, FINISH} step_e;
+  typedef enum logic [3:0] {IDLE, LOAD, QUEUE, GRANT, JUDGE, EMIT, PROBE, FLUSH, FINISH} step_e;
   typedef enum logic [2:0] {NOTHING, DOORBELL, CONTROL, PACKET, KICK} source_e;
 
   step_e state_q;
+  logic [63:0] granted_q;
   source_e source, source_q;
   number_t number, number_q, kick_qpn, queue_number, queue_number_q, cq_number_q;
   responder_setting_t setting;
@@ -271,7 +272,7 @@ module hca_responder
     job_o.free_to               <= frame_i.free_to;
     job_o.source                <= frame_i.payload;
     job_o.length                <= frame_i.length;
-    job_o.address               <= grant_i.address;
+    job_o.address               <= granted_q;
     job_o.value                 <= atomic.swap_add;
     job_o.compare               <= atomic.compare;
     job_o.outcome.reply.msn     <= qp_q.msn;
@@ -404,11 +405,16 @@ module hca_responder
         room_exact_q <= !packet.first && qp_q.probed;
         flushed_q    <= '0;
         if (source_q == CONTROL) command();
-        else if (source_q == PACKET) state_q <= JUDGE;
+        else if (source_q == PACKET) state_q <= packet.send ? JUDGE : GRANT;
         else state_q <= dead && setting.state != STATE_RESET ? FLUSH : IDLE;
       end
 
-      JUDGE: state_q <= EMIT;
+      GRANT: state_q <= JUDGE;
+
+      JUDGE: begin
+        granted_q <= grant_i.address;
+        state_q   <= EMIT;
+      end
 
       EMIT: if (can_emit) emit();
 
@@ -422,6 +428,8 @@ module hca_responder
       FLUSH: if (can_emit) flush();
 
       FINISH: if (can_emit) state_q <= IDLE;
+
+      default: ;
     endcase
 
     if (rst_i) begin

@@ -11,7 +11,7 @@ module hca_framer
     input  logic [19:0] ip_sum_i,
     input  logic [6:0]  header_bytes_i,
     input  logic        has_payload_i,
-    input  label_t      label_i,
+    input  frame_info_t      label_i,
     input  logic        header_valid_i,
     output logic        header_ready_o,
 
@@ -25,7 +25,7 @@ module hca_framer
     output chunk_t                part_o,
     output logic [DATA_WIDTH-1:0] part_data_o,
     output logic                  part_valid_o,
-    output label_t                label_o,  // With the last part
+    output frame_info_t                label_o,  // With the last part
 
     output logic active_o
 );
@@ -68,7 +68,7 @@ module hca_framer
           part_data_o  <= chunk_data_i;
           part_o.start <= chunk_i.start;
           part_o.count <= chunk_i.count;
-          if (label_o.notice.status == STATUS_SUCCESS) label_o.notice.status <= chunk_i.status;
+          if (label_o.done.status == STATUS_SUCCESS) label_o.done.status <= chunk_i.status;
           if (chunk_i.last) state_q <= TRAILER;
         end
 

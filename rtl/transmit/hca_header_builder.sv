@@ -20,7 +20,7 @@ module hca_header_builder
     output logic [19:0] ip_sum_o,
     output logic [6:0]  header_bytes_o,
     output logic        has_payload_o,
-    output label_t      label_o,
+    output frame_info_t      label_o,
     output logic        header_valid_o,
     input  logic        header_ready_i,
 
@@ -40,7 +40,7 @@ module hca_header_builder
   hca_ram #(.data_t(path_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_paths (
       .clk_i, .write_i(control_i.store_qp && control_i.given.state != STATE_RESET),
       .write_address_i(control_i.number), .write_data_i(control_i.given.path),
-      .read_i(looks_up), .read_address_i(packet_i.notice.qpn), .read_data_o(connected)
+      .read_i(looks_up), .read_address_i(packet_i.done.qpn), .read_data_o(connected)
   );
 
   always_ff @(posedge clk_i) begin
@@ -65,7 +65,7 @@ module hca_header_builder
       };
       header_o <= '{
           destination_mac: flip48(path.mac), source_mac: flip48(mac_i), ethertype: ETHERTYPE_IPV4, ip: ip,
-          source_port: {2'b11, packet_i.notice.qpn[13:0]}, destination_port: ROCE_PORT,
+          source_port: {2'b11, packet_i.done.qpn[13:0]}, destination_port: ROCE_PORT,
           udp_length: ip_length_q - 16'(IP_BYTES), udp_checksum: '0,
           opcode: packet_i.opcode, solicited: packet_i.solicited, migrated: 1'b0, pad: -packet_i.length[1:0], version: '0,
           pkey: DEFAULT_PKEY, congestion: '0, qpn: path.qpn, ack_request: packet_i.ack_request, reserved: '0,
@@ -74,7 +74,7 @@ module hca_header_builder
       ip_sum_o       <= ip_sum(ip);
       header_bytes_o <= header_bytes_q;
       has_payload_o  <= packet_i.length != '0;
-      label_o        <= '{silent: packet_i.silent, loopback: path.ip == ip_i, refusal: refusal, notice: packet_i.notice};
+      label_o        <= '{silent: packet_i.silent, loopback: path.ip == ip_i, refusal: refusal, done: packet_i.done};
       header_valid_o <= 1'b1;
       looked_up_q    <= 1'b0;
     end

@@ -37,7 +37,7 @@ module hca_transmit
     output logic                    loop_valid_o,
     input  logic                    loop_ready_i,
 
-    output notice_t notice_o,
+    output tx_done_t notice_o,
     output logic    notice_valid_o,
     input  logic    notice_ready_i,
 
@@ -46,7 +46,7 @@ module hca_transmit
     output logic    active_o
 );
   header_t header;
-  label_t header_label, label;
+  frame_info_t header_label, label;
   chunk_t part;
   span_t frame_bytes;
   logic [DATA_WIDTH-1:0] part_data, beat;

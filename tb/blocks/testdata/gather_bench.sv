@@ -34,11 +34,11 @@ module gather_bench
     input  logic         chunk_ready
 );
   control_t control;
-  order_t order;
+  tx_request_t order;
   packet_t packet;
   chunk_t chunk;
   lookup_t lookups[2];
-  grant_t grants[2];
+  grant_t grant;
   wqe_line_t wqe_line;
   line_t read_line;
   logic read;
@@ -61,7 +61,7 @@ module gather_bench
       .clk_i, .rst_i, .request_i(order), .request_valid_i(order_valid), .request_ready_o(order_ready),
       .response_i('0), .response_valid_i(1'b0), .response_ready_o(),
       .read_o(read), .read_line_o(read_line), .line_i(wqe_line), .freed_o(),
-      .lookup_o(lookups[0]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookups_ready[0]), .grant_i(grants[0]),
+      .lookup_o(lookups[0]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookups_ready[0]), .grant_i(grant),
       .fetch_o({fetch_address, fetch_length}), .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready),
       .beat_i(beat), .beat_error_i(beat_error), .beat_valid_i(beat_valid),
       .packet_o(packet), .packet_valid_o(packet_valid), .packet_ready_i(1'b1),
@@ -76,6 +76,6 @@ module gather_bench
 
   hca_regions #(.NUM_MRS(4), .CLIENTS(2)) u_regions (
       .clk_i, .rst_i, .control_i(control),
-      .lookups_i(lookups), .lookups_valid_i({1'b0, lookup_valid}), .lookups_ready_o(lookups_ready), .grants_o(grants)
+      .lookups_i(lookups), .lookups_valid_i({1'b0, lookup_valid}), .lookups_ready_o(lookups_ready), .grant_o(grant)
   );
 endmodule
