@@ -47,11 +47,15 @@ fuzz: ## Run every fuzzer, each for FUZZTIME
 	@$(INSTALL) simulator
 	scripts/fuzz.sh $(FUZZTIME)
 
-.PHONY: compat
+.PHONY: compat planted
 
 compat: ## Try today's tree against each release: names, scenario files, driver, socket and RTL
 	@$(INSTALL) simulator apidiff
 	go test -count=1 -timeout 30m -tags compat ./tb/compat
+
+planted: ## Plant six bugs as people make them in the released RTL, and see the regression catch each
+	@$(INSTALL) simulator
+	go test -count=1 -timeout 60m -tags compat,long -run Planted ./tb/compat
 
 .PHONY: formal synth timing
 

@@ -111,8 +111,11 @@ var (
 		{play: timerRace, services: rc, needsWire: true, solo: true},
 		{play: needlessResendFails, services: rc, takes: carriesData, needsWire: true, solo: true},
 	}
-	finales      = []*kind{{play: busErrorStorm, services: every, anyLink: true, solo: true}}
-	crowdOverrun = &kind{play: overrunUnderCrowd, services: rc, takes: isWrite, needsWire: true, solo: true}
+	finales       = []*kind{{play: busErrorStorm, services: every, anyLink: true, solo: true}}
+	crowdFailures = []*kind{
+		{play: overrunUnderCrowd, services: rc, takes: isWrite, needsWire: true, solo: true},
+		{play: busErrorUnderCrowd, services: rc, takes: isWrite, needsWire: true, solo: true},
+	}
 	eventOverrun = &kind{play: overrunEvents, services: rc, takes: isWrite, solo: true}
 )
 

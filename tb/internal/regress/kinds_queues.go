@@ -66,14 +66,33 @@ func overrunUnderCrowd(s *stage) {
 	for _, ends := range pairs {
 		ends[0].SendCQ, ends[1].CountWrites = cq, false
 		s.spare(ends[0])
-		flights = append(flights, s.flight(ends[0], message{post: scenario.Step{Post: scenario.Write, Count: 12}}))
+		flights = append(flights, s.flight(ends[0], message{post: scenario.Step{Post: scenario.Write, Count: 8}}))
 	}
-	// This one has the responder wait too.
-	flights = append(flights, s.plain(s.b, scenario.Write))
-	flights[len(flights)-1].pause = longestHold / 2
 	s.ended = true
 	s.step(hold(s.a.node, "cqe_write", longestHold))
 	s.postSends(flights)
+	for _, ends := range pairs {
+		s.step(scenario.Step{QP: ends[0].Name, Event: "qp_fatal"})
+	}
+}
+
+// busErrorUnderCrowd breaks a CQ that many QPs share, while one half of the
+// transport waits behind the fetch of a receive. So all of them wait to be flushed.
+func busErrorUnderCrowd(s *stage) {
+	const jobs = 48
+	pairs := append(s.others(31), [2]*qp{s.a, s.b})
+	cq := s.smallCQ(s.a, 2*jobs)
+	for _, ends := range pairs {
+		ends[0].SendCQ = cq
+	}
+	s.ended, s.a.CountWrites = true, false
+	held, broken := s.plain(s.b, scenario.Send), s.plain(s.a, scenario.Write)
+	held.post.Size, held.receive.Size = []int{1}, []int{1}
+	s.step(*held.receive, hold(s.a.node, "cqe_write", lull/2), scenario.Step{Node: s.a.Node, DMA: "error", On: "cqe_write"}, broken.post)
+	s.wait(lull / 10)
+	s.step(hold(s.a.node, "recv_wqe", longestHold), held.post)
+	s.wait(lull / 10)
+	s.step(s.flight(choose(s, s.a, s.b), message{post: scenario.Step{Post: scenario.Write, Count: jobs}}).post)
 	for _, ends := range pairs {
 		s.step(scenario.Step{QP: ends[0].Name, Event: "qp_fatal"})
 	}

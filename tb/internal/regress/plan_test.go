@@ -34,7 +34,7 @@ func TestSeedsAreScenarioFiles(t *testing.T) {
 			require.Equal(t, textOf(draw(seed, released)), string(again), "seed %d", seed)
 		}
 	}
-	assert.Len(t, played, len(kinds)+len(timerRaces)+len(finales)+2, "kinds of episode that were drawn")
+	assert.Len(t, played, len(kinds)+len(timerRaces)+len(finales)+len(crowdFailures)+1, "kinds of episode that were drawn")
 }
 
 func TestSeedsWithoutImmediates(t *testing.T) {

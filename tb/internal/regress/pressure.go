@@ -52,7 +52,7 @@ type squeeze struct {
 
 var (
 	placing    = []string{"payload_write", "payload_write", "write_address", "write_data", "write_response"}
-	reporting  = []string{"cqe_write", "cqe_write", "write_response"}
+	reporting  = []string{"cqe_write", "cqe_write", "write_response", "write_address", "write_data"}
 	fetching   = []string{"send_wqe", "read_address", "read_data"}
 	sending    = []string{"transmit"}
 	anyHold    = slices.Concat(channels, bursts)
@@ -96,7 +96,7 @@ var squeezes = []squeeze{
 // crowds fill the sets of QPs that wait for a stage, and the table of timers.
 var crowds = []squeeze{
 	{pairs: 32, messages: 640, longest: beatBytes, holds: slices.Concat(fetching, sending), fit: shortWQEs},
-	{pairs: 32, messages: 256, longest: beatBytes, ops: dataOps, holds: sending, atSink: true},
+	{pairs: 32, messages: 640, longest: beatBytes / 2, ops: dataOps, holds: sending, atSink: true},
 	{pairs: 32, messages: 256, longest: 600, holds: anyHold},
 }
 

@@ -198,7 +198,8 @@ func dealt[T any](deck []T, card int) []T { return deck[card%len(deck):][:1] }
 func (d drawer) drawCrowd() {
 	d.nodes, d.loops, d.recycles = 2, 0, true
 	d.link = scenario.Link{}
-	d.rounds = []round{d.drawPressure(dealt(crowds, int(d.seed/18%1024))), {episode: d.drawEpisode([]*kind{crowdOverrun})}}
+	turn := int(d.seed / 18 % (1 << 20))
+	d.rounds = []round{d.drawPressure(dealt(crowds, turn)), {episode: d.drawEpisode(dealt(crowdFailures, turn))}}
 }
 
 // drawEventOverrun has an event queue so small that no other round could live with it.
