@@ -139,7 +139,7 @@ func (q *requester) checkEarly(r *probe.Request) {
 // stop follows a send request's error.
 func (q *requester) stop(r *probe.Request, status layout.Status, why string) {
 	flush := status == layout.StatusWRFlushErr
-	if flush && !q.flushing || q.Reliable() || !flush && r.Fetches() && q.sendHurt {
+	if flush && !q.flushing || q.Reliable() {
 		q.failed("%v failed with %v: %s", r, status, why)
 	}
 	q.flushing, q.mayJump, q.draining, q.counts.disturbed = true, true, q.draining && q.changing(), true
