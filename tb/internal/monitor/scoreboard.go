@@ -122,6 +122,9 @@ func (q *requester) completed(s *probe.Sighting) {
 	default:
 		q.checkEarly(r)
 	}
+	if cqe.SlotHeld { // also one that an earlier error has turned into a flush
+		q.status.early = r
+	}
 	q.forget()
 }
 
@@ -133,7 +136,6 @@ func (q *requester) checkEarly(r *probe.Request) {
 	} else if i > 0 && !waiting[i-1].Early && (waiting[i-1].Control.Signaled || q.followed() && waiting[i-1].End() > q.acked) {
 		q.failOn(ruleCQE, r, "completed %v before %v", r, waiting[i-1])
 	}
-	q.status.early = r
 }
 
 // stop follows a send request's error.
