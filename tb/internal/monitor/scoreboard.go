@@ -197,7 +197,7 @@ func (q *responder) completed(s *probe.Sighting, ring *ring) {
 		q.fail(ruleCQE, "wrote a %v CQE with has_wqe %v and %v", cqe.Kind, cqe.HasWQE, cqe.Status)
 	case cqe.Status != layout.StatusSuccess:
 		q.receiveFailed(s, receive)
-	case q.dead || q.status.receiveFailed:
+	case q.dead, q.status.receiveFailed && cqe.Kind != layout.EntryRemoteRead: // a READ is reported once it has been answered
 		q.fail(ruleCQE, "wrote a %v CQE with success after it had failed (%s)", cqe.Kind, q.failure)
 	case q.confused || q.Blurred:
 		ring.solicits(false)
