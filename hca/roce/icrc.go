@@ -3,6 +3,7 @@ package roce
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"sync"
 
 	"github.com/gopacket/gopacket"
 )
@@ -12,23 +13,19 @@ import (
 func ICRC(packet []byte) uint32 {
 	// Eight bytes of ones stand in for the InfiniBand link header.
 	const afterLinkHeader = 0x2144df1c
+	// A copy of the start, since crc32 is many times faster on 64 bytes than on pieces of them.
+	buffer := heads.Get().(*[64]byte)
+	defer heads.Put(buffer)
+	head := buffer[:copy(buffer[:], packet)]
 	// What a router may change counts as ones: TOS, TTL, the two checksums and
 	// the congestion bits.
-	variant := [...]int{1, 8, 10, 11, 26, 27, 32}
-
-	crc, done := uint32(afterLinkHeader), 0
-	for _, offset := range variant {
-		if offset >= len(packet) {
-			break
-		}
-		crc = crc32.Update(crc, crc32.IEEETable, packet[done:offset])
-		crc = crc32.Update(crc, crc32.IEEETable, ones)
-		done = offset + 1
+	for _, offset := range [...]int{1, 8, 10, 11, 26, 27, 32} {
+		buffer[offset] = 0xff
 	}
-	return crc32.Update(crc, crc32.IEEETable, packet[done:])
+	return crc32.Update(crc32.Update(afterLinkHeader, crc32.IEEETable, head), crc32.IEEETable, packet[len(head):])
 }
 
-var ones = []byte{0xff}
+var heads = sync.Pool{New: func() any { return new([64]byte) }}
 
 // Seal makes the lengths, IP checksum and ICRC of an Ethernet frame right after
 // it has been edited or cut. The last four bytes are taken for the ICRC. A

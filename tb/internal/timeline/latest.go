@@ -10,7 +10,7 @@ import (
 )
 
 // TestStages is how many stages a test keeps.
-const TestStages = 20_000
+const TestStages = 5_000
 
 // latest is a ring of sightings. Most are overwritten unread, so they are only
 // copied, and made into stages when the recording is read.
