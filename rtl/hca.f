@@ -42,6 +42,7 @@ gather/hca_copier.sv
 gather/hca_gather.sv
 
 transmit/hca_frame_buffer.sv
+transmit/hca_frame_port.sv
 transmit/hca_framer.sv
 transmit/hca_header_builder.sv
 transmit/hca_icrc_maker.sv

@@ -215,7 +215,7 @@ module hca_top
       .batch_i(batch), .batch_valid_i(batch_valid), .batch_ready_o(batch_ready),
       .read_o(wqe_read), .read_line_o(wqe_read_line), .line_i(wqe_line),
       .park_o(park), .park_valid_o(park_valid), .park_ready_i(park_ready),
-      .order_o(request), .order_valid_o(request_valid), .order_ready_i(request_ready), .active_o(active[SEGMENTER])
+      .request_o(request), .request_valid_o(request_valid), .request_ready_i(request_ready), .active_o(active[SEGMENTER])
   );
 
   hca_gather #(.DATA_WIDTH(DATA_WIDTH), .RAM_STYLE(RAM_STYLE)) u_gather (
@@ -241,7 +241,7 @@ module hca_top
       .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
       .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast),
       .wire_valid_o(m_axis_tvalid), .wire_ready_i(m_axis_tready), .loop_valid_o(loop_valid), .loop_ready_i(loop_ready),
-      .notice_o(notice), .notice_valid_o(notice_valid), .notice_ready_i(notice_ready),
+      .tx_done_o(notice), .tx_done_valid_o(notice_valid), .tx_done_ready_i(notice_ready),
       .counts_o(transmit_counts), .sent_bytes_o(sent_bytes), .active_o(active[TRANSMIT])
   );
 

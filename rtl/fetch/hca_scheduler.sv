@@ -1,5 +1,7 @@
 // Decides which send WQEs to fetch next. QPs take turns, a batch each: the WQEs of one aligned 1 KiB block, which is
 // one DMA read and never wraps. It never waits for a later stage, so that they can always hand work back to it.
+//
+// An operation enters in every cycle, on the same QP or another, and passes four steps: pick, read, update, issue.
 module hca_scheduler
   import hca_layout_pkg::*, hca_pkg::*;
 #(
@@ -27,207 +29,246 @@ module hca_scheduler
     input  logic  park_valid_i,
     output logic  park_ready_o,
 
-    // A failed QP has WQEs to flush
-    output number_t flush_qpn_o,
-    output logic    flush_valid_o,
-    input  logic    flush_ready_i,
-
     input line_t filled_i,
     input line_t freed_i,
 
+    // Each of these three is a pulse, into a queue whose room is for SCHEDULER_SLACK more.
+    output number_t flush_qpn_o,  // A failed QP that has WQEs to flush
+    output logic    flush_valid_o,
+    input  logic    flush_room_i,
     output extent_t fetch_o,
     output logic    fetch_valid_o,
-    input  logic    fetch_ready_i,
-    output logic    push_o,  // Instead of a fetch: the push register is the batch
+    input  logic    fetch_room_i,
+    output batch_t  batch_o,
+    output logic    batch_valid_o,
+    input  logic    batch_room_i,
 
-    output batch_t batch_o,
-    output logic   batch_valid_o,  // A pulse
-    input  logic   batch_room_i,
+    output logic push_o,  // Instead of a fetch: the push register is the batch
+    output logic push_held_o,
 
     output logic active_o
 );
   localparam int BLOCK_LINES = MIN_RING_BYTES / LINE_BYTES;
+  typedef logic [$clog2(BLOCK_LINES)-1:0] place_t;  // Of a WQE in its block
+  typedef logic [$clog2(SEND_WINDOW):0] window_t;  // Enough of an index to tell apart those in the window
 
+  // `next` is from 0 to SEND_WINDOW ahead of `head`.
   typedef struct packed {
     logic       halted, failed;
     wait_e      waits;
     epoch_t     epoch;
     logic [7:0] unacked;
-    index_t     head, next, tail;
+    index_t     head, next;
   } queue_t;
 
-  typedef enum logic [1:0] {IDLE, UPDATE, FETCH} step_e;
-  typedef enum logic [2:0] {NOTHING, PARK, PROGRESS, DOORBELL, CONTROL, BARRIER, TURN} source_e;
+  typedef enum logic [2:0] {NOTHING, PARK, PROGRESS, DOORBELL, RESET, WAKE, BARRIER, TURN} source_e;
 
-  step_e state_q;
-  source_e source, source_q;
-  number_t qpn, qpn_q, turn_qpn;
-  queue_t stored, queue_q;
+  typedef struct packed {
+    source_e    source;
+    logic       fetches, pushed, halted, failed;
+    wait_e      waits;
+    epoch_t     epoch;
+    logic [7:0] mark;  // A park's, or the oldest unacknowledged PSN
+    index_t     index;  // A park's, or the new head or tail
+    number_t    qpn;
+  } operation_t;
+
+  operation_t picked, reading_q, updating_q, issuing_q;
+  queue_t queue, updated, queue_q;
   ring_t ring;
+  index_t tail, tail_q;
+  number_t turn_qpn, runnable_qpn_q;
   line_t line_q;
-  index_t posted, allowed;
-  logic dirty_q, pushed_q, turn_valid, room, runnable, flushes, start, unused;
+  logic [3:0] blocks_q;  // That the buffer had room for, a cycle ago
+  logic [3:0] recent_q;  // The cycles whose operations may have taken one since
+  logic picks, picks_q, room, room_q, commands_next, turn_valid, runnable_q, unused;
 
-  assign room     = batch_room_i && !batch_valid_o && !fetch_valid_o &&
-                    line_t'(line_q - freed_i) <= line_t'(BUFFER_LINES - BLOCK_LINES);
-  assign posted   = queue_q.tail - queue_q.next;
-  assign allowed  = queue_q.head + index_t'(SEND_WINDOW) - queue_q.next;
-  assign runnable = !queue_q.halted && queue_q.waits == WAIT_NONE && posted != '0 && allowed != '0;
-  assign flushes  = dirty_q && queue_q.failed && queue_q.head != queue_q.tail;
-  assign start    = state_q == IDLE && source != NOTHING && (!flushes || flush_ready_i);
-  assign unused   = ^{control_i, doorbell_i, progress_i};
+  // ---- Pick. A command sees the effect of every park, progress and doorbell before it.
 
-  // A command sees the effect of every park, progress and doorbell before it.
+  assign room   = room_q && blocks_q > 4'($countones(recent_q));
+  assign picks  = picked.source != NOTHING;
+  assign unused = ^{control_i, doorbell_i, progress_i, issuing_q, queue_q};
+
+  assign park_ready_o     = picks_q;
+  assign progress_ready_o = park_ready_o && !park_valid_i;
+  assign doorbell_ready_o = progress_ready_o && !progress_valid_i;
+  assign commands_next    = doorbell_ready_o && !doorbell_valid_i;
+  assign control_ready_o  = commands_next && control_valid_i;
+  assign barrier_ready_o  = commands_next && !control_valid_i && barrier_valid_i && room;
+
   always_comb begin
-    if (park_valid_i) {source, qpn} = {PARK, park_i.qpn};
-    else if (progress_valid_i) {source, qpn} = {PROGRESS, progress_i.qpn};
-    else if (doorbell_valid_i) {source, qpn} = {DOORBELL, doorbell_i.qpn};
-    else if (control_valid_i) {source, qpn} = {CONTROL, control_i.number};
-    else if (barrier_valid_i && room) {source, qpn} = {BARRIER, control_i.number};
-    else {source, qpn} = {turn_valid && room ? TURN : NOTHING, turn_qpn};
+    picked = '0;
+    if (park_valid_i) begin
+      {picked.source, picked.qpn, picked.index} = {PARK, park_i.qpn, park_i.index};
+      {picked.epoch, picked.mark, picked.waits} = {park_i.epoch, park_i.mark, park_i.waits};
+    end else if (progress_valid_i) begin
+      {picked.source, picked.qpn, picked.index} = {PROGRESS, progress_i.qpn, progress_i.head};
+      {picked.epoch, picked.mark}               = {progress_i.epoch, progress_i.unacked_psn[7:0]};
+      {picked.halted, picked.failed}            = {progress_i.halted, progress_i.failed};
+    end else if (doorbell_valid_i) begin
+      // A doorbell need not queue for its turn when no other QP wants one.
+      {picked.source, picked.qpn, picked.index} = {DOORBELL, doorbell_i.qpn, doorbell_i.tail};
+      {picked.fetches, picked.pushed}           = {room && !turn_valid, doorbell_i.pushed};
+    end else if (control_valid_i) begin
+      {picked.qpn, picked.index} = {control_i.number, control_i.given.sq_index};
+      if (control_i.opcode == COMMAND_RESET_QP) picked.source = RESET;
+      if (control_i.opcode inside {COMMAND_UPDATE_QP, COMMAND_RESUME_QP}) picked.source = WAKE;
+    end else begin
+      {picked.qpn, picked.fetches} = {turn_qpn, !barrier_valid_i};
+      if (room && (barrier_valid_i || turn_valid)) picked.source = barrier_valid_i ? BARRIER : TURN;
+    end
+    if (!picks_q) {picked.source, picked.pushed} = {NOTHING, 1'b0};
   end
 
-  assign park_ready_o     = state_q == UPDATE && source_q == PARK;
-  assign progress_ready_o = state_q == UPDATE && source_q == PROGRESS;
-  assign doorbell_ready_o = state_q == UPDATE && source_q == DOORBELL;
-  assign control_ready_o  = state_q == UPDATE && source_q == CONTROL;
-  assign barrier_ready_o  = state_q == UPDATE && source_q == BARRIER;
-  assign flush_qpn_o      = qpn_q;
-  assign flush_valid_o    = flushes;
-  assign active_o         = state_q != IDLE || start || dirty_q;
-
-  hca_ram #(.data_t(ring_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_rings (
-      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i(ring_of(control_i.given.sq_base[63:12], control_i.given.sq_log_depth, control_i.given.sq_log_lines)),
-      .read_i(start), .read_address_i(qpn), .read_data_o(ring)
-  );
-
-  hca_ram #(.data_t(queue_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_queues (
-      .clk_i, .write_i(dirty_q || control_i.wipe), .write_address_i(control_i.wipe ? control_i.number : qpn_q),
-      .write_data_i(queue_q), .read_i(start), .read_address_i(qpn), .read_data_o(stored)
-  );
+  always_ff @(posedge clk_i) begin
+    picks_q  <= flush_room_i;
+    room_q   <= fetch_room_i && batch_room_i;
+    blocks_q <= 4'(line_t'(freed_i + line_t'(BUFFER_LINES) - line_q) / line_t'(BLOCK_LINES));
+    recent_q <= rst_i ? '0 : {recent_q[2:0], picks && picked.fetches};
+    if (rst_i) {reading_q, updating_q, issuing_q} <= '0;
+    else if (active_o) begin
+      reading_q  <= picked;
+      updating_q <= reading_q;
+      issuing_q  <= updating_q;
+    end
+  end
 
   hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_turns (
-      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
-      .add_i(dirty_q && runnable), .add_qpn_i(qpn_q),
-      .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(start && source == TURN)
+      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number), .add_i(runnable_q), .add_qpn_i(runnable_qpn_q),
+      .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(picked.source == TURN)
   );
 
+  // ---- Read. A new tail is stored a step early, so that its own doorbell can fetch up to it.
+
+  hca_state_ram #(.data_t(ring_t), .DEPTH(NUM_QPS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)) u_rings (
+      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
+      .write_data_i(ring_of(control_i.given.sq_base[63:12], control_i.given.sq_log_depth, control_i.given.sq_log_lines)),
+      .read_i(picks), .read_address_i(picked.qpn), .read_data_o(ring)
+  );
+
+  hca_state_ram #(.data_t(index_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_tails (
+      .clk_i, .write_i(control_i.wipe || reading_q.source inside {DOORBELL, RESET}),
+      .write_address_i(control_i.wipe ? control_i.number : reading_q.qpn), .write_data_i(control_i.wipe ? '0 : reading_q.index),
+      .read_i(picks), .read_address_i(picked.qpn), .read_data_o(tail)
+  );
+
+  hca_state_ram #(.data_t(queue_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_queues (
+      .clk_i, .write_i(control_i.wipe || !(updating_q.source inside {NOTHING, BARRIER})),
+      .write_address_i(control_i.wipe ? control_i.number : updating_q.qpn), .write_data_i(updated),
+      .read_i(picks), .read_address_i(picked.qpn), .read_data_o(queue)
+  );
+
+  // ---- Update
+
   function automatic queue_t empty_at(index_t index);
-    return '{halted: 1'b1, failed: 1'b0, waits: WAIT_NONE, epoch: '0, unacked: '0, head: index, next: index, tail: index};
+    return '{halted: 1'b1, failed: 1'b0, waits: WAIT_NONE, epoch: '0, unacked: '0, head: index, next: index};
   endfunction
 
-  always_ff @(posedge clk_i) begin
-    batch_valid_o <= 1'b0;
-    push_o        <= 1'b0;
-    if (fetch_ready_i) fetch_valid_o <= 1'b0;
+  function automatic window_t window_end(window_t head);
+    return head ^ window_t'(SEND_WINDOW);
+  endfunction
 
-    unique case (state_q)
-      IDLE: begin
-        if (!flushes || flush_ready_i) dirty_q <= 1'b0;
-        if (start) begin
-          source_q <= source;
-          qpn_q    <= qpn;
-          state_q  <= UPDATE;
-        end
-      end
+  // A park from another epoch is covered by that epoch's change.
+  function automatic queue_t parked(queue_t q, epoch_t epoch, index_t index, wait_e waits, logic [7:0] mark);
+    if (epoch != q.epoch) return q;
+    q.next  = index_before(index, q.head) ? q.head : index;
+    q.waits = mark == (waits == WAIT_HEAD ? q.head[7:0] : q.unacked) ? waits : WAIT_NONE;
+    return q;
+  endfunction
 
-      UPDATE: begin
-        // A doorbell need not queue for its turn when no other QP wants one.
-        automatic logic fetches = source_q == TURN || (source_q == DOORBELL && room && !turn_valid);
-        queue_q  <= stored;
-        pushed_q <= source_q == DOORBELL && doorbell_i.pushed;
-        state_q  <= fetches ? FETCH : IDLE;
-        dirty_q  <= !fetches && source_q != BARRIER;
-        unique case (source_q)
-          // A park from another epoch is covered by that epoch's change.
-          PARK:
-          if (park_i.epoch == stored.epoch) begin
-            queue_q.next <= index_before(park_i.index, stored.head) ? stored.head : park_i.index;
-            if (park_i.mark == (park_i.waits == WAIT_HEAD ? stored.head[7:0] : stored.unacked)) begin
-              queue_q.waits <= park_i.waits;
-            end else queue_q.waits <= WAIT_NONE;
-          end
+  function automatic queue_t progressed(queue_t q, operation_t progress);
+    logic unused_fields = ^{q, progress};
+    return '{
+        halted: progress.halted, failed: progress.failed, epoch: progress.epoch, unacked: progress.mark, head: progress.index,
+        next: progress.epoch != q.epoch || index_before(q.next, progress.index) ? progress.index : q.next,
+        waits: progress.epoch != q.epoch || progress.index != q.head || q.waits == WAIT_ACK ? WAIT_NONE : q.waits
+    };
+  endfunction
 
-          PROGRESS: begin
-            queue_q.halted  <= progress_i.halted;
-            queue_q.failed  <= progress_i.failed;
-            queue_q.epoch   <= progress_i.epoch;
-            queue_q.head    <= progress_i.head;
-            queue_q.unacked <= progress_i.unacked_psn[7:0];
-            if (progress_i.epoch != stored.epoch || stored.next - progress_i.head > index_t'(SEND_WINDOW)) begin
-              queue_q.next <= progress_i.head;
-            end
-            if (progress_i.epoch != stored.epoch || progress_i.head != stored.head || stored.waits == WAIT_ACK) begin
-              queue_q.waits <= WAIT_NONE;
-            end
-          end
+  // A batch ends at the tail, at the end of the window or at the end of its block, whichever comes first.
+  function automatic queue_t fetched(queue_t q, index_t posted, logic [2:0] log_lines);
+    index_t in_block = block_mask(log_lines);
+    window_t limit = window_end(window_t'(q.head));
+    logic has_tail = ((posted ^ q.next) & ~in_block) == '0 && place_t'(posted) >= place_t'(q.next);
+    logic has_limit = ((limit ^ window_t'(q.next)) & ~window_t'(in_block)) == '0;
+    if (q.halted || q.waits != WAIT_NONE) return q;
+    if (has_limit && !(has_tail && place_t'(posted) < place_t'(limit))) q.next[$bits(place_t)-1:0] = place_t'(limit);
+    else q.next = has_tail ? posted : (q.next | in_block) + 1'b1;
+    return q;
+  endfunction
 
-          DOORBELL: queue_q.tail <= doorbell_i.tail;
-
-          CONTROL:
-          if (control_i.opcode == COMMAND_RESET_QP) queue_q <= empty_at(control_i.given.sq_index);
-          else if (control_i.opcode inside {COMMAND_UPDATE_QP, COMMAND_RESUME_QP}) queue_q.waits <= WAIT_NONE;
-          else dirty_q <= 1'b0;
-
-          BARRIER: begin
-            batch_o         <= '0;
-            batch_o.barrier <= 1'b1;
-            batch_o.line    <= line_q;
-            batch_valid_o   <= 1'b1;
-          end
-
-          default: ;
-        endcase
-      end
-
-      FETCH: begin
-        if (runnable) begin
-          automatic logic pushes = pushed_q && posted == 16'd1 && filled_i == line_q;
-          automatic logic [2:0] log_lines = pushes ? '0 : ring.log_lines;
-          automatic logic [4:0] wqes = rest_of_block(queue_q.next[4:0], ring.log_lines);
-          automatic index_t most = posted < allowed ? posted : allowed;
-          if (most < index_t'(wqes)) wqes = most[4:0];
-          batch_o <= '{barrier: 1'b0, log_lines: log_lines, count: wqes, line: line_q, index: queue_q.next, qpn: qpn_q};
-          fetch_o <= '{address: wqe_address(ring, queue_q.next), length: span_t'({wqes << log_lines, 6'd0})};
-          batch_valid_o <= 1'b1;
-          fetch_valid_o <= !pushes;
-          push_o        <= pushes;
-          line_q        <= line_q + (line_t'(wqes) << log_lines);
-          queue_q.next  <= queue_q.next + index_t'(wqes);
-        end
-        dirty_q <= 1'b1;
-        state_q <= IDLE;
-      end
-
-      default: ;
+  always_comb begin
+    updated = queue;
+    unique case (updating_q.source)
+      PARK: updated = parked(queue, updating_q.epoch, updating_q.index, updating_q.waits, updating_q.mark);
+      PROGRESS: updated = progressed(queue, updating_q);
+      DOORBELL, TURN: if (updating_q.fetches) updated = fetched(queue, tail, ring.log_lines);
+      RESET: updated = empty_at(updating_q.index);
+      WAKE: updated.waits = WAIT_NONE;
+      BARRIER: ;
+      NOTHING: updated = empty_at('0);  // For a wipe
     endcase
+  end
 
-    if (rst_i) begin
-      queue_q       <= empty_at('0);
-      state_q       <= IDLE;
-      dirty_q       <= 1'b0;
-      line_q        <= '0;
-      batch_valid_o <= 1'b0;
-      fetch_valid_o <= 1'b0;
-      push_o        <= 1'b0;
-    end else begin
-      lines_full: cover (line_t'(line_q - freed_i) == line_t'(BUFFER_LINES));
-      lines_empty: cover (line_q == freed_i && line_q != '0);
+  // ---- Issue
+
+  index_t first_q;
+  logic [63:0] base_q;
+  logic [25:0] offset_q;
+  logic [2:0] log_lines_q;
+  logic [4:0] wqes, lines;
+  logic changed, issues, pushes;
+
+  assign changed = !(issuing_q.source inside {NOTHING, BARRIER});
+  assign wqes    = queue_q.next[4:0] - first_q[4:0];
+  assign lines   = wqes << log_lines_q;
+  assign issues  = changed && issuing_q.fetches && queue_q.next[4:0] != first_q[4:0];
+  assign pushes  = issues && issuing_q.pushed && wqes == 5'd1 && queue_q.next == tail_q && filled_i == line_q;
+
+  assign fetch_o       = '{address: base_q + 64'(offset_q), length: span_t'({lines, 6'd0})};
+  assign fetch_valid_o = issues && !pushes;
+  assign flush_qpn_o   = issuing_q.qpn;
+  assign flush_valid_o = changed && queue_q.failed && queue_q.head != tail_q;
+  assign push_held_o   = reading_q.pushed || updating_q.pushed || issuing_q.pushed || push_o;
+  assign active_o      = picks || reading_q.source != NOTHING || updating_q.source != NOTHING || issuing_q.source != NOTHING;
+
+  always_ff @(posedge clk_i) begin
+    if (updating_q.source != NOTHING) begin
+      queue_q     <= updated;
+      tail_q      <= tail;
+      first_q     <= queue.next;
+      base_q      <= {ring.page, 12'd0};
+      offset_q    <= 26'(wqe_address(ring_t'{page: '0, log_depth: ring.log_depth, log_lines: ring.log_lines}, queue.next));
+      log_lines_q <= ring.log_lines;
     end
+
+    runnable_qpn_q <= issuing_q.qpn;
+    runnable_q <= changed && !queue_q.halted && queue_q.waits == WAIT_NONE && queue_q.next != tail_q &&
+        window_t'(queue_q.next) != window_end(window_t'(queue_q.head));
+
+    push_o        <= pushes && !rst_i;
+    batch_valid_o <= (issues || issuing_q.source == BARRIER) && !rst_i;
+    if (rst_i) line_q <= '0;
+    else if (issues) begin
+      automatic line_t end_line = pushes ? line_q + 1'b1 : line_q + line_t'(lines);
+      line_q <= end_line;
+      batch_o <= '{
+          barrier: 1'b0, log_lines: pushes ? '0 : log_lines_q, count: wqes, line: line_q, end_line: end_line, index: first_q,
+          qpn: issuing_q.qpn
+      };
+    end else if (issuing_q.source == BARRIER) batch_o <= '{barrier: 1'b1, line: line_q, end_line: line_q, default: '0};
   end
 
   // ---- Promises
 
-  hca_stream_check #(extent_t) u_fetch_check (.clk_i, .rst_i, .data_i(fetch_o), .valid_i(fetch_valid_o), .ready_i(fetch_ready_i));
-  hca_stream_check #(number_t) u_flush_check (
-      .clk_i, .rst_i, .data_i(flush_qpn_o), .valid_i(flush_valid_o), .ready_i(flush_ready_i)
-  );
-
   always_ff @(posedge clk_i) begin
-    if (batch_valid_o) begin
-      assert (rst_i || line_t'(line_q - freed_i) <= line_t'(BUFFER_LINES))
-      else $error("more WQEs were fetched than the buffer holds");
+    if (batch_valid_o && !rst_i) begin
+      assert (line_t'(line_q - freed_i) <= line_t'(BUFFER_LINES)) else $error("more WQEs were fetched than the buffer holds");
+      lines_full: cover (line_t'(line_q - freed_i) == line_t'(BUFFER_LINES));
+      lines_empty: cover (batch_o.line == freed_i && freed_i != '0);
+    end
+    if (issues) begin
+      assert (rst_i || queue_q.next - queue_q.head <= index_t'(SEND_WINDOW)) else $error("a WQE beyond the window was fetched");
     end
   end
 endmodule

@@ -56,21 +56,22 @@ module hca_wqe_fetch
 );
   send_doorbell_t doorbell;
   progress_t progress;
+  extent_t fetch;
   batch_t batch;
+  number_t flush_qpn;
   line_t filled;
-  logic doorbell_valid, doorbell_ready, progress_valid, progress_ready, batch_valid, batch_room, batch_waits, push;
-  logic push_queued_q, push_used_q;
+  logic doorbell_valid, doorbell_ready, progress_valid, progress_ready, flush_valid, flush_room, fetch_valid, fetch_room;
+  logic batch_valid, batch_room, batch_waits, push, push_queued_q, push_held, scheduler_active;
 
-  assign push_held_o = push_queued_q || push_used_q;
-  assign batch_valid_o = batch_waits &&
-      lines_arrived(filled, batch_o.line, batch_o.line + (line_t'(batch_o.count) << batch_o.log_lines));
+  // Lines come in order, so the oldest batch lacks at most one block of them.
+  assign batch_valid_o = batch_waits && line_t'(batch_o.end_line + ~filled) >= line_t'(MIN_RING_BYTES / LINE_BYTES);
+  assign push_held_o   = push_queued_q || push_held;
+  assign active_o      = scheduler_active || (flush_valid_o && flush_ready_i);
 
-  // The scheduler copies the register two cycles after it takes the doorbell, or never.
   always_ff @(posedge clk_i) begin
-    push_used_q <= doorbell_ready && doorbell.pushed;
-    if (doorbell_ready && doorbell.pushed) push_queued_q <= 1'b0;
-    if (doorbell_valid_i && doorbell_ready_o && doorbell_i.pushed) push_queued_q <= 1'b1;
     if (rst_i) push_queued_q <= 1'b0;
+    else if (doorbell_valid_i && doorbell_ready_o && doorbell_i.pushed) push_queued_q <= 1'b1;
+    else if (doorbell_valid && doorbell_ready && doorbell.pushed) push_queued_q <= 1'b0;
   end
 
   hca_fifo #(.data_t(send_doorbell_t), .DEPTH(16)) u_doorbells (
@@ -78,25 +79,42 @@ module hca_wqe_fetch
       .data_o(doorbell), .valid_o(doorbell_valid), .ready_i(doorbell_ready)
   );
 
-  hca_fifo #(.data_t(progress_t), .DEPTH(8), .SLACK(2)) u_progress (
+  hca_fifo #(.data_t(progress_t), .DEPTH(8), .SLACK(4), .FULL(2)) u_progress (
       .clk_i, .rst_i, .data_i(progress_i), .valid_i(progress_valid_i), .ready_o(progress_room_o),
       .data_o(progress), .valid_o(progress_valid), .ready_i(progress_ready)
   );
 
   hca_scheduler #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_scheduler (
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(doorbell_ready),
-      .progress_i(progress), .progress_valid_i(progress_valid), .progress_ready_o(progress_ready),
-      .filled_i(filled), .push_o(push), .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room), .*
+      .progress_i(progress), .progress_valid_i(progress_valid), .progress_ready_o(progress_ready), .filled_i(filled),
+      .flush_qpn_o(flush_qpn), .flush_valid_o(flush_valid), .flush_room_i(flush_room),
+      .fetch_o(fetch), .fetch_valid_o(fetch_valid), .fetch_room_i(fetch_room),
+      .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room),
+      .push_o(push), .push_held_o(push_held), .active_o(scheduler_active), .*
   );
 
-  hca_fifo #(.data_t(batch_t), .DEPTH(32)) u_batches (
+  hca_fifo #(.data_t(number_t), .DEPTH(8), .SLACK(SCHEDULER_SLACK), .FULL(2)) u_flushes (
+      .clk_i, .rst_i, .data_i(flush_qpn), .valid_i(flush_valid), .ready_o(flush_room),
+      .data_o(flush_qpn_o), .valid_o(flush_valid_o), .ready_i(flush_ready_i)
+  );
+
+  hca_fifo #(.data_t(extent_t), .DEPTH(8), .SLACK(SCHEDULER_SLACK)) u_fetches (
+      .clk_i, .rst_i, .data_i(fetch), .valid_i(fetch_valid), .ready_o(fetch_room),
+      .data_o(fetch_o), .valid_o(fetch_valid_o), .ready_i(fetch_ready_i)
+  );
+
+  hca_fifo #(.data_t(batch_t), .DEPTH(PACKETS_AHEAD), .SLACK(SCHEDULER_SLACK)) u_batches (
       .clk_i, .rst_i, .data_i(batch), .valid_i(batch_valid), .ready_o(batch_room),
-      .data_o(batch_o), .valid_o(batch_waits), .ready_i(batch_ready_i)
+      .data_o(batch_o), .valid_o(batch_waits), .ready_i(batch_valid_o && batch_ready_i)
   );
 
   hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH)) u_buffer (.push_valid_i(push), .filled_o(filled), .*);
 
   // ---- Promises
 
+  hca_stream_check #(extent_t) u_fetch_check (.clk_i, .rst_i, .data_i(fetch_o), .valid_i(fetch_valid_o), .ready_i(fetch_ready_i));
+  hca_stream_check #(number_t) u_flush_check (
+      .clk_i, .rst_i, .data_i(flush_qpn_o), .valid_i(flush_valid_o), .ready_i(flush_ready_i)
+  );
   hca_stream_check #(batch_t) u_batch_check (.clk_i, .rst_i, .data_i(batch_o), .valid_i(batch_valid_o), .ready_i(batch_ready_i));
 endmodule

@@ -32,20 +32,27 @@ module hca_dma_read
     output logic active_o
 );
   localparam int LOG_BYTES = $clog2(DATA_WIDTH / 8);
-  typedef logic [73:0] request_t;
 
-  extent_t fetch;
+  typedef struct packed {
+    logic [1:0]  id;
+    logic [7:0]  beats;  // Less one
+    logic [63:0] address;
+  } request_t;
+
+  request_t chosen, request;
   logic [1:0] choice;
   logic [READ_ID_COUNT-1:0] failed_q;
   logic room, asks;
 
-  assign fetch           = fetches_i[choice];
   assign asks            = fetches_valid_i != '0 && !stop_i;
   assign fetches_ready_o = READ_ID_COUNT'(room && asks) << choice;
   assign beats_valid_o   = READ_ID_COUNT'(m_axi_rvalid) << m_axi_rid;
   assign beat_error_o    = m_axi_rresp != '0;
   assign active_o        = asks || m_axi_arvalid;
 
+  assign m_axi_arid    = request.id;
+  assign m_axi_arlen   = request.beats;
+  assign m_axi_araddr  = request.address;
   assign m_axi_arsize  = 3'(LOG_BYTES);
   assign m_axi_arburst = 2'b01;  // INCR
   assign m_axi_rready  = 1'b1;
@@ -54,10 +61,25 @@ module hca_dma_read
       .clk_i, .rst_i, .requests_i(fetches_valid_i), .choice_o(choice), .take_i(asks && room)
   );
 
+  // Each client's beats are counted beside the arbiter, not behind it.
+  always_comb begin
+    chosen = '0;
+    for (int i = 0; i < READ_ID_COUNT; i++) begin
+      if (choice == 2'(i)) begin
+        chosen = '{id: choice, beats: 8'(last_byte(fetches_i[i]) >> LOG_BYTES), address: fetches_i[i].address};
+      end
+    end
+  end
+
+  // Counting from the start of the first beat
+  function automatic span_t last_byte(extent_t extent);
+    logic unused = ^extent;
+    return span_t'(extent.address[LOG_BYTES-1:0]) + extent.length - 1'b1;
+  endfunction
+
   hca_skid #(.data_t(request_t)) u_requests (
-      .clk_i, .rst_i, .data_i({choice, 8'(beats_of(fetch.address[5:0], fetch.length, LOG_BYTES) - 1'b1), fetch.address}),
-      .valid_i(asks), .ready_o(room),
-      .data_o({m_axi_arid, m_axi_arlen, m_axi_araddr}), .valid_o(m_axi_arvalid), .ready_i(m_axi_arready)
+      .clk_i, .rst_i, .data_i(chosen), .valid_i(asks), .ready_o(room),
+      .data_o(request), .valid_o(m_axi_arvalid), .ready_i(m_axi_arready)
   );
 
   always_ff @(posedge clk_i) begin

@@ -6,6 +6,7 @@ package hca_pkg;
   localparam int unsigned BUFFER_LINES = 128;  // In each of the two WQE buffers
   localparam int unsigned RECEIVE_BUFFER_BYTES = 128 * 1024;
   localparam int unsigned PACKETS_AHEAD = 64;  // Whose payload is on its way: 1 us of small ones
+  localparam int unsigned SCHEDULER_SLACK = 5;  // Operations that the scheduler finishes after it is told to stop
   localparam int unsigned LOOKUP_CYCLES = 3;  // From a lookup to its grant
   localparam int unsigned FLUSH_TURN = 16;  // WQEs that a failed QP flushes before others get a turn
 
@@ -133,7 +134,7 @@ package hca_pkg;
     logic       barrier;
     logic [2:0] log_lines;
     logic [4:0] count;
-    line_t      line;
+    line_t      line, end_line;
     index_t     index;
     number_t    qpn;
   } batch_t;
@@ -367,10 +368,9 @@ package hca_pkg;
     return !1'(index >> log_depth);
   endfunction
 
-  // The WQEs from `index` to the end of its aligned block.
-  function automatic logic [4:0] rest_of_block(logic [4:0] index, logic [2:0] log_lines);
-    logic [4:0] block = 5'(MIN_RING_BYTES / LINE_BYTES) >> log_lines;
-    return block - (index & (block - 1'b1));
+  // The bits of an index that differ within one aligned block of a ring.
+  function automatic index_t block_mask(logic [2:0] log_lines);
+    return index_t'(MIN_RING_BYTES / LINE_BYTES - 1) >> log_lines;
   endfunction
 
   function automatic logic index_before(index_t a, index_t b);

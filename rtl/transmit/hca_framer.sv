@@ -1,4 +1,5 @@
-// Lines up the parts of a frame for the packer: header, payload, and zeros for the padding and the ICRC.
+// Lines up the parts of a frame for the packer: header, payload, and zeros for the padding and the ICRC. A part takes
+// a cycle, and so does the beat that the zeros may spill into.
 module hca_framer
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(
@@ -11,7 +12,7 @@ module hca_framer
     input  logic [19:0] ip_sum_i,
     input  logic [6:0]  header_bytes_i,
     input  logic        has_payload_i,
-    input  frame_info_t      label_i,
+    input  frame_info_t info_i,
     input  logic        header_valid_i,
     output logic        header_ready_o,
 
@@ -25,66 +26,67 @@ module hca_framer
     output chunk_t                part_o,
     output logic [DATA_WIDTH-1:0] part_data_o,
     output logic                  part_valid_o,
-    output frame_info_t                label_o,  // With the last part
+    output frame_info_t           info_o,  // With the last part
 
     output logic active_o
 );
   localparam int BYTES = DATA_WIDTH / 8;
-
-  typedef enum logic [1:0] {HEADER, PAYLOAD, TRAILER, GAP} step_e;
+  typedef logic [$clog2(BYTES)-1:0] lane_t;
+  typedef enum logic [1:0] {HEADER, PAYLOAD, TRAILER, SPILL} step_e;
 
   step_e state_q;
-  logic [6:0] sent_q, remaining;
-  logic [1:0] pad_q;
-  logic moves;
+  lane_t fill_q;  // Bytes of the frame so far, beyond whole beats
+  logic [6:0] sent_q, remaining;  // Of the header
+  logic [2:0] zeros_q;
+  logic moves, header_ends;
 
   assign remaining      = header_bytes_i - sent_q;
+  assign header_ends    = header_bytes_i / 7'(BYTES) == sent_q / 7'(BYTES);  // No header fills its last beat
   assign moves          = room_i && (state_q == HEADER ? header_valid_i : state_q == PAYLOAD ? chunk_valid_i : state_q == TRAILER);
-  assign header_ready_o = moves && state_q == HEADER && remaining <= 7'(BYTES);
+  assign header_ready_o = moves && state_q == HEADER && header_ends;
   assign chunk_ready_o  = room_i && state_q == PAYLOAD;
-  assign active_o       = moves || state_q == GAP;
+  assign active_o       = moves || state_q == SPILL;
 
   always_ff @(posedge clk_i) begin
-    part_valid_o <= moves;
-    if (state_q == GAP) state_q <= HEADER;
-
-    if (moves) begin
-      part_o <= '0;
+    part_valid_o <= moves && !rst_i;
+    if (rst_i) begin
+      state_q <= HEADER;
+      sent_q  <= '0;
+    end else begin
       unique case (state_q)
-        HEADER: begin
+        HEADER:
+        if (moves) begin
           automatic header_t header = header_i;
           automatic logic [1023:0] bytes;
           header.ip.checksum = ip_checksum(ip_sum_i);
           bytes = 1024'(flip_header(header));
-          part_data_o  <= bytes[{sent_q & ~7'(BYTES - 1), 3'd0}+:DATA_WIDTH];
-          part_o.count <= header_ready_o ? remaining : 7'(BYTES);
-          sent_q       <= header_ready_o ? '0 : sent_q + 7'(BYTES);
-          pad_q        <= header_i.pad;
-          label_o      <= label_i;
-          if (header_ready_o) state_q <= has_payload_i ? PAYLOAD : TRAILER;
+          part_data_o <= bytes[{sent_q & ~7'(BYTES - 1), 3'd0}+:DATA_WIDTH];
+          part_o      <= '{status: STATUS_SUCCESS, last: 1'b0, count: header_ends ? remaining : 7'(BYTES), start: '0};
+          info_o      <= info_i;
+          sent_q      <= header_ends ? '0 : sent_q + 7'(BYTES);
+          fill_q      <= lane_t'(header_bytes_i);
+          zeros_q     <= 3'(header_i.pad) + 3'(ICRC_BYTES);
+          if (header_ends) state_q <= has_payload_i ? PAYLOAD : TRAILER;
         end
 
-        PAYLOAD: begin
-          part_data_o  <= chunk_data_i;
-          part_o.start <= chunk_i.start;
-          part_o.count <= chunk_i.count;
-          if (label_o.done.status == STATUS_SUCCESS) label_o.done.status <= chunk_i.status;
+        PAYLOAD:
+        if (moves) begin
+          part_data_o <= chunk_data_i;
+          part_o      <= '{status: STATUS_SUCCESS, last: 1'b0, count: chunk_i.count, start: chunk_i.start};
+          fill_q      <= fill_q + lane_t'(chunk_i.count);
+          if (info_o.done.status == STATUS_SUCCESS) info_o.done.status <= chunk_i.status;
           if (chunk_i.last) state_q <= TRAILER;
         end
 
-        default: begin
-          part_data_o  <= '0;
-          part_o.count <= 7'(pad_q) + 7'(ICRC_BYTES);
-          part_o.last  <= 1'b1;
-          state_q      <= GAP;
+        TRAILER:
+        if (moves) begin
+          part_data_o <= '0;
+          part_o      <= '{status: STATUS_SUCCESS, last: 1'b1, count: 7'(zeros_q), start: '0};
+          state_q     <= 7'(fill_q) + 7'(zeros_q) > 7'(BYTES) ? SPILL : HEADER;
         end
-      endcase
-    end
 
-    if (rst_i) begin
-      state_q      <= HEADER;
-      sent_q       <= '0;
-      part_valid_o <= 1'b0;
+        SPILL: state_q <= HEADER;
+      endcase
     end
   end
 endmodule

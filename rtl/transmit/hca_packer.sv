@@ -1,5 +1,5 @@
-// Closes the gaps between the parts of a frame, a part a cycle. The last part must be all zeros, and be followed by
-// an idle cycle, in which the beat that it may spill into goes out.
+// Closes the gaps between the parts of a frame, a part a cycle. The last part must be all zeros. If it spills into
+// another beat, an idle cycle must follow, in which that beat goes out.
 module hca_packer
   import hca_pkg::*;
 #(
@@ -65,6 +65,8 @@ module hca_packer
   // ---- Promises
 
   always_ff @(posedge clk_i) begin
-    if (part_valid_i) assert (rst_i || (!(valid_q && last_q))) else $error("no idle cycle followed a frame's last part");
+    if (part_valid_i) begin
+      assert (rst_i || !(valid_q && last_q && to_q > 7'(BYTES))) else $error("no idle cycle followed a spill");
+    end
   end
 endmodule

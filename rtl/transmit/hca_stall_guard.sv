@@ -14,14 +14,14 @@ module hca_stall_guard
 
     input logic beat_valid_i,
     input logic beat_last_i,
-    input logic label_taken_i,
+    input logic info_taken_i,
 
     output logic purges_o,
     output logic ignores_o,  // This beat is a void frame's
-    output logic void_o  // So is the oldest label
+    output logic void_o  // So is the oldest info
 );
   logic [15:0] waited_q;
-  logic [5:0] frames_q, voids_q;  // Frames that have begun and whose label has not been taken; the void ones, oldest first
+  logic [5:0] frames_q, voids_q;  // Frames that have begun and whose info has not been taken; the void ones, oldest first
   logic tick_q, overdue_q, stopped_q, in_frame_q, in_void_q;
 
   assign purges_o  = stopped_q || (overdue_q && stalled_i);
@@ -39,11 +39,11 @@ module hca_stall_guard
       overdue_q <= 1'b0;
     end
 
-    if (beat_valid_i || label_taken_i || purges_o) begin
-      automatic logic [5:0] frames = frames_q + 6'(beat_valid_i && !in_frame_q) - 6'(label_taken_i);
+    if (beat_valid_i || info_taken_i || purges_o) begin
+      automatic logic [5:0] frames = frames_q + 6'(beat_valid_i && !in_frame_q) - 6'(info_taken_i);
       automatic logic in_frame = beat_valid_i ? !beat_last_i : in_frame_q;
       frames_q   <= frames;
-      voids_q    <= purges_o ? frames : voids_q - 6'(label_taken_i && void_o);
+      voids_q    <= purges_o ? frames : voids_q - 6'(info_taken_i && void_o);
       in_frame_q <= in_frame;
       in_void_q  <= in_frame && ignores_o;
     end

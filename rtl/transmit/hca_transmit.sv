@@ -37,16 +37,16 @@ module hca_transmit
     output logic                    loop_valid_o,
     input  logic                    loop_ready_i,
 
-    output tx_done_t notice_o,
-    output logic    notice_valid_o,
-    input  logic    notice_ready_i,
+    output tx_done_t tx_done_o,
+    output logic     tx_done_valid_o,
+    input  logic     tx_done_ready_i,
 
     output counts_t counts_o,
     output span_t   sent_bytes_o,
     output logic    active_o
 );
   header_t header;
-  frame_info_t header_label, label;
+  frame_info_t header_info, info;
   chunk_t part;
   span_t frame_bytes;
   logic [DATA_WIDTH-1:0] part_data, beat;
@@ -60,13 +60,13 @@ module hca_transmit
 
   hca_header_builder #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_header_builder (
       .header_o(header), .ip_sum_o(sum), .header_bytes_o(header_length), .has_payload_o(has_payload),
-      .label_o(header_label), .header_valid_o(header_valid), .header_ready_i(header_ready), .active_o(active[0]), .*
+      .info_o(header_info), .header_valid_o(header_valid), .header_ready_i(header_ready), .active_o(active[0]), .*
   );
 
   hca_framer #(.DATA_WIDTH(DATA_WIDTH)) u_framer (
       .header_i(header), .ip_sum_i(sum), .header_bytes_i(header_length), .has_payload_i(has_payload),
-      .label_i(header_label), .header_valid_i(header_valid), .header_ready_o(header_ready), .room_i(room),
-      .part_o(part), .part_data_o(part_data), .part_valid_o(part_valid), .label_o(label), .active_o(active[1]), .*
+      .info_i(header_info), .header_valid_i(header_valid), .header_ready_o(header_ready), .room_i(room),
+      .part_o(part), .part_data_o(part_data), .part_valid_o(part_valid), .info_o(info), .active_o(active[1]), .*
   );
 
   hca_packer #(.DATA_WIDTH(DATA_WIDTH)) u_packer (
@@ -80,7 +80,7 @@ module hca_transmit
   );
 
   hca_frame_buffer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_frame_buffer (
-      .room_o(room), .label_i(label), .label_valid_i(part_valid && part.last), .beat_i(beat), .beat_last_i(beat_last),
+      .room_o(room), .info_i(info), .info_valid_i(part_valid && part.last), .beat_i(beat), .beat_last_i(beat_last),
       .beat_valid_i(beat_valid), .icrc_i(icrc), .frame_bytes_i(frame_bytes), .icrc_valid_i(icrc_valid), .active_o(active[3]), .*
   );
 endmodule

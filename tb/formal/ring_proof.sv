@@ -18,7 +18,7 @@ module ring_proof
   assign next_offset = wqe_address(ring_i, index_i + 1'b1) - base;
   assign wqe_bytes   = LINE_BYTES << ring_i.log_lines;
   assign ring_bytes  = wqe_bytes << ring_i.log_depth;
-  assign batch_bytes = 32'(rest_of_block(index_i[4:0], ring_i.log_lines)) * LINE_BYTES << ring_i.log_lines;
+  assign batch_bytes = (32'(index_t'(~index_i & block_mask(ring_i.log_lines))) + 1) * LINE_BYTES << ring_i.log_lines;
   assign lap         = cq_index_t'(1) << cq_log_depth_i;
 
   always_comb begin
