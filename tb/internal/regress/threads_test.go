@@ -16,7 +16,8 @@ var threadSeeds = flag.Int("thread-seeds", 6, "the number of seeds that TestThre
 
 // Every event is compared: each burst, frame and register access, with its cycle and its bytes.
 func TestThreadsChangeNoEvent(t *testing.T) {
-	targets, err := new(Options).survey(t.Context())
+	o := Options{Seeds: firstSeeds(t, *threadSeeds)}
+	targets, err := o.survey(t.Context())
 	require.NoError(t, err)
 	key := maphash.MakeSeed()
 	var evaluated, parallel uint64
@@ -40,7 +41,7 @@ func TestThreadsChangeNoEvent(t *testing.T) {
 		}
 		return hash.Sum64()
 	}
-	for _, seed := range firstSeeds(t, *threadSeeds) {
+	for _, seed := range o.Seeds {
 		require.Equal(t, digest(seed, 1), digest(seed, 2), "seed %d", seed)
 	}
 	// A busy machine may have no core for the second thread during a few seeds.
