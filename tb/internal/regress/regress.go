@@ -215,12 +215,18 @@ func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.
 	result := Result{Bins: outcome.Monitor.Bins()}
 	switch f := outcome.Failure; {
 	case f == nil:
-	case f.Kind != scenario.FailedMemory && f.Kind != scenario.FailedRTL && s.Link.Lossy() && outcome.Monitor.RetriesSpent():
+	case retriesSpent(s, outcome):
 		result.RetriesSpent = true
 	default:
 		result.Failure = &Failure{Rule: f.Kind, Message: f.Text, Time: f.Explanation.Time, Explanation: f.Explanation, ShrunkSteps: len(s.Steps)}
 	}
 	return result, nil
+}
+
+// retriesSpent reports whether a scenario has failed only because its link lost every try of a request.
+func retriesSpent(s *scenario.Scenario, failed *scenario.Result) bool {
+	kind := failed.Failure.Kind
+	return kind != scenario.FailedMemory && kind != scenario.FailedRTL && s.Link.Lossy() && failed.Monitor.RetriesSpent()
 }
 
 // failedSetUp is the rule of a scenario that could not be started.

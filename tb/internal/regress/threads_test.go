@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/hcasim/hcasim/cosim"
@@ -24,7 +25,8 @@ func TestThreadsChangeNoEvent(t *testing.T) {
 	digest := func(seed uint64, threads int) uint64 {
 		var hash maphash.Hash
 		hash.SetSeed(key)
-		result, err := scenario.Run(t.Context(), draw(seed, targets.of(seed)).compile(), scenario.Options{
+		s := draw(seed, targets.of(seed)).compile()
+		result, err := scenario.Run(t.Context(), s, scenario.Options{
 			Config: cosim.Config{Threads: threads, Patience: patience},
 			Listen: func(e *probe.Sighting) {
 				maphash.WriteComparable(&hash, [...]uint64{
@@ -34,6 +36,7 @@ func TestThreadsChangeNoEvent(t *testing.T) {
 			},
 		})
 		require.NoError(t, err)
+		assert.True(t, result.Failure == nil || retriesSpent(s, result), "seed %d on %d threads: %v", seed, threads, result.Failure)
 		for _, node := range result.Stats.Nodes {
 			if threads > 1 {
 				evaluated, parallel = evaluated+node.Evaluated, parallel+node.Parallel
@@ -42,7 +45,7 @@ func TestThreadsChangeNoEvent(t *testing.T) {
 		return hash.Sum64()
 	}
 	for _, seed := range o.Seeds {
-		require.Equal(t, digest(seed, 1), digest(seed, 2), "seed %d", seed)
+		assert.Equal(t, digest(seed, 1), digest(seed, 2), "seed %d", seed)
 	}
 	// A busy machine may have no core for the second thread during a few seeds.
 	if *threadSeeds >= 100 {
