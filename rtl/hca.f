@@ -74,3 +74,24 @@ cqe/hca_reporter.sv
 cqe/hca_write_fence.sv
 
 hca_top.sv
+
+// For a board. Its top is hca_shell, and hca_top needs none of it.
+shell/hca_shell_pkg.sv
+shell/hca_burst_splitter.sv
+shell/hca_classifier.sv
+shell/hca_count_crossing.sv
+shell/hca_frame_crossing.sv
+shell/hca_padder.sv
+shell/hca_reset_crossing.sv
+shell/hca_reset_handshake.sv
+shell/hca_shell.sv
+shell/hca_shell_parameter_check.sv
+shell/hca_shell_reads.sv
+shell/hca_shell_receive.sv
+shell/hca_shell_registers.sv
+shell/hca_shell_transmit.sv
+shell/hca_shell_writes.sv
+shell/hca_stream_crossing.sv
+shell/hca_synchronizer.sv
+shell/hca_time_base.sv
+shell/hca_word_joiner.sv
