@@ -3,6 +3,9 @@
 #
 # A proof passes when its assertions hold for the first DEPTH cycles, they are
 # inductive, so that they hold for ever, and each of its covers can be reached.
+#
+# A *_crossing proof has several clocks, and in each step any of them may have an
+# edge. ABC's pdr finds its invariant.
 set -eu
 
 DEPTH=4
@@ -25,15 +28,31 @@ step() {
 	return 1
 }
 
+# ABC's exit status does not tell its verdict.
+abc=$(dirname "$(readlink -f "$(command -v yosys)")")/yosys-abc
+pdr='"$0" -c "read $1; fold; strash; scorr; pdr" | grep "Property proved"'
+
 for name; do
 	model=$out/$name.smt2
 	solve="yosys-smtbmc -s z3 --unroll --noprogress --dump-vcd $out/$name.vcd"
-	step "$name" read yosys -p "read_slang --top ${name}_proof -F $rtl/hca.f $here/queue_rules.sv $here/${name}_proof.sv
+	read="read_slang --top ${name}_proof -F $rtl/hca.f $here/queue_rules.sv $here/${name}_proof.sv
 		prep -top ${name}_proof; memory_map; opt -fast; async2sync; chformal -lower; dffunmap
-		select -assert-min 1 t:\$assert; select -assert-min 1 t:\$cover; write_smt2 -wires $model" &&
-		step "$name" base $solve -t $DEPTH "$model" &&
-		step "$name" induction $solve -i -t $DEPTH "$model" &&
-		step "$name" cover $solve -c -t 20 "$model" &&
+		select -assert-min 1 t:\$assert; select -assert-min 1 t:\$cover"
+	case $name in
+	*_crossing)
+		step "$name" read yosys -p "$read; techmap -map $here/ticks.v t:\$dff; write_smt2 -wires $model
+			chformal -cover -remove; delete t:\$print; setundef -anyseq; techmap; aigmap; opt_clean
+			write_aiger -zinit $out/$name.aig" &&
+			step "$name" pdr sh -c "$pdr" "$abc" "$out/$name.aig" &&
+			step "$name" cover $solve -c -t 40 "$model"
+		;;
+	*)
+		step "$name" read yosys -p "$read; write_smt2 -wires $model" &&
+			step "$name" base $solve -t $DEPTH "$model" &&
+			step "$name" induction $solve -i -t $DEPTH "$model" &&
+			step "$name" cover $solve -c -t 20 "$model"
+		;;
+	esac &&
 		echo "proved $name; covers reached: $(grep -c 'Reached cover' "$out/$name.cover.log")"
 done
 [ -z "$failed" ]
