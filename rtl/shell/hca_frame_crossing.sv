@@ -83,7 +83,7 @@ module hca_frame_crossing
   count_t stored, limit_q;
   logic stored_valid, reads;
 
-  hca_stream_crossing #(.data_t(count_t), .DEPTH(4)) u_stored (
+  hca_stream_crossing #(.data_t(count_t), .DEPTH(2)) u_stored (
       .in_clk_i, .in_reset_i(in_reset), .data_i(stored_q), .valid_i(news_q), .ready_o(news_ready),
       .out_clk_i, .out_reset_i(out_reset), .data_o(stored), .valid_o(stored_valid), .ready_i(1'b1)
   );

@@ -164,7 +164,7 @@ func TestShellSendersTakeTurnsAtFullRate(t *testing.T) {
 	s := startShell(t, [4]float64{1, 1, 1, 1})
 	senders := []*shellStream{s.source(s.adapter, "adapter_tx"), s.source(s.host, "pass_tx")}
 	sent, mac := s.frames(s.tx, "tx")
-	mac.eagerness = 0
+	mac.eagerness, senders[0].eagerness, senders[1].eagerness = 0, 1, 1
 	var want [][]byte
 	for i := range frames {
 		want = append(want, s.otherFrame(8*beats))

@@ -35,12 +35,14 @@ pdr='"$0" -c "read $1; fold; strash; scorr; pdr" | grep "Property proved"'
 for name; do
 	model=$out/$name.smt2
 	solve="yosys-smtbmc -s z3 --unroll --noprogress --dump-vcd $out/$name.vcd"
-	read="read_slang --top ${name}_proof -F $rtl/hca.f $here/queue_rules.sv $here/${name}_proof.sv
+	read="read_slang --top ${name}_proof -F $rtl/hca.f $here/queue_rules.sv $here/reset_rules.sv $here/${name}_proof.sv
 		prep -top ${name}_proof; memory_map; opt -fast; async2sync; chformal -lower; dffunmap
 		select -assert-min 1 t:\$assert; select -assert-min 1 t:\$cover"
 	case $name in
 	*_crossing)
-		step "$name" read yosys -p "$read; techmap -map $here/ticks.v t:\$dff; write_smt2 -wires $model
+		# async2sync leaves registers of no width, which techmap cannot take.
+		step "$name" read yosys -p "$read; delete t:\$dff r:WIDTH=0 %i
+			techmap -map $here/ticks.v; write_smt2 -wires $model
 			chformal -cover -remove; delete t:\$print; setundef -anyseq; techmap; aigmap; opt_clean
 			write_aiger -zinit $out/$name.aig" &&
 			step "$name" pdr sh -c "$pdr" "$abc" "$out/$name.aig" &&
