@@ -15,6 +15,7 @@ module stream_crossing_proof (
   // The solver chooses which entry to follow, so what holds for it holds for all.
   logic [2:0] count_q, starved_q;
   logic [1:0] ahead_q, written_q, read_q;
+  logic in_ran_q = 1'b0, out_ran_q = 1'b0;
   logic follows_q, followed_q, enters, leaves;
 
   assign forgets = in_clk_i && in_reset_i.clear;
@@ -27,6 +28,8 @@ module stream_crossing_proof (
     else if (!follows_q) {follows_q, followed_q, ahead_q} <= {enters && follow_i, data_i, 2'(count_q) - 2'(leaves)};
     else if (leaves) {follows_q, ahead_q} <= {ahead_q != '0, ahead_q - 1'b1};
     starved_q <= out_reset_i.hold || valid_o || count_q == '0 ? '0 : starved_q + 3'(out_clk_i);
+    in_ran_q  <= !in_reset_i.hold;
+    out_ran_q <= !out_reset_i.hold;
     written_q <= u_dut.u_written.gray_q;
     read_q    <= u_dut.u_read.gray_q;
   end
@@ -37,9 +40,9 @@ module stream_crossing_proof (
 
   always_comb begin
     assume (kept);
-    if (!in_reset_i.hold) assert (one_at_most(read_q ^ u_dut.u_read.gray_q));
+    if (in_ran_q) assert (one_at_most(read_q ^ u_dut.u_read.gray_q));
+    if (out_ran_q) assert (one_at_most(written_q ^ u_dut.u_written.gray_q));
     if (!out_reset_i.hold) begin
-      assert (one_at_most(written_q ^ u_dut.u_written.gray_q));
       assert (count_q <= 3'(DEPTH + 1) && starved_q <= 3'(LATENCY));
       if (valid_o) assert (count_q != '0);
       if (valid_o && follows_q && ahead_q == '0) assert (data_o == followed_q);
