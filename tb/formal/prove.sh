@@ -30,7 +30,8 @@ step() {
 
 # ABC's exit status does not tell its verdict.
 abc=$(dirname "$(readlink -f "$(command -v yosys)")")/yosys-abc
-pdr='"$0" -c "read $1; fold; strash; scorr; pdr" | grep "Property proved"'
+says='"$0" -c "read $1; fold; strash; $2" | awk -v verdict="$3" "{ print } \$0 ~ verdict { said = 1 } END { exit !said }"'
+aiger='delete t:$print; setundef -anyseq; techmap; aigmap; opt_clean; write_aiger -zinit'
 
 for name; do
 	model=$out/$name.smt2
@@ -42,11 +43,11 @@ for name; do
 	*_crossing)
 		# async2sync leaves registers of no width, which techmap cannot take.
 		step "$name" read yosys -p "$read; delete t:\$dff r:WIDTH=0 %i
-			techmap -map $here/ticks.v; write_smt2 -wires $model
-			chformal -cover -remove; delete t:\$print; setundef -anyseq; techmap; aigmap; opt_clean
-			write_aiger -zinit $out/$name.aig" &&
-			step "$name" pdr sh -c "$pdr" "$abc" "$out/$name.aig" &&
-			step "$name" cover $solve -c -t 40 "$model"
+			techmap -map $here/ticks.v; design -save both
+			chformal -cover -remove; $aiger $out/$name.aig; design -load both
+			chformal -assert -remove; techmap -map $here/covers.v; $aiger $out/$name.cover.aig" &&
+			step "$name" pdr sh -c "$says" "$abc" "$out/$name.aig" "scorr; pdr" "Property proved" &&
+			step "$name" cover sh -c "$says" "$abc" "$out/$name.cover.aig" "bmc3 -a -F 60" "All .* found to be SAT"
 		;;
 	*)
 		step "$name" read yosys -p "$read; write_smt2 -wires $model" &&
@@ -55,6 +56,6 @@ for name; do
 			step "$name" cover $solve -c -t 20 "$model"
 		;;
 	esac &&
-		echo "proved $name; covers reached: $(grep -c 'Reached cover' "$out/$name.cover.log")"
+		echo "proved $name; covers reached: $(grep -cE 'Reached cover|was asserted' "$out/$name.cover.log")"
 done
 [ -z "$failed" ]
