@@ -6,6 +6,7 @@ HCASIM  := build/hcasim
 
 RTL         := -F rtl/hca.f
 LINT_BUILDS := DATA_WIDTH=64 DATA_WIDTH=128 DATA_WIDTH=256 DATA_WIDTH=512 IMMEDIATE=0
+LINT_SHELLS := DATA_WIDTH=64 AXIL_WIDTH=32 MAX_BURST_BYTES=64
 
 .DEFAULT_GOAL := help
 .PHONY: help build run test test-long test-tools lint lint-go lint-rtl lint-workflows clean
@@ -59,7 +60,7 @@ planted: ## Plant six bugs as people make them in the released RTL, and see the 
 
 .PHONY: formal synth timing
 
-formal: ## Prove the common cells, the ring arithmetic and the CQE writer's ordering rule
+formal: ## Prove the common cells, the clock crossings, the ring arithmetic and the CQE writer's ordering rule
 	@$(INSTALL) yosys
 	tb/formal/prove.sh $(ARGS)
 
@@ -138,9 +139,9 @@ lint-go:
 
 lint-rtl:
 	@$(INSTALL) simulator
-	@set -e; for parameter in $(LINT_BUILDS); do \
-		echo "verilator --lint-only -Wall -G$$parameter"; \
-		verilator --lint-only -Wall --top-module hca_top -G$$parameter $(RTL); \
+	@set -e; for build in $(LINT_BUILDS:%='hca_top -G%') $(LINT_SHELLS:%='hca_shell -G%'); do \
+		echo "verilator --lint-only -Wall --top-module $$build"; \
+		verilator --lint-only -Wall --top-module $$build $(RTL); \
 	done
 
 lint-workflows:

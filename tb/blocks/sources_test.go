@@ -14,11 +14,15 @@ import (
 )
 
 func TestBadParametersAreRefusedByName(t *testing.T) {
-	for _, settings := range [][]string{
-		{"DATA_WIDTH=32"},
-		{"DATA_WIDTH=96", "NUM_QPS=1000", "NUM_CQS=65536", "NUM_MRS=2", "IMMEDIATE=2", `RAM_STYLE="fast"`},
+	for _, build := range [][]string{
+		{"hca_top", "DATA_WIDTH=32"},
+		{"hca_shell", "DATA_WIDTH=32"},
+		{"hca_shell", "CLOCK_HZ=250", "AXIL_WIDTH=16", "MAX_BURST_BYTES=96", "BUFFER_BYTES=4096", "AR_CACHE=4", "AW_CACHE=16", "AX_PROT=8"},
+		{"hca_shell", "CLOCK_HZ=0", "AXIL_WIDTH=128", "MAX_BURST_BYTES=0", "BUFFER_BYTES=0"},
+		{"hca_top", "DATA_WIDTH=96", "NUM_QPS=1000", "NUM_CQS=65536", "NUM_MRS=2", "IMMEDIATE=2", `RAM_STYLE="fast"`},
 	} {
-		arguments := []string{"--lint-only", "--top-module", "hca_top", "-F", "../../rtl/hca.f"}
+		top, settings := build[0], build[1:]
+		arguments := []string{"--lint-only", "--top-module", top, "-F", "../../rtl/hca.f"}
 		for _, setting := range settings {
 			arguments = append(arguments, "-G"+setting)
 		}
@@ -44,9 +48,11 @@ func TestTheCoreFileHasTheSourcesAndParameters(t *testing.T) {
 	require.NoError(t, yaml.Unmarshal(read("hca.core"), &core))
 	assert.Equal(t, regexp.MustCompile(`(?m)^\S+\.sv$`).FindAllString(string(read("hca.f")), -1), core.Filesets["rtl"].Files)
 
-	var parameters []string
-	for _, match := range regexp.MustCompile(`parameter \w+ (\w+) =`).FindAllSubmatch(read("hca_top.sv"), -1) {
-		parameters = append(parameters, string(match[1]))
+	for target, top := range map[string]string{"lint": "hca_top.sv", "lint_shell": "shell/hca_shell.sv"} {
+		var parameters []string
+		for _, match := range regexp.MustCompile(`parameter \w+ (\w+) =`).FindAllSubmatch(read(top), -1) {
+			parameters = append(parameters, string(match[1]))
+		}
+		assert.Equal(t, parameters, core.Targets[target].Parameters)
 	}
-	assert.Equal(t, parameters, core.Targets["lint"].Parameters)
 }
