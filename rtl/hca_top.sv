@@ -251,7 +251,7 @@ module hca_top
   job_t responder_job, completer_job, job;
   outcome_t outcome;
   reply_t late_reply;
-  allowance_t allowance;
+  cq_limit_t allowance;
   number_t answered_qpn, late_qpn;
   reads_t answered;
   length_t probed;
@@ -359,7 +359,7 @@ module hca_top
   hca_cqe_writer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_cqe_writer (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[CQE+:2]), .control_ready_o(control_ready[CQE+:2]),
-      .barrier_done_o(barrier_done), .fault_o(fault), .allowance_o(allowance), .time_i(now),
+      .barrier_done_o(barrier_done), .fault_o(fault), .cq_limit_o(allowance), .time_i(now),
       .doorbell_i(word), .doorbell_valid_i(cq_bell), .doorbell_ready_o(cq_bell_ready),
       .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),
       .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .all_answered_o(all_answered),

@@ -15,7 +15,7 @@ module hca_cqe_writer
     output logic [1:0]  control_ready_o,
     output logic        barrier_done_o,
     output fault_t      fault_o,
-    output allowance_t  allowance_o,
+    output cq_limit_t   cq_limit_o,
     input  logic [63:0] time_i,
 
     input  cq_doorbell_t doorbell_i,
@@ -51,16 +51,16 @@ module hca_cqe_writer
     output logic active_o
 );
   outcome_t outcome;
-  post_t post, entry;
+  cq_write_t cq_write, entry;
   tag_t done;
   number_t fatal_qpn;
   logic [4:0] active;
-  logic write_failed, outcome_valid, outcome_ready, fatal_valid, fatal_ready, post_valid, post_ready;
+  logic write_failed, outcome_valid, outcome_ready, fatal_valid, fatal_ready, cq_write_valid, cq_write_ready;
   logic entry_valid, entry_room, done_failed, done_valid, cq_failed, cq_failed_ready, broken, sweep;
 
   assign active_o       = active != '0;
-  assign barrier_done_o = done_valid && done.kind == POST_BARRIER;
-  assign cq_failed      = done_valid && done_failed && done.kind == POST_CQE;
+  assign barrier_done_o = done_valid && done.kind == CQ_WRITE_BARRIER;
+  assign cq_failed      = done_valid && done_failed && done.kind == CQ_WRITE_ENTRY;
 
   hca_write_fence #(.item_t(outcome_t)) u_fence (
       .answer_valid_i(data_answer_valid_i), .item_i(outcome_i), .item_valid_i(outcome_valid_i), .item_ready_o(outcome_ready_o),
@@ -72,14 +72,14 @@ module hca_cqe_writer
       .control_valid_i(control_valid_i[0]), .control_ready_o(control_ready_o[0]),
       .outcome_i(outcome), .write_failed_i(write_failed), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
       .fatal_qpn_i(fatal_qpn), .fatal_valid_i(fatal_valid), .fatal_ready_o(fatal_ready),
-      .post_o(post), .post_valid_o(post_valid), .post_ready_i(post_ready), .active_o(active[1]), .*
+      .cq_write_o(cq_write), .cq_write_valid_o(cq_write_valid), .cq_write_ready_i(cq_write_ready), .active_o(active[1]), .*
   );
 
   hca_cq_rings #(.NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_rings (
       .control_valid_i(control_valid_i[1]), .control_ready_o(control_ready_o[1]),
-      .post_i(post), .post_valid_i(post_valid), .post_ready_o(post_ready),
+      .cq_write_i(cq_write), .cq_write_valid_i(cq_write_valid), .cq_write_ready_o(cq_write_ready),
       .entry_o(entry), .entry_valid_o(entry_valid), .entry_room_i(entry_room),
-      .event_written_i(done_valid && !done_failed && done == {POST_CQE, number_t'(EVENT_QUEUE)}),
+      .event_written_i(done_valid && !done_failed && done == {CQ_WRITE_ENTRY, number_t'(EVENT_QUEUE)}),
       .failed_cq_i(done.number), .failed_valid_i(cq_failed), .failed_ready_o(cq_failed_ready),
       .broken_o(broken), .refused_o(sweep), .active_o(active[2]), .*
   );
@@ -90,8 +90,8 @@ module hca_cqe_writer
   );
 
   hca_cq_sweeper #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_sweeper (
-      .cq_i(allowance_o.cq), .cq_broken_i(broken), .cq_valid_i(allowance_o.valid), .sweep_i(sweep),
-      .refused_qpn_i(done.number), .refused_valid_i(done_valid && done_failed && done.kind == POST_WORD),
+      .cq_i(cq_limit_o.cq), .cq_broken_i(broken), .cq_valid_i(cq_limit_o.valid), .sweep_i(sweep),
+      .refused_qpn_i(done.number), .refused_valid_i(done_valid && done_failed && done.kind == CQ_WRITE_WORD),
       .fatal_qpn_o(fatal_qpn), .fatal_valid_o(fatal_valid), .fatal_ready_i(fatal_ready), .active_o(active[4]), .*
   );
 endmodule

@@ -1,6 +1,12 @@
 // Turns each outcome whose data is visible into what the host and the peer are told: a reply that had to wait, a
 // count, a CQE, events. It is also where a QP enters ERR, so that the first error is the one reported and every
 // later completion of that queue is a flush.
+//
+//   READ    the QP's tables are on their way
+//   DECIDE  its next state, and the list of what is to be told
+//   TELL    one item of that list a cycle
+//
+// An operation starts every second cycle, on any QP: what one decides reaches the next through the state RAM.
 module hca_reporter
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(
@@ -31,14 +37,15 @@ module hca_reporter
     input  logic    reply_ready_i,
     output logic    late_done_o,
 
-    output post_t post_o,
-    output logic  post_valid_o,
-    input  logic  post_ready_i,
+    output cq_write_t cq_write_o,
+    output logic      cq_write_valid_o,
+    input  logic      cq_write_ready_i,
 
     output logic active_o
 );
   typedef struct packed {
-    state_e      state;
+    logic        live;  // Not in RESET
+    logic        may_fail;  // Nor in ERR
     logic        reliable, count_writes, count_reads;
     number_t     send_cq, recv_cq;
     logic [58:0] status_block;
@@ -47,70 +54,78 @@ module hca_reporter
   typedef struct packed {
     logic        failed;
     status_e     send_status, recv_status;  // Once data could not be moved: what the side's next completion gets
-    reads_t      reads_promised;  // READs that hold a place in the receive CQ
+    reads_t      reads_reserved;  // READs that hold a place in the receive CQ
     logic [63:0] writes, reads;
-  } reporter_t;
+  } qp_t;
 
+  // Told from the lowest bit up.
   typedef struct packed {
     events_t events;
     logic    barrier, refund, cqe, word, reply;
   } todo_t;
 
-  typedef enum logic [1:0] {IDLE, LOAD, EMIT} step_e;
-  typedef enum logic [1:0] {NOTHING, FATAL, CONTROL, OUTCOME} source_e;
+  typedef struct packed {
+    qp_t     qp;
+    todo_t   todo;
+    fault_t  fault;
+    status_e status;
+    reads_t  refund;
+    logic    naks;  // The reply becomes a NAK
+  } decision_t;
 
-  step_e state_q;
+  typedef enum logic [1:0] {NOTHING, FATAL, CONTROL, OUTCOME} source_e;
+  typedef enum logic [1:0] {WORD_WRITES, WORD_READS, WORD_RELEASED} word_e;  // As in status_block_t
+
+  // ---- READ
+
   source_e source, source_q;
   number_t qpn, qpn_q;
+  outcome_t outcome_q;
   setting_t setting;
-  reporter_t stored, qp_q;
-  todo_t todo_q, rest;
-  status_e status_q;
-  reads_t refund_q;
-  logic nak_q, dirty_q, start, steps, ends, unused;
+  qp_t stored, qp_q;
+  logic write_failed_q, reading_q, deciding_q, dirty_q, has_room, starts, decides, unused;
 
   always_comb begin
     if (fatal_valid_i) {source, qpn} = {FATAL, fatal_qpn_i};
-    else if (control_valid_i) {source, qpn} = {CONTROL, control_i.number};
+    else if (control_valid_i) {source, qpn} = {deciding_q ? NOTHING : CONTROL, control_i.number};
     else {source, qpn} = {outcome_valid_i ? OUTCOME : NOTHING, outcome_i.qpn};
   end
 
-  assign start    = state_q == IDLE && source != NOTHING;
-  assign rest     = todo_q & (todo_q - 1'b1);
-  assign steps    = state_q == EMIT && (todo_q.reply ? reply_ready_i : !post_valid_o || post_ready_i);
-  assign ends     = steps && rest == '0;
-  assign active_o = state_q == EMIT ? steps : start || state_q == LOAD;
-  assign unused   = ^control_i;
+  assign has_room        = !reading_q && (!deciding_q || decides);
+  assign starts          = has_room && source != NOTHING;
+  assign fatal_ready_o   = has_room;
+  assign outcome_ready_o = has_room && !fatal_valid_i && !control_valid_i;
+  assign control_ready_o = decides && source_q == CONTROL;
+  assign unused          = ^control_i;
 
-  assign fatal_ready_o   = start && source == FATAL;
-  assign control_ready_o = ends && source_q == CONTROL;
-  assign outcome_ready_o = ends && source_q == OUTCOME;
-  assign late_done_o     = outcome_ready_o && outcome_i.late;
-  assign reply_qpn_o     = qpn_q;
-  assign reply_valid_o   = state_q == EMIT && todo_q.reply;
-
-  always_comb begin
-    reply_o = outcome_i.reply;
-    if (nak_q) begin
-      reply_o.kind     = REPLY_ACK;
-      reply_o.syndrome = NAK_OPERATION;
+  always_ff @(posedge clk_i) begin
+    reading_q  <= !rst_i && starts;
+    deciding_q <= !rst_i && (reading_q || (deciding_q && !decides));
+    if (starts) begin
+      source_q       <= source;
+      qpn_q          <= qpn;
+      outcome_q      <= outcome_i;
+      write_failed_q <= write_failed_i;
     end
   end
 
-  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_settings (
+  hca_state_ram #(.data_t(setting_t), .DEPTH(NUM_QPS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i({
-        control_i.given.state, control_i.given.service == SERVICE_RC, control_i.given.count_writes,
-        control_i.given.count_reads, control_i.given.send_cq, control_i.given.recv_cq,
-        control_i.given.status_address[63:5]
+      .write_data_i(setting_t'{
+          live: control_i.given.state != STATE_RESET, may_fail: !(control_i.given.state inside {STATE_RESET, STATE_ERR}),
+          reliable: control_i.given.service == SERVICE_RC, count_writes: control_i.given.count_writes,
+          count_reads: control_i.given.count_reads, send_cq: control_i.given.send_cq, recv_cq: control_i.given.recv_cq,
+          status_block: control_i.given.status_address[63:5]
       }),
-      .read_i(start), .read_address_i(qpn), .read_data_o(setting)
+      .read_i(starts), .read_address_i(qpn), .read_data_o(setting)
   );
 
-  hca_ram #(.data_t(reporter_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_reporters (
-      .clk_i, .write_i(dirty_q || control_i.wipe), .write_address_i(control_i.wipe ? control_i.number : qpn_q),
-      .write_data_i(qp_q), .read_i(start), .read_address_i(qpn), .read_data_o(stored)
+  hca_state_ram #(.data_t(qp_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_qps (
+      .clk_i, .write_i(dirty_q || control_i.wipe), .write_address_i(control_i.wipe ? control_i.number : reply_qpn_o),
+      .write_data_i(qp_q), .read_i(starts), .read_address_i(qpn), .read_data_o(stored)
   );
+
+  // ---- DECIDE
 
   // Only a QP's first error says why it has failed.
   function automatic events_t without_fatal(events_t events);
@@ -122,161 +137,185 @@ module hca_reporter
     return events;
   endfunction
 
-  task automatic enter_error(logic nak_follows);
-    qp_q.failed <= 1'b1;
-    fault_o     <= '{valid: 1'b1, failed: 1'b1, nak_follows: nak_follows, qpn: qpn_q};
-  endtask
+  function automatic logic counts_as_read(entry_e kind);
+    return kind inside {ENTRY_REMOTE_READ, ENTRY_REMOTE_ATOMIC};
+  endfunction
 
-  task automatic load_outcome();
-    logic live = setting.state != STATE_RESET;
-    status_e earlier = outcome_i.requester ? stored.send_status : stored.recv_status;
+  function automatic decision_t on_outcome();
+    decision_t next = '0;
+    status_e earlier = outcome_q.requester ? stored.send_status : stored.recv_status;
     logic was_broken = earlier != STATUS_SUCCESS;
-    logic breaks = !was_broken && (outcome_i.broke || write_failed_i);
-    logic sound = live && !was_broken && !breaks;
+    logic breaks = !was_broken && (outcome_q.broke || write_failed_q);
+    logic sound = setting.live && !was_broken && !breaks;
     status_e status = was_broken ? earlier
-                    : !breaks ? outcome_i.status
-                    : !outcome_i.has_wqe ? STATUS_WR_FLUSH_ERR
-                    : outcome_i.broke ? outcome_i.status : STATUS_LOC_PROT_ERR;
-    status_e later = outcome_i.completes && outcome_i.has_wqe ? STATUS_WR_FLUSH_ERR : status;
+                    : !breaks ? outcome_q.status
+                    : !outcome_q.has_wqe ? STATUS_WR_FLUSH_ERR
+                    : outcome_q.broke ? outcome_q.status : STATUS_LOC_PROT_ERR;
+    status_e later = outcome_q.completes && outcome_q.has_wqe ? STATUS_WR_FLUSH_ERR : status;
     // A READ holds its place in the CQ from its request until its last response.
-    logic read_done = outcome_i.completes && outcome_i.kind == ENTRY_REMOTE_READ;
-    logic promises = outcome_i.credit && !outcome_i.completes;
-    logic redeems = read_done && sound && stored.reads_promised != '0;
-    logic cqe = live && outcome_i.completes &&
-        (outcome_i.has_wqe ? outcome_i.signaled || status != STATUS_SUCCESS : sound && (outcome_i.signaled || redeems));
-    logic counts = sound && outcome_i.completes && status == STATUS_SUCCESS;
-    logic counts_write = counts && setting.count_writes && outcome_i.kind inside {ENTRY_WRITE_IMM, ENTRY_REMOTE_WRITE};
-    logic counts_read = counts && setting.count_reads && outcome_i.kind inside {ENTRY_REMOTE_READ, ENTRY_REMOTE_ATOMIC};
+    logic reserves = outcome_q.credit && !outcome_q.completes;
+    logic redeems = outcome_q.completes && outcome_q.kind == ENTRY_REMOTE_READ && sound && stored.reads_reserved != '0;
+    logic cqe = setting.live && outcome_q.completes &&
+        (outcome_q.has_wqe ? outcome_q.signaled || status != STATUS_SUCCESS : sound && (outcome_q.signaled || redeems));
+    logic counts = sound && outcome_q.completes && outcome_q.status == STATUS_SUCCESS;
+    logic counts_write = counts && setting.count_writes && outcome_q.kind inside {ENTRY_WRITE_IMM, ENTRY_REMOTE_WRITE};
+    logic counts_read = counts && setting.count_reads && counts_as_read(outcome_q.kind);
     // What follows a failed write must not look as if that write had landed.
-    logic naks = setting.reliable && !outcome_i.requester && !outcome_i.broke &&
-        (breaks || (was_broken && outcome_i.reply.kind inside {REPLY_READ, REPLY_ATOMIC}));
-    events_t events = outcome_i.events;
-
-    if (breaks && !outcome_i.has_wqe && events == '0) events = raise(EVENT_QP_FATAL);
-    if (stored.failed) events = without_fatal(events);
-    todo_q <= '{
-        events: live ? events : '0, barrier: outcome_i.barrier, refund: outcome_i.credit && !promises && !cqe, cqe: cqe,
-        word: counts_write || counts_read || (live && outcome_i.releases), reply: outcome_i.late || naks
-    };
-    status_q <= status;
-    refund_q <= reads_t'((outcome_i.credit && !promises) || redeems);
-    nak_q    <= naks;
-
-    qp_q.reads_promised <= stored.reads_promised + reads_t'(promises) - reads_t'(redeems);
-    if (counts_write) qp_q.writes <= stored.writes + 1'b1;
-    if (counts_read) qp_q.reads <= stored.reads + 1'b1;
-    if (was_broken || breaks) begin
-      if (outcome_i.requester) qp_q.send_status <= later;
-      else qp_q.recv_status <= later;
-    end
+    logic naks = setting.reliable && !outcome_q.requester && !outcome_q.broke &&
+        (breaks || (was_broken && outcome_q.reply.kind inside {REPLY_READ, REPLY_ATOMIC}));
     // The completer may be waiting for the responder's NAK, and only an error of its own ends that.
-    if (live && (outcome_i.fails || breaks) && (!stored.failed || outcome_i.requester)) begin
-      enter_error(naks || (outcome_i.reply.kind != REPLY_NONE && is_fatal(outcome_i.reply.syndrome)));
-    end
-  endtask
+    logic fails = setting.live && (outcome_q.fails || breaks) && (!stored.failed || outcome_q.requester);
+    events_t events = breaks && !outcome_q.has_wqe && outcome_q.events == '0 ? raise(EVENT_QP_FATAL) : outcome_q.events;
 
-  task automatic post_word();
-    // The status block has the write count, the read count and the released index, in that order.
-    logic [1:0] word = outcome_i.releases ? 2'd2 : {1'b0, outcome_i.kind inside {ENTRY_REMOTE_READ, ENTRY_REMOTE_ATOMIC}};
-    post_o.kind      <= POST_WORD;
-    post_o.number    <= qpn_q;
-    post_o.address   <= {setting.status_block, word, 3'd0};
-    post_o.cqe[63:0] <= word[1] ? 64'(index_t'(outcome_i.index + 1'b1)) : word[0] ? qp_q.reads : qp_q.writes;
-  endtask
+    next.qp = '{
+        failed: stored.failed || fails,
+        send_status: (was_broken || breaks) && outcome_q.requester ? later : stored.send_status,
+        recv_status: (was_broken || breaks) && !outcome_q.requester ? later : stored.recv_status,
+        reads_reserved: reserves ? stored.reads_reserved + 1'b1 : redeems ? stored.reads_reserved - 1'b1 : stored.reads_reserved,
+        writes: counts_write ? stored.writes + 1'b1 : stored.writes,
+        reads: counts_read ? stored.reads + 1'b1 : stored.reads
+    };
+    next.todo = '{
+        events: !setting.live ? '0 : stored.failed ? without_fatal(events) : events,
+        barrier: outcome_q.barrier, refund: outcome_q.credit && !reserves && !cqe, cqe: cqe,
+        word: counts_write || counts_read || (setting.live && outcome_q.releases), reply: outcome_q.late || naks
+    };
+    next.fault = '{
+        valid: fails, failed: 1'b1, qpn: qpn_q,
+        nak_follows: naks || (outcome_q.reply.kind != REPLY_NONE && is_fatal(outcome_q.reply.syndrome))
+    };
+    next.status = status;
+    next.refund = reads_t'((outcome_q.credit && !reserves) || redeems);
+    next.naks   = naks;
+    return next;
+  endfunction
 
-  task automatic post_cqe();
-    post_o.number            <= outcome_i.requester ? setting.send_cq : setting.recv_cq;
-    post_o.refund            <= refund_q;
-    post_o.solicited         <= outcome_i.solicited || status_q != STATUS_SUCCESS;
-    post_o.cqe.kind          <= outcome_i.kind;
-    post_o.cqe.status        <= status_q;
-    post_o.cqe.wqe_index     <= outcome_i.has_wqe ? outcome_i.index : '0;
-    post_o.cqe.has_wqe       <= outcome_i.has_wqe;
-    post_o.cqe.slot_held     <= outcome_i.slot_held;
-    post_o.cqe.length        <= 32'(outcome_i.length);
-    post_o.cqe.immediate     <= outcome_i.immediate;
-    post_o.cqe.has_immediate <= outcome_i.has_immediate;
-    post_o.cqe.has_grh       <= outcome_i.has_grh;
-    post_o.cqe.source_qpn    <= outcome_i.source_qpn;
-  endtask
+  function automatic decision_t on_fatal();
+    decision_t next = '0;
+    logic fails = setting.may_fail && !stored.failed;
+    next.qp          = stored;
+    next.qp.failed   = stored.failed || fails;
+    next.todo.events = fails ? raise(EVENT_QP_FATAL) : '0;
+    next.fault       = '{valid: fails, failed: 1'b1, nak_follows: 1'b0, qpn: qpn_q};
+    return next;
+  endfunction
 
-  task automatic post_event();
-    event_e cause = EVENT_QP_FATAL;
-    for (int i = $bits(events_t) - 1; i >= 0; i--) if (todo_q.events[i]) cause = event_e'(i);
-    post_o.number    <= number_t'(EVENT_QUEUE);
-    post_o.cqe.kind  <= ENTRY_EVENT;
-    post_o.cqe.cause <= cause;
-    if (cause == EVENT_SRQ_LIMIT) post_o.cqe.number <= outcome_i.rq;
-    if (cause == EVENT_INJECT_FAILED) begin
-      post_o.cqe.status    <= status_q;
-      post_o.cqe.wqe_index <= outcome_i.index;
-    end
-  endtask
+  function automatic decision_t on_command();
+    decision_t next = '0;
+    logic resets = control_i.opcode == COMMAND_RESET_QP;
+    next.qp          = resets ? '0 : stored;
+    next.todo.refund = resets && stored.reads_reserved != '0;
+    next.refund      = stored.reads_reserved;
+    next.fault       = '{valid: resets, failed: 1'b0, nak_follows: 1'b0, qpn: qpn_q};
+    return next;
+  endfunction
+
+  outcome_t told_q;
+  todo_t todo_q;
+  status_e status_q;
+  reads_t refund_q;
+  number_t cq_q;
+  logic [58:0] status_block_q;
+  logic naks_q, tells;
+
+  assign decides = deciding_q && todo_q == '0;
 
   always_ff @(posedge clk_i) begin
-    dirty_q       <= state_q == LOAD;
-    fault_o.valid <= 1'b0;
-    if (post_ready_i) post_valid_o <= 1'b0;
-
-    unique case (state_q)
-      IDLE:
-      if (start) begin
-        source_q <= source;
-        qpn_q    <= qpn;
-        state_q  <= LOAD;
-      end
-
-      LOAD: begin
-        qp_q    <= stored;
-        todo_q  <= '0;
-        state_q <= EMIT;
-        if (source_q == OUTCOME) load_outcome();
-        else if (source_q == FATAL) begin
-          if (!stored.failed && !(setting.state inside {STATE_RESET, STATE_ERR})) begin
-            todo_q.events <= raise(EVENT_QP_FATAL);
-            enter_error(1'b0);
-          end
-        end else if (control_i.opcode == COMMAND_RESET_QP) begin
-          qp_q          <= '0;
-          todo_q.refund <= stored.reads_promised != '0;
-          refund_q      <= stored.reads_promised;
-          fault_o       <= '{valid: 1'b1, failed: 1'b0, nak_follows: 1'b0, qpn: qpn_q};
-        end
-      end
-
-      EMIT:
-      if (steps) begin
-        todo_q <= rest;
-        if (ends) state_q <= IDLE;
-        if (todo_q != '0 && !todo_q.reply) begin
-          post_o            <= '0;
-          post_o.cqe.number <= qpn_q;
-          post_valid_o      <= 1'b1;
-          if (todo_q.word) post_word();
-          else if (todo_q.cqe) post_cqe();
-          else if (todo_q.refund) begin
-            post_o.kind   <= POST_REFUND;
-            post_o.number <= setting.recv_cq;
-            post_o.refund <= refund_q;
-          end else if (todo_q.barrier) post_o.kind <= POST_BARRIER;
-          else post_event();
-        end
-      end
-
-      default: ;
-    endcase
-
+    dirty_q <= !rst_i && decides;
     if (rst_i) begin
-      state_q       <= IDLE;
-      qp_q          <= '0;
-      dirty_q       <= 1'b0;
+      qp_q    <= '0;  // What the wipe writes
+      todo_q  <= '0;
+      fault_o <= '0;
+    end else if (decides) begin
+      automatic decision_t decision;
+      if (source_q == OUTCOME) decision = on_outcome();
+      else if (source_q == FATAL) decision = on_fatal();
+      else decision = on_command();
+      qp_q           <= decision.qp;
+      todo_q         <= decision.todo;
+      fault_o        <= decision.fault;
+      status_q       <= decision.status;
+      refund_q       <= decision.refund;
+      naks_q         <= decision.naks;
+      told_q         <= outcome_q;
+      reply_qpn_o    <= qpn_q;
+      cq_q           <= source_q == OUTCOME && outcome_q.requester ? setting.send_cq : setting.recv_cq;
+      status_block_q <= setting.status_block;
+    end else begin
       fault_o.valid <= 1'b0;
-      post_valid_o  <= 1'b0;
+      if (tells) todo_q <= todo_q & (todo_q - 1'b1);
+    end
+  end
+
+  // ---- TELL
+
+  function automatic cq_write_t word_write();
+    cq_write_t write = '0;
+    word_e word = told_q.releases ? WORD_RELEASED : counts_as_read(told_q.kind) ? WORD_READS : WORD_WRITES;
+    write.kind      = CQ_WRITE_WORD;
+    write.number    = reply_qpn_o;
+    write.address   = {status_block_q, word, 3'd0};
+    write.cqe[63:0] = word == WORD_RELEASED ? 64'(index_t'(told_q.index + 1'b1)) : word == WORD_READS ? qp_q.reads : qp_q.writes;
+    return write;
+  endfunction
+
+  function automatic cq_write_t cqe_write();
+    cq_write_t write = '0;
+    write.kind      = todo_q.cqe ? CQ_WRITE_ENTRY : todo_q.refund ? CQ_WRITE_REFUND : CQ_WRITE_BARRIER;
+    write.number    = cq_q;
+    write.refund    = refund_q;
+    write.solicited = told_q.solicited || status_q != STATUS_SUCCESS;
+    write.cqe = '{
+        kind: told_q.kind, status: status_q, number: reply_qpn_o, wqe_index: told_q.has_wqe ? told_q.index : '0,
+        has_wqe: told_q.has_wqe, slot_held: told_q.slot_held, length: 32'(told_q.length), immediate: told_q.immediate,
+        has_immediate: told_q.has_immediate, has_grh: told_q.has_grh, source_qpn: told_q.source_qpn,
+        cause: event_e'(0), owner: 1'b0, timestamp: '0, reserved0: '0, reserved1: '0
+    };
+    return write;
+  endfunction
+
+  function automatic cq_write_t event_write();
+    cq_write_t write = '0;
+    event_e cause = EVENT_QP_FATAL;
+    for (int i = $bits(events_t) - 1; i >= 0; i--) if (todo_q.events[i]) cause = event_e'(i);
+    write.kind   = CQ_WRITE_ENTRY;
+    write.number = number_t'(EVENT_QUEUE);
+    write.cqe    = event_entry(cause, cause == EVENT_SRQ_LIMIT ? told_q.rq : reply_qpn_o);
+    if (cause == EVENT_INJECT_FAILED) {write.cqe.status, write.cqe.wqe_index} = {status_q, told_q.index};
+    return write;
+  endfunction
+
+  logic writes, unused_told;
+
+  assign writes        = todo_q != '0 && !todo_q.reply && (!cq_write_valid_o || cq_write_ready_i);
+  assign tells         = writes || (reply_valid_o && reply_ready_i);
+  assign reply_valid_o = todo_q.reply;
+  assign late_done_o   = reply_valid_o && reply_ready_i && told_q.late;
+  assign active_o      = starts || reading_q || decides || tells;
+  assign unused_told   = ^{told_q, outcome_q.qpn};
+
+  always_comb begin
+    reply_o = told_q.reply;
+    if (naks_q) {reply_o.kind, reply_o.syndrome} = {REPLY_ACK, NAK_OPERATION};
+  end
+
+  always_ff @(posedge clk_i) begin
+    cq_write_valid_o <= !rst_i && (writes || (cq_write_valid_o && !cq_write_ready_i));
+    if (writes) begin
+      if (todo_q.word) cq_write_o <= word_write();
+      else if (todo_q.cqe || todo_q.refund || todo_q.barrier) cq_write_o <= cqe_write();
+      else cq_write_o <= event_write();
     end
   end
 
   // ---- Promises
 
   hca_stream_check #(reply_t) u_reply_check (.clk_i, .rst_i, .data_i(reply_o), .valid_i(reply_valid_o), .ready_i(reply_ready_i));
-  hca_stream_check #(post_t) u_post_check (.clk_i, .rst_i, .data_i(post_o), .valid_i(post_valid_o), .ready_i(post_ready_i));
+  hca_stream_check #(cq_write_t) u_write_check (
+      .clk_i, .rst_i, .data_i(cq_write_o), .valid_i(cq_write_valid_o), .ready_i(cq_write_ready_i)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (dirty_q) assert (rst_i || !deciding_q) else $error("an operation saw a QP before the last one had stored it");
+  end
 endmodule

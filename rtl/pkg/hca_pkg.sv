@@ -324,22 +324,22 @@ package hca_pkg;
     logic [63:0] value;
   } move_t;
 
-  typedef enum logic [1:0] {POST_CQE, POST_WORD, POST_REFUND, POST_BARRIER} post_e;
+  typedef enum logic [1:0] {CQ_WRITE_ENTRY, CQ_WRITE_WORD, CQ_WRITE_REFUND, CQ_WRITE_BARRIER} cq_write_e;
 
   // A report on its way to memory.
   typedef struct packed {
-    post_e       kind;
+    cq_write_e   kind;
     logic        solicited;
     reads_t      refund;  // Places in the CQ that are no longer held
     number_t     number;  // The CQ; for a word, the QP
     logic [63:0] address;
     cqe_t        cqe;  // A word is its low 64 bits
-  } post_t;
+  } cq_write_t;
 
   // Whose a write of the CQE writer is. A barrier writes nothing.
   typedef struct packed {
-    post_e   kind;
-    number_t number;
+    cq_write_e kind;
+    number_t   number;
   } tag_t;
 
   // How many entries that no receive bounds a CQ may have been promised, counting from its creation.
@@ -347,7 +347,7 @@ package hca_pkg;
     logic      valid;
     number_t   cq;
     cq_index_t total;
-  } allowance_t;
+  } cq_limit_t;
 
   // ---- Arithmetic
 
@@ -429,6 +429,12 @@ package hca_pkg;
   function automatic counts_t count_refusal(refusal_e refusal, counter_e sequence_naks, counter_e rnr_naks, counter_e error_naks);
     if (refusal == REFUSAL_NONE) return '0;
     return count(refusal == REFUSAL_SEQUENCE ? sequence_naks : refusal == REFUSAL_RNR ? rnr_naks : error_naks);
+  endfunction
+
+  function automatic cqe_t event_entry(event_e cause, number_t number);
+    cqe_t cqe = '0;
+    {cqe.kind, cqe.cause, cqe.number} = {ENTRY_EVENT, cause, number};
+    return cqe;
   endfunction
 
   function automatic events_t raise(event_e cause);

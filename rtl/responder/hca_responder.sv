@@ -16,7 +16,7 @@ module hca_responder
     output logic         control_ready_o,
     output recv_report_t report_o,  // With control_ready_o
     input  fault_t       fault_i,
-    input  allowance_t   allowance_i,
+    input  cq_limit_t   allowance_i,
 
     input number_t answered_qpn_i,
     input reads_t  answered_i,

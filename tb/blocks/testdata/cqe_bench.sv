@@ -51,7 +51,7 @@ module cqe_bench
 
   hca_cqe_writer #(.DATA_WIDTH(128), .NUM_QPS(4), .NUM_CQS(4)) u_dut (
       .clk_i, .rst_i, .control_i(control), .control_valid_i({command_valid, 1'b0}), .control_ready_o(control_ready),
-      .barrier_done_o(), .fault_o(), .allowance_o(), .time_i(now),
+      .barrier_done_o(), .fault_o(), .cq_limit_o(), .time_i(now),
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(),
       .issued_i(issued), .may_issue_o(), .data_answer_valid_i(data_answer_valid), .all_answered_o(),
       .outcome_i(outcome), .outcome_valid_i(outcome_valid && outcome_ready), .outcome_ready_o(outcome_ready),
