@@ -7,6 +7,7 @@ pkg/hca_icrc_pkg.sv
 pkg/hca_roce_pkg.sv
 pkg/hca_pkg.sv
 pkg/hca_responder_pkg.sv
+pkg/hca_scatter_pkg.sv
 
 common/hca_arbiter.sv
 common/hca_burst_cutter.sv
@@ -62,8 +63,11 @@ responder/hca_replier.sv
 responder/hca_responder.sv
 responder/hca_responder_rules.sv
 
+scatter/hca_atomic_fetch.sv
 scatter/hca_list_fetch.sv
 scatter/hca_mover.sv
+scatter/hca_placer.sv
+scatter/hca_resolver.sv
 scatter/hca_scatter.sv
 
 cqe/hca_cq_rings.sv

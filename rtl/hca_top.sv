@@ -317,33 +317,35 @@ module hca_top
   // ---- Transport to memory
 
   job_t listed_job;
-  list_t list;
+  walk_t walk;
   move_t move;
   line_t list_read_line;
   wqe_line_t list_line;
-  logic list_read;
-  logic listed_valid, listed_ready, move_valid, move_ready, may_issue, all_answered, outcome_valid, outcome_ready;
+  logic list_read, walk_valid, walk_ready;
+  logic listed_valid, listed_ready, move_valid, move_ready, may_issue, retired, outcome_valid, outcome_ready;
 
   hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_list_fetch (
       .clk_i, .rst_i(rst), .control_i(control), .job_i(job), .job_valid_i(job_valid), .job_ready_o(job_ready),
       .fetch_o(fetches[READ_ID_SCATTER]), .fetch_valid_o(fetches_valid[READ_ID_SCATTER]),
       .fetch_ready_i(fetches_ready[READ_ID_SCATTER]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_SCATTER]),
-      .job_o(listed_job), .list_o(list), .job_valid_o(listed_valid), .job_ready_i(listed_ready),
+      .job_o(listed_job), .job_valid_o(listed_valid), .job_ready_i(listed_ready),
+      .walk_o(walk), .walk_valid_o(walk_valid), .walk_ready_i(walk_ready),
       .read_i(list_read), .read_line_i(list_read_line), .line_o(list_line), .active_o(active[LISTS])
   );
 
   hca_scatter #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS)) u_scatter (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[SCATTER]), .control_ready_o(control_ready[SCATTER]),
-      .job_i(listed_job), .list_i(list), .job_valid_i(listed_valid), .job_ready_o(listed_ready),
+      .job_i(listed_job), .job_valid_i(listed_valid), .job_ready_o(listed_ready),
+      .walk_i(walk), .walk_valid_i(walk_valid), .walk_ready_o(walk_ready),
       .read_o(list_read), .read_line_o(list_read_line), .line_i(list_line),
       .lookup_o(lookups[KEY_SCATTER]), .lookup_valid_o(lookups_valid[KEY_SCATTER]),
       .lookup_ready_i(lookups_ready[KEY_SCATTER]), .grant_i(grant),
       .fetch_o(fetches[READ_ID_ATOMIC]), .fetch_valid_o(fetches_valid[READ_ID_ATOMIC]),
       .fetch_ready_i(fetches_ready[READ_ID_ATOMIC]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_ATOMIC]),
-      .move_o(move), .move_valid_o(move_valid), .move_ready_i(move_ready && may_issue), .writes_done_i(all_answered),
+      .move_o(move), .move_valid_o(move_valid), .move_ready_i(move_ready && may_issue), .retired_i(retired),
       .probed_o(probed), .probed_valid_o(probed_valid),
       .reply_valid_o(early_valid), .reply_ready_i(early_ready), .late_done_i(late_done),
       .outcome_o(outcome), .outcome_valid_o(outcome_valid), .outcome_ready_i(outcome_ready), .active_o(active[SCATTER])
@@ -362,7 +364,7 @@ module hca_top
       .barrier_done_o(barrier_done), .fault_o(fault), .cq_limit_o(allowance), .time_i(now),
       .doorbell_i(word), .doorbell_valid_i(cq_bell), .doorbell_ready_o(cq_bell_ready),
       .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),
-      .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .all_answered_o(all_answered),
+      .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .retired_o(retired),
       .outcome_i(outcome), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
       .reply_o(late_reply), .reply_qpn_o(late_qpn), .reply_valid_o(late_valid), .reply_ready_i(late_ready), .late_done_o(late_done),
       .write_o(writes[WRITE_ID_REPORT]), .data_o(report_data), .strobe_o(write_strobes[WRITE_ID_REPORT]),

@@ -26,7 +26,7 @@ module hca_cqe_writer
     input  logic issued_i,
     output logic may_issue_o,
     input  logic data_answer_valid_i,
-    output logic all_answered_o,
+    output logic retired_o,  // Those of one more outcome have been answered
 
     input  outcome_t outcome_i,
     input  logic     outcome_valid_i,
@@ -61,6 +61,8 @@ module hca_cqe_writer
   assign active_o       = active != '0;
   assign barrier_done_o = done_valid && done.kind == CQ_WRITE_BARRIER;
   assign cq_failed      = done_valid && done_failed && done.kind == CQ_WRITE_ENTRY;
+
+  always_ff @(posedge clk_i) retired_o <= !rst_i && outcome_valid && outcome_ready;
 
   hca_write_fence #(.item_t(outcome_t)) u_fence (
       .answer_valid_i(data_answer_valid_i), .item_i(outcome_i), .item_valid_i(outcome_valid_i), .item_ready_o(outcome_ready_o),

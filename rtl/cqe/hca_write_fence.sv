@@ -12,7 +12,6 @@ module hca_write_fence #(
     output logic may_issue_o,
     input  logic answer_valid_i,
     input  logic answer_error_i,
-    output logic all_answered_o,
 
     input  item_t item_i,
     input  logic  item_valid_i,
@@ -36,15 +35,14 @@ module hca_write_fence #(
   tally_t issued_q, answered_q, counted_q;
   logic waiting, error, has_answer, counts, unused_room;
 
-  assign may_issue_o    = tally_t'(issued_q - counted_q) < tally_t'(DEPTH);
-  assign all_answered_o = issued_q == answered_q;
-  assign item_o         = oldest.item;
-  assign item_valid_o   = waiting && oldest.mark == counted_q;
-  assign counts         = has_answer && !item_valid_o;
-  assign active_o       = counts;
+  assign may_issue_o  = tally_t'(issued_q - counted_q) < tally_t'(DEPTH);
+  assign item_o       = oldest.item;
+  assign item_valid_o = waiting && oldest.mark == counted_q;
+  assign counts       = has_answer && !item_valid_o;
+  assign active_o     = counts;
 
   hca_fifo #(.data_t(waiting_t), .DEPTH(DEPTH)) u_items (
-      .clk_i, .rst_i, .data_i({issued_q, item_i}), .valid_i(item_valid_i), .ready_o(item_ready_o),
+      .clk_i, .rst_i, .data_i(waiting_t'{mark: issued_q, item: item_i}), .valid_i(item_valid_i), .ready_o(item_ready_o),
       .data_o(oldest), .valid_o(waiting), .ready_i(item_valid_o && item_ready_i)
   );
 
@@ -54,19 +52,16 @@ module hca_write_fence #(
   );
 
   always_ff @(posedge clk_i) begin
-    if (issued_i) issued_q <= issued_q + 1'b1;
-    if (answer_valid_i) answered_q <= answered_q + 1'b1;
-    if (counts) begin
-      counted_q <= counted_q + 1'b1;
-      failed_o  <= failed_o || error;
-    end
-    if (item_valid_o && item_ready_i) failed_o <= 1'b0;
     if (rst_i) begin
       issued_q   <= '0;
       answered_q <= '0;
       counted_q  <= '0;
       failed_o   <= 1'b0;
     end else begin
+      if (issued_i) issued_q <= issued_q + 1'b1;
+      if (answer_valid_i) answered_q <= answered_q + 1'b1;
+      if (counts) counted_q <= counted_q + 1'b1;
+      failed_o <= counts ? failed_o || error : failed_o && !(item_valid_o && item_ready_i);
       writes_full: cover (!may_issue_o);
       writes_empty: cover (answer_valid_i && answered_q + 1'b1 == issued_q);
     end
@@ -80,6 +75,6 @@ module hca_write_fence #(
     if (issued_i) begin
       assert (rst_i || (may_issue_o && !item_valid_i)) else $error("a write was issued without room, or together with an item");
     end
-    if (answer_valid_i) assert (rst_i || !all_answered_o) else $error("the bus answered a write that was not made");
+    if (answer_valid_i) assert (rst_i || issued_q != answered_q) else $error("the bus answered a write that was not made");
   end
 endmodule

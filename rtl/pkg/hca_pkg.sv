@@ -309,17 +309,11 @@ package hca_pkg;
     logic [63:0] address, value, compare;
   } job_t;
 
-  // Where a job's WQE stands in the WQE buffer.
-  typedef struct packed {
-    logic [2:0] log_lines;
-    line_t      line, end_line;
-    number_t    pd;
-  } list_t;
-
-  // One burst from the receive buffer to memory. An empty one only frees the buffer up to `source`.
+  // One burst from the receive buffer to memory. It may be empty.
   typedef struct packed {
     logic        literal;
-    spot_t       source;
+    logic        frees;  // The buffer is then done with, up to `free_to`
+    spot_t       source, free_to;
     extent_t     extent;
     logic [63:0] value;
   } move_t;

@@ -1,5 +1,9 @@
 // Copies bursts from the receive buffer to the bus, a beat a cycle, from any alignment to any other.
 // Each beat is cut from two neighbouring words of the buffer, so a burst starts with one extra read.
+//
+//   READ   a word of the buffer
+//   LATCH  that word, beside the one before it
+//   SHIFT  the beat
 module hca_mover
   import hca_pkg::*;
 #(
@@ -29,59 +33,87 @@ module hca_mover
   localparam int LOG_BYTES = $clog2(BYTES);
   typedef logic [LOG_BYTES-1:0] lane_t;
 
-  move_t move;
-  write_t write_q;
-  lane_t first_lane, shift_q, from_q, to_q;
-  logic [9:0] beats, reads_q;
-  logic [DATA_WIDTH-1:0] previous_q;
-  logic [63:0] value_q;
-  logic move_valid, advances, ends, read_q, emits_q, literal_q;
+  typedef enum logic [2:0] {IDLE, EMPTY, PRIME, FIRST, REST} step_e;
 
-  assign first_lane  = lane_t'(move.extent.address);
-  assign beats       = beats_of(move.extent.address[5:0], move.extent.length, LOG_BYTES);
-  assign advances    = !valid_o || ready_i;
-  assign read_o      = advances && move_valid;
-  assign read_spot_o = move.source - spot_t'(first_lane) + (spot_t'(reads_q) << LOG_BYTES);
-  assign ends        = move.extent.length == '0 || reads_q == beats;
-  assign active_o    = advances && (move_valid || read_q || valid_o);
+  // How to make a beat of the word that has been read.
+  typedef struct packed {
+    logic        emits, literal;
+    lane_t       shift, from, to;
+    write_t      write;
+    logic [63:0] value;
+  } recipe_t;
+
+  // ---- READ
+
+  step_e state_q;
+  move_t move, move_q;
+  lane_t last_lane_q;
+  logic [7:0] beats_q, left_q;  // Less one, each
+  logic move_valid, advances, ends, takes, unused;
+
+  assign advances = !valid_o || ready_i;
+  assign ends     = state_q == EMPTY || (state_q inside {FIRST, REST} && left_q == '0);
+  assign takes    = state_q == IDLE || (advances && ends);
+  assign read_o   = advances && state_q inside {PRIME, FIRST, REST};
+  assign unused   = ^{move_q.source, move_q.extent.length};
 
   hca_fifo #(.data_t(move_t), .DEPTH(32)) u_moves (
       .clk_i, .rst_i, .data_i(move_i), .valid_i(move_valid_i), .ready_o(move_ready_o),
-      .data_o(move), .valid_o(move_valid), .ready_i(read_o && ends)
+      .data_o(move), .valid_o(move_valid), .ready_i(takes)
   );
 
   always_ff @(posedge clk_i) begin
-    if (advances) begin
-      read_q  <= move_valid;
-      emits_q <= move_valid && reads_q != '0;
-      if (move_valid) begin
-        reads_q   <= ends ? '0 : reads_q + 1'b1;
-        shift_q   <= lane_t'(read_spot_o);
-        from_q    <= reads_q == 10'd1 ? first_lane : '0;
-        to_q      <= ends ? first_lane + lane_t'(move.extent.length) - 1'b1 : '1;
-        literal_q <= move.literal;
-        value_q   <= move.value;
-        write_q   <= '{first: reads_q == 10'd1, last: ends, beats: 8'(beats - 1'b1), address: move.extent.address};
-        if (move.extent.length == '0) freed_o <= move.source;
-      end
+    if (rst_i) state_q <= IDLE;
+    else if (takes) state_q <= !move_valid ? IDLE : move.extent.length == '0 ? EMPTY : PRIME;
+    else if (advances) state_q <= state_q == PRIME ? FIRST : REST;
 
-      valid_o <= emits_q;
-      if (read_q) previous_q <= read_data_i;
-      if (emits_q) begin
-        automatic logic [2*DATA_WIDTH-1:0] pair = {read_data_i, previous_q};
-        automatic logic [63:0] value = 64'({value_q, value_q} >> {shift_q[2:0], 3'd0});
-        data_o   <= literal_q ? {(DATA_WIDTH / 64) {value}} : pair[{1'b0, shift_q, 3'd0}+:DATA_WIDTH];
-        strobe_o <= {BYTES{1'b1}} << from_q & {BYTES{1'b1}} >> ~to_q;
-        write_o  <= write_q;
-      end
+    if (takes && move_valid) begin
+      automatic lane_t first_lane = lane_t'(move.extent.address);
+      automatic span_t last_byte = span_t'(first_lane) + move.extent.length - 1'b1;
+      move_q      <= move;
+      read_spot_o <= move.source - spot_t'(first_lane);
+      last_lane_q <= lane_t'(last_byte);
+      beats_q     <= 8'(last_byte >> LOG_BYTES);
+    end else if (read_o) read_spot_o <= read_spot_o + spot_t'(BYTES);
+
+    if (read_o) left_q <= state_q == PRIME ? beats_q : left_q - 1'b1;
+
+    if (rst_i) freed_o <= '0;
+    else if (advances && ends && move_q.frees) freed_o <= move_q.free_to;
+  end
+
+  // ---- LATCH and SHIFT
+
+  recipe_t latch_q, shift_q;
+  logic [DATA_WIDTH-1:0] word_q, previous_q;
+  logic latching_q, shifting_q;
+
+  assign active_o = (takes && move_valid) || (advances && (state_q != IDLE || latching_q || shifting_q || valid_o));
+
+  always_ff @(posedge clk_i) begin
+    if (rst_i) {latching_q, shifting_q, valid_o} <= '0;
+    else if (advances) {latching_q, shifting_q, valid_o} <= {read_o, latching_q, shifting_q && shift_q.emits};
+
+    if (read_o) begin
+      latch_q <= '{
+          emits: state_q != PRIME, literal: move_q.literal, value: move_q.value, shift: lane_t'(read_spot_o),
+          from: state_q == FIRST ? lane_t'(move_q.extent.address) : '0, to: ends ? last_lane_q : '1,
+          write: '{first: state_q == FIRST, last: ends, beats: beats_q, address: move_q.extent.address}
+      };
     end
 
-    if (rst_i) begin
-      reads_q <= '0;
-      read_q  <= 1'b0;
-      emits_q <= 1'b0;
-      valid_o <= 1'b0;
-      freed_o <= '0;
+    if (advances && latching_q) begin
+      shift_q    <= latch_q;
+      word_q     <= read_data_i;
+      previous_q <= word_q;
+    end
+
+    if (advances && shifting_q && shift_q.emits) begin
+      automatic logic [2*DATA_WIDTH-1:0] pair = {word_q, previous_q};
+      automatic logic [63:0] value = 64'({shift_q.value, shift_q.value} >> {shift_q.shift[2:0], 3'd0});
+      data_o   <= shift_q.literal ? {(DATA_WIDTH / 64) {value}} : pair[{1'b0, shift_q.shift, 3'd0}+:DATA_WIDTH];
+      strobe_o <= {BYTES{1'b1}} << shift_q.from & {BYTES{1'b1}} >> ~shift_q.to;
+      write_o  <= shift_q.write;
     end
   end
 

@@ -7,7 +7,7 @@ module fence_proof (
   localparam int DEPTH = 4;
 
   logic was_reset_q = 1'b0;
-  logic may_issue_o, all_answered_o, item_ready_o, item_o, failed_o, item_valid_o, active_o;
+  logic may_issue_o, item_ready_o, item_o, failed_o, item_valid_o, active_o;
   logic enters, leaves, following_q;
   logic [2:0] unanswered_q, owed_q;  // Writes: all, and those from before the followed item
   logic [2:0] uncounted, waiting;
@@ -45,7 +45,6 @@ module fence_proof (
 
     if (was_reset_q && !rst_i) begin
       if (item_valid_o && item_o) assert (following_q && owed_q == '0);
-      assert (all_answered_o == (unanswered_q == '0));
       cover (leaves && item_o && unanswered_q != '0);
       cover (leaves && item_o && failed_o);
       cover (following_q && owed_q == 3'(DEPTH) && waiting == 3'(DEPTH));

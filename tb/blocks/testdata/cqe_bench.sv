@@ -53,7 +53,7 @@ module cqe_bench
       .clk_i, .rst_i, .control_i(control), .control_valid_i({command_valid, 1'b0}), .control_ready_o(control_ready),
       .barrier_done_o(), .fault_o(), .cq_limit_o(), .time_i(now),
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(),
-      .issued_i(issued), .may_issue_o(), .data_answer_valid_i(data_answer_valid), .all_answered_o(),
+      .issued_i(issued), .may_issue_o(), .data_answer_valid_i(data_answer_valid), .retired_o(),
       .outcome_i(outcome), .outcome_valid_i(outcome_valid && outcome_ready), .outcome_ready_o(outcome_ready),
       .reply_o(), .reply_qpn_o(), .reply_valid_o(), .reply_ready_i(1'b1), .late_done_o(),
       .write_o(write), .data_o(write_data), .strobe_o(write_strobe), .valid_o(write_valid), .ready_i(write_ready),
