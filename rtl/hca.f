@@ -6,6 +6,7 @@ pkg/hca_layout_pkg.sv
 pkg/hca_icrc_pkg.sv
 pkg/hca_roce_pkg.sv
 pkg/hca_pkg.sv
+pkg/hca_requester_pkg.sv
 pkg/hca_responder_pkg.sv
 pkg/hca_scatter_pkg.sv
 
@@ -59,9 +60,11 @@ receive/hca_receive.sv
 requester/hca_completer.sv
 requester/hca_timers.sv
 
+responder/hca_duplicate_search.sv
 responder/hca_replier.sv
 responder/hca_responder.sv
 responder/hca_responder_rules.sv
+responder/hca_response_builder.sv
 
 scatter/hca_atomic_fetch.sv
 scatter/hca_list_fetch.sv

@@ -87,7 +87,8 @@ module hca_top
   // Stages that carry out commands, and after them the others that report activity
   localparam int FETCH = 0, SEGMENTER = 1, TRANSMIT = 2, COMPLETER = 3, RESPONDER = 4, REPLIER = 5, SCATTER = 6, CQE = 7;
   localparam int CONTROLLED = CQE + 2;
-  localparam int GATHER = 8, RECEIVE = 9, LISTS = 10, MOVER = 11, REGISTERS = 12, COMMANDS = 13, READS = 14, WRITES = 15;
+  localparam int GATHER = 8, RECEIVE = 9, LISTS = 10, MOVER = 11, REGISTERS = 12, COMMANDS = 13, READS = 14;
+  localparam int DISPATCH = 15, WRITES = 16;
   // Clients of the region table, the most urgent first
   localparam int KEY_RESPONDER = 0, KEY_SCATTER = 1, KEY_GATHER = 2;
 
@@ -247,7 +248,7 @@ module hca_top
 
   // ---- Wire to transport
 
-  frame_t frame;
+  frame_t frame, dispatched;
   job_t responder_job, completer_job, job;
   outcome_t outcome;
   reply_t late_reply;
@@ -257,7 +258,7 @@ module hca_top
   length_t probed;
   spot_t payload_spot, payload_freed;
   logic [DATA_WIDTH-1:0] payload;
-  logic [1:0] offered, finished, jobs_valid, jobs_ready;
+  logic [1:0] offered, accepted, turns, finished, jobs_valid, jobs_ready;
   logic frame_valid, frame_ready, payload_read, job_valid, job_ready, answered_valid, probed_valid;
   logic late_valid, late_ready, late_done, early_valid, early_ready;
 
@@ -273,9 +274,10 @@ module hca_top
 
   hca_dispatch u_dispatch (
       .clk_i, .rst_i(rst), .frame_i(frame), .frame_valid_i(frame_valid), .frame_ready_o(frame_ready),
-      .offered_o(offered), .finished_i(finished), .responder_job_i(responder_job), .completer_job_i(completer_job),
+      .frame_o(dispatched), .frames_valid_o(offered), .frames_ready_i(accepted), .turns_o(turns), .finished_i(finished),
+      .responder_job_i(responder_job), .completer_job_i(completer_job),
       .jobs_valid_i(jobs_valid), .jobs_ready_o(jobs_ready),
-      .job_o(job), .job_valid_o(job_valid), .job_ready_i(job_ready)
+      .job_o(job), .job_valid_o(job_valid), .job_ready_i(job_ready), .active_o(active[DISPATCH])
   );
 
   hca_responder #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .IMMEDIATE(HAS_IMMEDIATE), .RAM_STYLE(RAM_STYLE)) u_responder (
@@ -284,7 +286,7 @@ module hca_top
       .report_o(recv_report), .fault_i(fault), .allowance_i(allowance),
       .answered_qpn_i(answered_qpn), .answered_i(answered), .answered_valid_i(answered_valid),
       .doorbell_i(word), .doorbell_valid_i(recv_bell), .doorbell_ready_o(recv_bell_ready),
-      .frame_i(frame), .frame_valid_i(offered[0]), .frame_ready_o(finished[0]),
+      .frame_i(dispatched), .frame_valid_i(offered[0]), .frame_ready_o(accepted[0]), .turn_i(turns[0]), .finished_o(finished[0]),
       .lookup_o(lookups[KEY_RESPONDER]), .lookup_valid_o(lookups_valid[KEY_RESPONDER]),
       .lookup_ready_i(lookups_ready[KEY_RESPONDER]), .grant_i(grant),
       .job_o(responder_job), .job_valid_o(jobs_valid[0]), .job_ready_i(jobs_ready[0]), .probed_i(probed), .probed_valid_i(probed_valid),
@@ -297,8 +299,8 @@ module hca_top
       .report_o(send_report), .fault_i(fault), .ip_i(ip), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
       .doorbell_i(word), .doorbell_valid_i(send_bell),
       .flush_qpn_i(flush_qpn), .flush_valid_i(flush_valid), .flush_ready_o(flush_ready),
-      .notice_i(notice), .notice_valid_i(notice_valid), .notice_ready_o(notice_ready),
-      .frame_i(frame), .frame_valid_i(offered[1]), .frame_ready_o(finished[1]),
+      .tx_done_i(notice), .tx_done_valid_i(notice_valid), .tx_done_ready_o(notice_ready),
+      .frame_i(dispatched), .frame_valid_i(offered[1]), .frame_ready_o(accepted[1]), .turn_i(turns[1]), .finished_o(finished[1]),
       .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
       .job_o(completer_job), .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]),
       .counts_o(completer_counts), .active_o(active[COMPLETER])
@@ -310,7 +312,7 @@ module hca_top
       .late_i(late_reply), .late_qpn_i(late_qpn), .late_valid_i(late_valid), .late_ready_o(late_ready),
       .early_i(outcome.reply), .early_qpn_i(outcome.qpn), .early_valid_i(early_valid), .early_ready_o(early_ready),
       .answered_qpn_o(answered_qpn), .answered_o(answered), .answered_valid_o(answered_valid),
-      .order_o(response), .order_valid_o(response_valid), .order_ready_i(response_ready),
+      .tx_request_o(response), .tx_request_valid_o(response_valid), .tx_request_ready_i(response_ready),
       .active_o(active[REPLIER])
   );
 

@@ -1,4 +1,5 @@
-// The QPs that have work, oldest first. A QP stands in it at most once, so adding never has to wait.
+// The QPs that have work, oldest first. A QP stands in it at most once, so adding never has to wait. The oldest
+// stands in a register.
 module hca_work_set
   import hca_pkg::*;
 #(
@@ -23,21 +24,29 @@ module hca_work_set
 
   // A QP is a member while its two bits differ. Each side toggles its own, so each RAM has one writer.
   logic added_q[NUM_QPS], taken_q[NUM_QPS];
-  slot_t newest, oldest, wiped;
-  logic push, unused_ready, unused;
+  slot_t newest, oldest_q, queued, wiped;
+  logic [BITS:0] queued_q;
+  logic push, moves, bypasses, queued_valid, unused_ready, unused;
 
   assign newest = add_qpn_i[BITS-1:0];
   assign wiped  = wipe_qpn_i[BITS-1:0];
   assign push   = add_i && !wipe_i && added_q[newest] == taken_q[newest];
-  assign qpn_o  = number_t'({1'b1, oldest});
+  assign qpn_o  = number_t'({1'b1, oldest_q});
+  assign moves  = !valid_o || ready_i;
   assign unused = ^{wipe_qpn_i, add_qpn_i};
 
-  hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_order (
-      .clk_i, .rst_i, .data_i(newest), .valid_i(push), .ready_o(unused_ready), .data_o(oldest), .valid_o, .ready_i
+  assign bypasses = !valid_o && queued_q == '0;
+
+  hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS), .FULL(NUM_QPS - 1), .RAM_STYLE(RAM_STYLE)) u_order (
+      .clk_i, .rst_i, .data_i(newest), .valid_i(push && !bypasses), .ready_o(unused_ready),
+      .data_o(queued), .valid_o(queued_valid), .ready_i(moves)
   );
 
   always_ff @(posedge clk_i) begin
+    if (moves) oldest_q <= bypasses ? newest : queued;
+    valid_o  <= !rst_i && (!moves || queued_valid || (push && bypasses));
+    queued_q <= rst_i ? '0 : queued_q + (BITS + 1)'(push && !bypasses) - (BITS + 1)'(queued_valid && moves);
     if (wipe_i || push) added_q[wipe_i ? wiped : newest] <= !wipe_i && !added_q[newest];
-    if (wipe_i || (valid_o && ready_i)) taken_q[wipe_i ? wiped : oldest] <= !wipe_i && !taken_q[oldest];
+    if (wipe_i || (valid_o && ready_i)) taken_q[wipe_i ? wiped : oldest_q] <= !wipe_i && !taken_q[oldest_q];
   end
 endmodule

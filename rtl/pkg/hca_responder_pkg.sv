@@ -1,4 +1,4 @@
-// What the responder and its rules share.
+// What the modules of the responder and the replier share.
 package hca_responder_pkg;
   import hca_layout_pkg::*;
   import hca_roce_pkg::*;
@@ -32,10 +32,15 @@ package hca_responder_pkg;
     logic [63:0] address;
   } responder_t;
 
+  // The two ends of a receive queue. Doorbells write one and packets the other, so neither waits.
   typedef struct packed {
-    logic [31:0] shortest;
-    index_t      limit, head, tail;
-  } receive_queue_t;
+    length_t shortest;
+    index_t  tail;
+  } posted_t;
+
+  typedef struct packed {
+    index_t limit, head;
+  } taken_t;
 
   typedef enum logic [2:0] {
     DO_IGNORE,  // Drop; nothing changes
@@ -55,5 +60,47 @@ package hca_responder_pkg;
     logic       for_qp;  // The packet belongs to this QP's connection
     logic       takes;  // It claims a receive
     logic       notifies;  // It makes a CQE that no receive bounds
+    logic       needs_key;  // It is accepted only if its region allows
   } verdict_t;
+
+  // Where an accepted packet leaves its QP
+  typedef struct packed {
+    psn_t        psn;
+    logic [23:0] msn;
+    length_t     start, offset, remaining;  // `start` is the packet's own offset
+    logic [63:0] address;
+  } advance_t;
+
+  // A place in a QP's record of READs and atomics
+  typedef logic [$clog2(MAX_READS)-1:0] slot_t;
+  typedef logic [MAX_READS-1:0] slots_t;
+
+  // What is still to be sent of a READ. A duplicate may ask for any of the original's bytes.
+  typedef struct packed {
+    logic    starts;  // The next packet is a First or Only
+    psn_t    ordinal;  // Of the next packet, counting from the original's first
+    length_t offset, rest;
+  } read_cursor_t;
+
+  typedef struct packed {
+    logic         atomic;
+    psn_t         psn;
+    logic [23:0]  msn;
+    length_t      length;
+    logic [31:0]  key;
+    logic [63:0]  operand;
+    read_cursor_t cursor;
+  } read_entry_t;
+
+  function automatic verdict_t without_key(verdict_t verdict, logic reliable);
+    verdict.action = reliable ? DO_FAIL : DO_ABANDON;
+    verdict.counts = reliable ? '0 : count(COUNTER_DROP_INVALID);
+    return verdict;
+  endfunction
+
+  // A write with immediate that its region refuses reports that in its receive.
+  function automatic logic fails_receive(verdict_t verdict);
+    logic unused = ^verdict;
+    return verdict.action == DO_FAIL && verdict.takes && verdict.syndrome == NAK_ACCESS;
+  endfunction
 endpackage

@@ -1,5 +1,5 @@
-// Hands each frame to the responder or the completer, one at a time, and merges their jobs. A frame is not offered
-// while the other still holds a job, so jobs free the receive buffer in the order of its frames.
+// Hands each frame to the responder or the completer, and merges their jobs. Both may hold frames at once, but they
+// take turns at making jobs for them, so that jobs, and the freeing of the receive buffer, keep the order of the wire.
 module hca_dispatch
   import hca_layout_pkg::*, hca_pkg::*;
 (
@@ -11,8 +11,11 @@ module hca_dispatch
     output logic   frame_ready_o,
 
     // Index 0 is the responder, 1 the completer.
-    output logic [1:0] offered_o,
-    input  logic [1:0] finished_i,
+    output frame_t     frame_o,
+    output logic [1:0] frames_valid_o,
+    input  logic [1:0] frames_ready_i,
+    output logic [1:0] turns_o,
+    input  logic [1:0] finished_i,  // The cycle after a frame's last step
     input  job_t       responder_job_i,
     input  job_t       completer_job_i,
     input  logic [1:0] jobs_valid_i,
@@ -20,15 +23,36 @@ module hca_dispatch
 
     output job_t job_o,
     output logic job_valid_o,
-    input  logic job_ready_i
+    input  logic job_ready_i,
+
+    output logic active_o
 );
-  logic is_response, choice, unused;
+  localparam int MOST = 6;  // Frames in the two stages: each reads for one, works on one, and may just have finished one
+
+  logic [MOST-1:0] owners_q;  // Oldest lowest
+  logic [$clog2(MOST+1)-1:0] held_q;
+  logic is_response, hands_over, finishes, choice;
 
   assign is_response   = frame_i.traits.response && frame_i.opcode.transport == 3'(SERVICE_RC);
-  assign offered_o[0]  = frame_valid_i && !is_response && (!jobs_valid_i[1] || jobs_ready_o[1]);
-  assign offered_o[1]  = frame_valid_i && is_response && (!jobs_valid_i[0] || jobs_ready_o[0]);
-  assign frame_ready_o = finished_i != '0;
-  assign unused        = ^frame_i;
+  assign frame_ready_o = frames_valid_o == '0;
+  assign hands_over    = (frames_valid_o & frames_ready_i) != '0;
+  assign finishes      = finished_i != '0;
+  assign turns_o       = {owners_q[0] && !jobs_valid_i[0], !owners_q[0] && !jobs_valid_i[1]};
+  assign active_o      = frame_valid_i && frame_ready_o;
+
+  always_ff @(posedge clk_i) begin
+    if (frame_valid_i && frame_ready_o) frame_o <= frame_i;
+    if (rst_i || hands_over) frames_valid_o <= '0;
+    else if (frame_valid_i && frame_ready_o) frames_valid_o <= 2'b01 << is_response;
+
+    if (rst_i) held_q <= '0;
+    else if (hands_over || finishes) begin
+      automatic logic [MOST-1:0] owners = owners_q;
+      for (int i = 0; i < MOST; i++) if (int'(held_q) == i) owners[i] = frames_valid_o[1];
+      owners_q <= owners >> finishes;
+      held_q   <= held_q + $bits(held_q)'(hands_over) - $bits(held_q)'(finishes);
+    end
+  end
 
   assign job_o        = choice ? completer_job_i : responder_job_i;
   assign job_valid_o  = jobs_valid_i != '0;
@@ -40,10 +64,10 @@ module hca_dispatch
 
   // ---- Promises
 
+  hca_stream_check #(frame_t) u_frame_check (.clk_i, .rst_i, .data_i(frame_o), .valid_i(!frame_ready_o), .ready_i(hands_over));
+
   always_ff @(posedge clk_i) begin
-    if (frame_ready_o) begin
-      assert (rst_i || (frame_valid_i && finished_i == 2'b01 << is_response))
-      else $error("a stage finished a frame that was not its own");
-    end
+    if (hands_over) assert (rst_i || int'(held_q) < MOST) else $error("more frames are held than can be kept in order");
+    if (finishes) assert (rst_i || (held_q != '0 && finished_i == 2'b01 << owners_q[0])) else $error("a frame finished out of turn");
   end
 endmodule

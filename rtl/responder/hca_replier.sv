@@ -1,8 +1,11 @@
 // Sends what the responder owes, in request order: READ responses, atomic results, and behind them one ACK or NAK.
 // The last MAX_READS READs and atomics of each QP stay on record for duplicates. QPs take turns, a packet each.
 // It always takes its input, however long the wire is busy: an ACK that has not left is replaced by the next.
+//
+// An operation has its QP read for two cycles and updated in two more, while the next is read. Taking a reply is one,
+// and a turn is another. A turn of a READ of several packets takes five cycles, because it waits for the entry.
 module hca_replier
-  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
+  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_responder_pkg::*;
 #(
     parameter int NUM_QPS = 4,
     parameter string RAM_STYLE = "block"
@@ -28,14 +31,14 @@ module hca_replier
     output reads_t  answered_o,
     output logic    answered_valid_o,
 
-    output tx_request_t order_o,
-    output logic   order_valid_o,
-    input  logic   order_ready_i,
+    output tx_request_t tx_request_o,
+    output logic        tx_request_valid_o,
+    input  logic        tx_request_ready_i,
 
     output logic active_o
 );
-  typedef logic [$clog2(MAX_READS)-1:0] slot_t;
   typedef logic [$clog2(NUM_QPS*MAX_READS)-1:0] address_t;
+  localparam int QUEUED = 4;  // Packets between a turn and the gather stage
 
   typedef struct packed {
     logic       in_reset;
@@ -44,302 +47,258 @@ module hca_replier
   } setting_t;
 
   typedef struct packed {
-    logic                 closed;  // The QP has failed: no new reply but a fatal NAK is taken
-    logic                 ack_due;
-    logic [7:0]           syndrome;
-    psn_t                 psn;
-    logic [23:0]          msn;
-    reads_t               answered, recorded;  // The second stops at MAX_READS
-    slot_t                next;
-    logic [MAX_READS-1:0] due;
+    logic        closed;  // The QP has failed: no new reply but a fatal NAK is taken
+    logic        ack_due;
+    logic [7:0]  syndrome;
+    psn_t        psn;
+    logic [23:0] msn;
+    reads_t      answered, recorded;  // The second stops at MAX_READS
+    slot_t       next;
+    slots_t      due;
+    slots_t      fresh;  // Its last PSN has never been answered
+    slots_t      single;  // One packet answers it, so a turn need not wait to see the entry
   } replier_t;
 
-  typedef struct packed {
-    logic        atomic;
-    logic        fresh;  // Its last PSN has never been answered
-    logic        starts;  // The next packet is a First or Only
-    psn_t        psn, ordinal;  // Of the first packet; of the next, counting from there
-    logic [23:0] msn;
-    length_t     length;
-    length_t     offset, stop;  // The bytes still to send. A duplicate may ask for any of the original's
-    logic [31:0] key;
-    logic [63:0] operand;
-  } entry_t;
-
-  typedef enum logic [2:0] {IDLE, LOAD, FETCH, MATCH, BOUND, PLAN, EMIT} step_e;
+  typedef enum logic [1:0] {IDLE, UPDATE, ANSWER, SEARCH} step_e;
   typedef enum logic [1:0] {NOTHING, REPLY, CONTROL, TURN} source_e;
 
-  step_e state_q;
-  source_e source, source_q;
-  number_t qpn, qpn_q, turn_qpn;
-  setting_t setting;
-  replier_t stored, qp_q;
-  reply_t reply_q;
-  entry_t entry, entry_q;
-  slot_t slot_q;
-  reads_t searched_q;
-  span_t length_q;
-  logic last_q, last_psn_q, dirty_q, entry_dirty_q, turn_valid, start, unused;
+  // ---- Picking an operation, and reading its QP
+
+  source_e source, next_source_q;
+  number_t qpn, next_qpn_q, turn_qpn;
+  setting_t next_setting;
+  replier_t stored;
+  reply_t next_reply_q;
+  logic [$clog2(QUEUED):0] promised_q;  // Places in the queue of packets. A turn takes one as it is picked
+  logic has_room, may_pick, picks, reading_q, waiting_q, loads, control_taken_q, controlled_q, turn_valid, unused;
 
   always_comb begin
-    if (control_valid_i) {source, qpn} = {CONTROL, control_i.number};
+    if (control_valid_i && !control_taken_q) {source, qpn} = {CONTROL, control_i.number};
     else if (late_valid_i) {source, qpn} = {REPLY, late_qpn_i};
     else if (early_valid_i) {source, qpn} = {REPLY, early_qpn_i};
-    else {source, qpn} = {turn_valid && !order_valid_o ? TURN : NOTHING, turn_qpn};
+    else {source, qpn} = {turn_valid && has_room ? TURN : NOTHING, turn_qpn};
   end
 
-  assign start            = state_q == IDLE && source != NOTHING;
-  assign late_ready_o     = state_q == IDLE && !control_valid_i;
-  assign early_ready_o    = late_ready_o && !late_valid_i;
-  assign control_ready_o  = state_q == LOAD && source_q == CONTROL;
+  // One place is left over for an ACK that goes out in the same cycle.
+  assign has_room      = int'(promised_q) < QUEUED - 1 && !control_valid_i;
+  assign may_pick      = !reading_q && (!waiting_q || loads);
+  assign picks         = may_pick && source != NOTHING;
+  assign late_ready_o  = may_pick && !(control_valid_i && !control_taken_q);
+  assign early_ready_o = late_ready_o && !late_valid_i;
+  assign unused        = ^control_i;
+
+  // A barrier must not overtake what is queued here, so the commands that are followed by one wait for that to leave.
+  assign control_ready_o = controlled_q &&
+      (promised_q == '0 || !(control_i.opcode inside {COMMAND_SYNC, COMMAND_RESET_QP, COMMAND_FAIL_QP}));
+
+  always_ff @(posedge clk_i) begin
+    reading_q       <= !rst_i && picks;
+    waiting_q       <= !rst_i && (reading_q || (waiting_q && !loads));
+    control_taken_q <= !rst_i && !control_ready_o && (control_taken_q || (picks && source == CONTROL));
+    if (picks) begin
+      next_source_q <= source;
+      next_qpn_q    <= qpn;
+      next_reply_q  <= late_valid_i ? late_i : early_i;
+    end
+  end
+
+  hca_state_ram #(.data_t(setting_t), .DEPTH(NUM_QPS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)) u_settings (
+      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
+      .write_data_i(setting_t'{in_reset: control_i.given.state == STATE_RESET, mtu: control_i.given.mtu, pd: control_i.given.pd}),
+      .read_i(picks), .read_address_i(qpn), .read_data_o(next_setting)
+  );
+
+  // ---- Updating the QP
+
+  typedef enum logic [2:0] {DO_NOTHING, DO_CLEAR, DO_RECORD, DO_OWE, DO_OWE_AGAIN, DO_SEARCH, DO_ACK, DO_RESPOND} duty_e;
+
+  step_e state_q, state_d;
+  duty_e action_q;
+  source_e source_q;
+  number_t qpn_q;
+  setting_t setting_q;
+  replier_t qp_q, qp_d;
+  reply_t reply_q;
+  slot_t slot_q, found_slot;
+  logic single_q, acks_at_once_q, acks, responds, updates, ends, ended_q, entry_dirty_q, search_ends, admitted;
+  logic builder_busy, builder_active, built, built_last, built_last_psn, queue_frees;
+
+  // The slot about to be overwritten holds the oldest entry.
+  function automatic slot_t oldest(slots_t due, slot_t next);
+    slots_t older = due & (slots_t'('1) << next);
+    slot_t first = '0, first_older = '0;
+    for (int i = MAX_READS - 1; i >= 0; i--) begin
+      if (due[i]) first = slot_t'(i);
+      if (older[i]) first_older = slot_t'(i);
+    end
+    return older != '0 ? first_older : first;
+  endfunction
+
+  function automatic duty_e action();
+    if (next_source_q == CONTROL) return control_i.opcode inside {COMMAND_RESET_QP, COMMAND_FAIL_QP} ? DO_CLEAR : DO_NOTHING;
+    if (next_setting.in_reset) return DO_NOTHING;
+    if (next_source_q == TURN) return stored.due != '0 ? DO_RESPOND : stored.ack_due ? DO_ACK : DO_NOTHING;
+    if (stored.closed && !is_fatal(next_reply_q.syndrome) && !is_purged(next_reply_q.kind)) return DO_NOTHING;
+    unique case (next_reply_q.kind)
+      REPLY_READ, REPLY_ATOMIC: return DO_RECORD;
+      REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN, REPLY_DATA_PURGED: return stored.recorded != '0 ? DO_SEARCH : DO_NOTHING;
+      REPLY_ACK_PURGED: return DO_OWE_AGAIN;
+      // The ACK of a duplicate says less than anything that is already due.
+      REPLY_ACK_AGAIN: return stored.ack_due ? DO_NOTHING : DO_OWE;
+      default: return DO_OWE;
+    endcase
+  endfunction
+
+  // An ACK waits only for the responses that are being built, which never wait themselves.
+  assign loads    = waiting_q && state_q == IDLE;
+  assign updates  = state_q == UPDATE && !(action_q == DO_ACK && builder_busy);
+  assign acks     = updates && (action_q == DO_ACK || (action_q == DO_OWE && acks_at_once_q && has_room && !builder_busy));
+  assign responds = state_q == UPDATE && action_q == DO_RESPOND;
+  assign active_o = picks || reading_q || loads || state_q != IDLE || ended_q || builder_active;
+
+  function automatic replier_t finished(replier_t qp);
+    qp.answered      = qp.answered + reads_t'(qp.fresh[slot_q]);
+    qp.due[slot_q]   = 1'b0;
+    qp.fresh[slot_q] = 1'b0;
+    return qp;
+  endfunction
+
+  function automatic replier_t updated(replier_t qp);
+    unique case (action_q)
+      DO_CLEAR: qp = '0;
+      // Its response covers every packet before it.
+      DO_RECORD: begin
+        qp.due[qp.next]    = 1'b1;
+        qp.fresh[qp.next]  = 1'b1;
+        qp.single[qp.next] = single_q;
+        qp.next            = qp.next + 1'b1;
+        qp.recorded        = qp.recorded + reads_t'(qp.recorded != reads_t'(MAX_READS));
+        qp.ack_due         = 1'b0;
+        qp.msn             = reply_q.msn;
+      end
+      DO_OWE: begin
+        qp.ack_due  = !acks;
+        qp.syndrome = reply_q.syndrome;
+        qp.psn      = reply_q.psn;
+        qp.closed   = is_fatal(reply_q.syndrome);
+        if (reply_q.kind == REPLY_ABORT) qp.due = '0;
+        else qp.msn = reply_q.msn;
+      end
+      // The last ACK says all that the purged one did. A QP that has been failed since has none.
+      DO_OWE_AGAIN: qp.ack_due = qp.syndrome != '0;
+      DO_ACK: qp.ack_due = 1'b0;
+      DO_RESPOND: if (qp.single[slot_q]) qp = finished(qp);
+      DO_NOTHING, DO_SEARCH: ;
+    endcase
+    return qp;
+  endfunction
+
+  always_comb begin
+    qp_d    = qp_q;
+    state_d = state_q;
+    unique case (state_q)
+      IDLE: if (loads) state_d = UPDATE;
+      UPDATE: begin
+        qp_d = updated(qp_q);
+        if (updates) state_d = action_q == DO_SEARCH ? SEARCH : responds && !qp_q.single[slot_q] ? ANSWER : IDLE;
+      end
+      // If a duplicate has cut in and asked for less, the rest of the original is still owed.
+      ANSWER: begin
+        if (built_last && (built_last_psn || !qp_q.fresh[slot_q])) qp_d = finished(qp_q);
+        if (built) state_d = IDLE;
+      end
+      SEARCH: begin
+        if (admitted) {qp_d.due[found_slot], qp_d.single[found_slot]} = 2'b10;
+        if (search_ends) state_d = IDLE;
+      end
+    endcase
+  end
+
+  assign ends = state_q != IDLE && state_d == IDLE;
+
+  always_ff @(posedge clk_i) begin
+    state_q       <= rst_i ? IDLE : state_d;
+    ended_q       <= !rst_i && ends;
+    controlled_q  <= !rst_i && !control_ready_o && (controlled_q || (updates && source_q == CONTROL));
+    entry_dirty_q <= updates && action_q == DO_RECORD;
+    promised_q    <= rst_i ? '0 : promised_q + $bits(promised_q)'(picks && source == TURN) +
+        $bits(promised_q)'(acks && source_q == REPLY) - $bits(promised_q)'(updates && source_q == TURN && action_q == DO_NOTHING) -
+        $bits(promised_q)'(queue_frees);
+    if (loads) begin
+      action_q       <= action();
+      source_q       <= next_source_q;
+      qpn_q          <= next_qpn_q;
+      setting_q      <= next_setting;
+      reply_q        <= next_reply_q;
+      slot_q         <= next_source_q == TURN ? oldest(stored.due, stored.next) : stored.next;
+      single_q       <= next_reply_q.length <= length_t'(mtu_bytes(next_setting.mtu));
+      acks_at_once_q <= stored.due == '0 && !turn_valid;
+      qp_q           <= stored;
+    end else if (ends) qp_q <= qp_d;
+  end
+
+  hca_state_ram #(.data_t(replier_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_repliers (
+      .clk_i, .write_i(ends), .write_address_i(qpn_q), .write_data_i(qp_d), .read_i(picks), .read_address_i(qpn), .read_data_o(stored)
+  );
+
   assign answered_qpn_o   = qpn_q;
   assign answered_o       = qp_q.answered;
-  assign answered_valid_o = dirty_q;
-  assign active_o         = start || state_q != IDLE;
-  assign unused           = ^control_i;
-
-  hca_ram #(.data_t(setting_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_settings (
-      .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i({control_i.given.state == STATE_RESET, control_i.given.mtu, control_i.given.pd}),
-      .read_i(start), .read_address_i(qpn), .read_data_o(setting)
-  );
-
-  hca_ram #(.data_t(replier_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_repliers (
-      .clk_i, .write_i(dirty_q), .write_address_i(qpn_q), .write_data_i(qp_q),
-      .read_i(start), .read_address_i(qpn), .read_data_o(stored)
-  );
-
-  hca_ram #(.data_t(entry_t), .address_t(address_t), .DEPTH(NUM_QPS * MAX_READS), .RAM_STYLE(RAM_STYLE)) u_entries (
-      .clk_i, .write_i(entry_dirty_q), .write_address_i(address_t'({qpn_q, slot_q})), .write_data_i(entry_q),
-      .read_i(state_q == FETCH), .read_address_i(address_t'({qpn_q, slot_q})), .read_data_o(entry)
-  );
+  assign answered_valid_o = ended_q;
 
   hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_turns (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
-      .add_i(dirty_q && !setting.in_reset && (qp_q.ack_due || qp_q.due != '0)), .add_qpn_i(qpn_q),
-      .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(start && source == TURN)
+      .add_i(ended_q && !setting_q.in_reset && (qp_q.ack_due || qp_q.due != '0)), .add_qpn_i(qpn_q),
+      .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(picks && source == TURN)
   );
 
-  // The slot about to be overwritten holds the oldest entry.
-  function automatic slot_t oldest(logic [MAX_READS-1:0] due, slot_t next);
-    logic [MAX_READS-1:0] by_age = MAX_READS'({due, due} >> next);
-    slot_t age = '0;
-    for (int i = MAX_READS - 1; i >= 0; i--) if (by_age[i]) age = slot_t'(i);
-    return next + age;
-  endfunction
+  // ---- The record of READs and atomics
 
-  task automatic finish();
-    dirty_q <= 1'b1;
-    state_q <= IDLE;
-  endtask
+  read_entry_t entry, recorded, written;
+  read_cursor_t rewound, advanced;
+  logic cursor_dirty_q, searches, rewinds;
 
-  task automatic send(op_e operation, psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
-    order_o                   <= '0;
-    order_o.packet.opcode     <= {3'(SERVICE_RC), operation};
-    order_o.packet.psn        <= psn;
-    order_o.packet.extension  <= {syndrome, msn, entry.operand, 128'd0};
-    order_o.packet.done.qpn <= qpn_q;
-    order_o.packet.done.psn <= psn;
-    order_valid_o             <= 1'b1;
-    // After a READ response has failed, only the NAK that says so gets through.
-    if (!is_fatal(syndrome)) order_o.packet.done.kind <= DONE_RESPONSE;
-  endtask
+  assign recorded = '{
+      atomic: reply_q.kind == REPLY_ATOMIC, psn: reply_q.psn, msn: reply_q.msn, length: reply_q.length, key: reply_q.key,
+      operand: reply_q.operand, cursor: '{starts: 1'b1, ordinal: '0, offset: '0, rest: reply_q.length}
+  };
 
-  task automatic send_ack(psn_t psn, logic [7:0] syndrome, logic [23:0] msn);
-    send(OP_ACKNOWLEDGE, psn, syndrome, msn);
-    order_o.packet.done.is_ack <= 1'b1;
-    qp_q.ack_due                 <= 1'b0;
-  endtask
-
-  task automatic take_reply();
-    unique case (reply_q.kind)
-      // Its response covers every packet before it.
-      REPLY_READ, REPLY_ATOMIC: begin
-        entry_q <= '{
-            atomic: reply_q.kind == REPLY_ATOMIC, fresh: 1'b1, starts: 1'b1, psn: reply_q.psn, ordinal: '0,
-            msn: reply_q.msn, length: reply_q.length, offset: '0, stop: reply_q.length, key: reply_q.key,
-            operand: reply_q.operand
-        };
-        entry_dirty_q         <= 1'b1;
-        slot_q                <= stored.next;
-        qp_q.due[stored.next] <= 1'b1;
-        qp_q.next             <= stored.next + 1'b1;
-        qp_q.recorded         <= stored.recorded + reads_t'(stored.recorded != reads_t'(MAX_READS));
-        qp_q.ack_due          <= 1'b0;
-        qp_q.msn              <= reply_q.msn;
-      end
-
-      // The last ACK says all that the purged one did. A QP that has been failed since has none.
-      REPLY_ACK_PURGED: qp_q.ack_due <= stored.syndrome != '0;
-
-      REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN, REPLY_DATA_PURGED:
-      if (stored.recorded != '0) begin
-        slot_q     <= stored.next - 1'b1;
-        searched_q <= reads_t'(1);
-        dirty_q    <= 1'b0;
-        state_q    <= FETCH;
-      end
-
-      // The ACK of a duplicate says less than anything that is already due.
-      default:
-      if (reply_q.kind != REPLY_ACK_AGAIN || !stored.ack_due) begin
-        automatic logic [23:0] msn = reply_q.kind == REPLY_ABORT ? stored.msn : reply_q.msn;
-        qp_q.ack_due  <= 1'b1;
-        qp_q.syndrome <= reply_q.syndrome;
-        qp_q.psn      <= reply_q.psn;
-        qp_q.msn      <= msn;
-        qp_q.closed   <= is_fatal(reply_q.syndrome);
-        if (reply_q.kind == REPLY_ABORT) qp_q.due <= '0;
-        if (stored.due == '0 && !order_valid_o && !turn_valid) send_ack(reply_q.psn, reply_q.syndrome, msn);
-      end
-    endcase
-  endtask
-
-  task automatic send_response();
-    op_e opening = last_q ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_FIRST;
-    op_e following = last_q ? OP_READ_RESPONSE_LAST : OP_READ_RESPONSE_MIDDLE;
-    send(entry.atomic ? OP_ATOMIC_ACKNOWLEDGE : entry.starts ? opening : following, entry.psn + entry.ordinal, SYNDROME_ACK, entry.msn);
-    order_o.packet.length             <= length_q;
-    order_o.packet.done.read_length <= last_psn_q && entry.fresh ? entry.length : '0;
-    order_o.walk.mode                 <= WALK_REGION;
-    order_o.walk.right                <= RIGHT_REMOTE_READ;
-    order_o.walk.pd                   <= setting.pd;
-    order_o.walk.key                  <= entry.key;
-    order_o.walk.address              <= entry.operand + 64'(entry.offset);
-    order_o.walk.length               <= length_q;
-
-    entry_q         <= entry;
-    entry_q.starts  <= last_q;
-    entry_q.ordinal <= entry.ordinal + 1'b1;
-    entry_q.offset  <= entry.offset + length_t'(length_q);
-    entry_dirty_q   <= 1'b1;
-    if (last_q && entry.fresh && !last_psn_q) begin
-      // A duplicate has cut in and asked for less. The rest of the original is still owed.
-      entry_q.offset <= packet_offset(entry.ordinal + 1'b1, setting.mtu);
-      entry_q.stop   <= entry.length;
-    end else if (last_q) begin
-      entry_q.fresh    <= 1'b0;
-      qp_q.due[slot_q] <= 1'b0;
-      qp_q.answered    <= qp_q.answered + reads_t'(entry.fresh);
-    end
-  endtask
-
-  // A duplicate READ must keep to the original's key, bytes and PSNs. This is the half of that check that concerns
-  // its start. A duplicate atomic has no length, and gets the saved result whatever it says.
-  task automatic match_duplicate();
-    logic [63:0] offset = entry.atomic ? '0 : reply_q.operand - entry.operand;
-    entry_q         <= entry;
-    entry_q.starts  <= 1'b1;
-    entry_q.ordinal <= reply_q.psn - entry.psn;
-    entry_q.offset  <= length_t'(offset);
-    if (entry.atomic || (reply_q.key == entry.key && offset <= 64'(entry.length))) state_q <= BOUND;
-    else finish();
-  endtask
-
-  task automatic bound_duplicate();
-    entry_q.stop <= entry_q.offset + reply_q.length;
-    if (reply_q.length <= entry.length - entry_q.offset &&
-        entry_q.ordinal + last_packet(reply_q.length, setting.mtu) <= last_packet(entry.length, setting.mtu)) begin
-      entry_dirty_q    <= 1'b1;
-      qp_q.due[slot_q] <= 1'b1;
-    end
-    finish();
-  endtask
-
-  // Goes back to a response that was purged, unless that is due anyway.
-  task automatic rewind();
-    psn_t ordinal = reply_q.psn - entry.psn;
-    entry_q          <= entry;
-    entry_q.starts   <= ordinal == '0;
-    entry_q.ordinal  <= ordinal;
-    entry_q.offset   <= packet_offset(ordinal, setting.mtu);
-    entry_q.stop     <= entry.length;
-    entry_dirty_q    <= !qp_q.due[slot_q] || ordinal < entry.ordinal;
-    qp_q.due[slot_q] <= 1'b1;
-    finish();
-  endtask
-
-  always_ff @(posedge clk_i) begin
-    dirty_q       <= 1'b0;
-    entry_dirty_q <= 1'b0;
-    if (order_ready_i) order_valid_o <= 1'b0;
-
-    unique case (state_q)
-      IDLE:
-      if (start) begin
-        source_q <= source;
-        qpn_q    <= qpn;
-        reply_q  <= late_valid_i ? late_i : early_i;
-        state_q  <= LOAD;
-      end
-
-      LOAD: begin
-        qp_q <= stored;
-        finish();
-        if (source_q == CONTROL) begin
-          if (control_i.opcode inside {COMMAND_RESET_QP, COMMAND_FAIL_QP}) qp_q <= '0;
-          else dirty_q <= 1'b0;
-        end else if (setting.in_reset) dirty_q <= 1'b0;
-        else if (source_q == REPLY) begin
-          if (!stored.closed || is_fatal(reply_q.syndrome) || is_purged(reply_q.kind)) take_reply();
-        end else if (stored.due != '0) begin
-          slot_q  <= oldest(stored.due, stored.next);
-          dirty_q <= 1'b0;
-          state_q <= FETCH;
-        end else if (stored.ack_due) send_ack(stored.psn, stored.syndrome, stored.msn);
-      end
-
-      FETCH: state_q <= source_q == TURN ? PLAN : MATCH;
-
-      // A duplicate that is no longer on record is dropped.
-      MATCH:
-      if ((is_purged(reply_q.kind) || entry.atomic == (reply_q.kind == REPLY_ATOMIC_AGAIN)) &&
-          reply_q.psn - entry.psn <= last_packet(entry.length, setting.mtu)) begin
-        if (is_purged(reply_q.kind)) rewind();
-        else match_duplicate();
-      end else if (searched_q == qp_q.recorded) finish();
-      else begin
-        slot_q     <= slot_q - 1'b1;
-        searched_q <= searched_q + 1'b1;
-        state_q    <= FETCH;
-      end
-
-      BOUND: bound_duplicate();
-
-      PLAN: begin
-        automatic length_t rest = entry.stop - entry.offset;
-        automatic logic last = rest <= length_t'(mtu_bytes(setting.mtu));
-        length_q   <= last ? span_t'(rest) : mtu_bytes(setting.mtu);
-        last_q     <= last;
-        last_psn_q <= entry.ordinal == last_packet(entry.length, setting.mtu);
-        state_q    <= EMIT;
-      end
-
-      EMIT: begin
-        send_response();
-        finish();
-      end
-
-      default: ;
-    endcase
-
-    if (rst_i) begin
-      state_q       <= IDLE;
-      order_valid_o <= 1'b0;
-    end else if (dirty_q) begin
-      reads_full: cover (qp_q.due == '1);
-      reads_empty: cover (qp_q.due == '0 && entry_dirty_q);
-    end
+  // A cursor is written in the cycle after its operation, while the entry is still on show.
+  always_comb begin
+    written = cursor_dirty_q ? entry : recorded;
+    if (cursor_dirty_q) written.cursor = source_q == TURN ? advanced : rewound;
   end
+
+  always_ff @(posedge clk_i) cursor_dirty_q <= !rst_i && ((state_q == ANSWER && built) || rewinds);
+
+  hca_state_ram #(
+      .data_t(read_entry_t), .address_t(address_t), .DEPTH(NUM_QPS * MAX_READS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)
+  ) u_entries (
+      .clk_i, .write_i(entry_dirty_q || cursor_dirty_q), .write_data_i(written),
+      .write_address_i(address_t'({qpn_q, cursor_dirty_q && source_q == REPLY ? found_slot : slot_q})),
+      .read_i(responds || searches), .read_address_i(address_t'({qpn_q, state_q == SEARCH ? found_slot : slot_q})), .read_data_o(entry)
+  );
+
+  hca_duplicate_search u_search (
+      .clk_i, .rst_i, .start_i(updates && action_q == DO_SEARCH), .reply_i(reply_q), .mtu_i(setting_q.mtu), .next_i(qp_q.next),
+      .recorded_i(qp_q.recorded), .due_i(qp_q.due), .read_o(searches), .slot_o(found_slot), .entry_i(entry),
+      .ends_o(search_ends), .admitted_o(admitted), .rewinds_o(rewinds), .cursor_o(rewound)
+  );
+
+  hca_response_builder #(.QUEUED(QUEUED)) u_builder (
+      .clk_i, .rst_i, .qpn_i(qpn_q), .pd_i(setting_q.pd), .mtu_i(setting_q.mtu),
+      .ack_i(acks), .psn_i(qp_d.psn), .syndrome_i(qp_d.syndrome), .msn_i(qp_d.msn), .busy_o(builder_busy),
+      .respond_i(responds), .fresh_i(qp_q.fresh[slot_q]), .single_i(qp_q.single[slot_q]), .entry_i(entry),
+      .built_o(built), .last_o(built_last), .last_psn_o(built_last_psn), .cursor_o(advanced),
+      .tx_request_o, .tx_request_valid_o, .tx_request_ready_i, .frees_o(queue_frees), .active_o(builder_active)
+  );
 
   // ---- Promises
 
-  hca_stream_check #(tx_request_t) u_order_check (.clk_i, .rst_i, .data_i(order_o), .valid_i(order_valid_o), .ready_i(order_ready_i));
-
   always_ff @(posedge clk_i) begin
-    if (state_q == PLAN) begin
-      assert (rst_i || (entry.offset <= entry.stop && entry.stop <= entry.length))
-      else $error("a response reaches outside its READ");
+    if (ended_q && !rst_i) begin
+      assert (int'(promised_q) <= QUEUED) else $error("more packets were promised a place than the queue has");
+      reads_full: cover (qp_q.due == '1);
+      reads_empty: cover (qp_q.due == '0 && action_q == DO_RESPOND);
     end
   end
 endmodule

@@ -1,5 +1,8 @@
 // The responder's half of the transport. It has each request judged, takes receives, keeps the sequence, and turns
-// the packet into a job, in five cycles and without waiting for host memory.
+// the packet into a job, without waiting for host memory.
+//
+// Its two stages take four cycles each. The first reads the QP, and then the receive queue and CQ that it names. The
+// second has the region looked up while the rules measure and judge, and then writes. Doorbells take no turn in either.
 module hca_responder
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_responder_pkg::*;
 #(
@@ -29,6 +32,8 @@ module hca_responder
     input  frame_t frame_i,
     input  logic   frame_valid_i,
     output logic   frame_ready_o,
+    input  logic   turn_i,  // The oldest frame that it holds may make jobs
+    output logic   finished_o,  // That frame has made its last
 
     output lookup_t lookup_o,
     output logic    lookup_valid_o,
@@ -44,417 +49,427 @@ module hca_responder
     output counts_t counts_o,
     output logic    active_o
 );
-  typedef enum logic [3:0] {IDLE, LOAD, QUEUE, GRANT, JUDGE, EMIT, PROBE, FLUSH, FINISH} step_e;
-  typedef enum logic [2:0] {NOTHING, DOORBELL, CONTROL, PACKET, KICK} source_e;
+  typedef enum logic [2:0] {IDLE, MEASURE, JUDGE, EMIT, PROBE, COMMAND, FLUSH, FINISH} step_e;
+  typedef enum logic [1:0] {NOTHING, CONTROL, PACKET, ATTENTION} source_e;
 
-  step_e state_q;
-  logic [63:0] granted_q;
-  source_e source, source_q;
-  number_t number, number_q, kick_qpn, queue_number, queue_number_q, cq_number_q;
-  responder_setting_t setting;
-  responder_t stored, qp_q;
-  receive_queue_t stored_queue, queue_q;
-  recv_doorbell_t doorbell;
-  rq_context_t rq;
-  verdict_t verdict;
-  op_traits_t packet;
-  reth_t reth;
-  atomic_eth_t atomic;
-  deth_t deth;
-  cq_index_t allowed, promised, promised_q;
+  // ---- Picking an operation, and reading its tables
+
+  source_e source, next_source_q;
+  number_t number, next_number_q, attention_qpn, queue_number, cq_number;
+  frame_t next_frame_q;
+  responder_setting_t next_setting;
+  responder_t stored;
+  posted_t posted;
+  taken_t stored_taken;
+  cq_index_t allowed, promised;
   reads_t answered;
-  length_t room_q;
-  logic [$clog2(FLUSH_TURN)-1:0] flushed_q;
-  logic qp_dirty_q, queue_dirty_q, cq_dirty_q, kicks_q, kick_first_q, room_exact_q;
-  logic doorbell_valid, kick_valid, start, can_emit, in_error, dead, own_queue, queue_command, reads_queue, unused;
+  logic [2:0] reading_q;  // A bit for each cycle since the pick
+  logic picks, waiting_q, loads, control_taken_q, attention_first_q, attention_valid, names_queue_q, names_cq_q, unused;
 
-  // ---- Picking an operation
-
-  // A receive that was posted before a packet came is seen before it.
   always_comb begin
-    if (doorbell_valid) {source, number} = {DOORBELL, doorbell.rq};
-    else if (control_valid_i) {source, number} = {CONTROL, control_i.number};
-    else if (frame_valid_i && !(kick_valid && kick_first_q)) {source, number} = {PACKET, frame_i.qpn};
-    else {source, number} = {kick_valid ? KICK : NOTHING, kick_qpn};
+    if (control_valid_i && !control_taken_q) {source, number} = {CONTROL, control_i.number};
+    else if (frame_valid_i && !(attention_valid && attention_first_q)) {source, number} = {PACKET, frame_i.qpn};
+    else {source, number} = {attention_valid ? ATTENTION : NOTHING, attention_qpn};
   end
 
-  assign start    = state_q == IDLE && source != NOTHING && !(kicks_q && fault_i.valid);
-  assign can_emit = !job_valid_o || job_ready_i;
-  assign active_o = state_q == IDLE ? start || kicks_q : state_q inside {EMIT, FLUSH, FINISH} ? can_emit : state_q != PROBE;
-  assign unused   = ^{control_i, fault_i.nak_follows, rq, packet, reth, atomic, deth};
+  assign picks         = reading_q == '0 && (!waiting_q || loads) && source != NOTHING;
+  assign frame_ready_o = picks && source == PACKET;
+  assign queue_number  = names_queue_q ? next_number_q : next_setting.rq;
+  assign cq_number     = names_cq_q ? next_number_q : next_setting.cq;
 
-  assign frame_ready_o   = state_q == EMIT && can_emit && verdict.action != DO_PROBE;
-  assign control_ready_o = state_q == FINISH && can_emit;
-  assign report_o = '{
-      head: queue_q.head, tail: queue_q.tail, expected_psn: qp_q.expected_psn, failed: qp_q.failed || dead, reserved0: '0
-  };
+  always_ff @(posedge clk_i) begin
+    reading_q       <= rst_i ? '0 : {reading_q[1:0], picks};
+    waiting_q       <= !rst_i && (reading_q[2] || (waiting_q && !loads));
+    control_taken_q <= !rst_i && !control_ready_o && (control_taken_q || (picks && source == CONTROL));
+    if (rst_i) attention_first_q <= 1'b0;
+    else if (picks && source != CONTROL) attention_first_q <= source == PACKET;
+    if (picks) begin
+      next_source_q <= source;
+      next_number_q <= number;
+      next_frame_q  <= frame_i;
+      names_queue_q <= source == CONTROL && control_i.opcode inside {COMMAND_WRITE_RQ, COMMAND_ARM_SRQ};
+      names_cq_q    <= source == CONTROL && control_i.opcode == COMMAND_WRITE_CQ;
+    end
+  end
 
-  hca_fifo #(.data_t(recv_doorbell_t), .DEPTH(16)) u_doorbells (
-      .clk_i, .rst_i, .data_i(doorbell_i), .valid_i(doorbell_valid_i), .ready_o(doorbell_ready_o),
-      .data_o(doorbell), .valid_o(doorbell_valid), .ready_i(state_q == LOAD && source_q == DOORBELL)
-  );
-
-  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_kicks (
-      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
-      .add_i(fault_i.valid ? fault_i.failed : kicks_q), .add_qpn_i(fault_i.valid ? fault_i.qpn : number_q),
-      .qpn_o(kick_qpn), .valid_o(kick_valid), .ready_i(start && source == KICK)
-  );
-
-  // ---- State
-
-  assign rq            = control_i.given[$bits(rq)-1:0];
-  assign packet        = frame_i.traits;
-  assign reth          = frame_i.extension;
-  assign atomic        = frame_i.extension;
-  assign deth          = frame_i.extension;
-  assign dead          = in_error || setting.state == STATE_ERR;
-  assign own_queue     = setting.rq == number_q;
-  assign queue_command = source_q == CONTROL && control_i.opcode inside {COMMAND_WRITE_RQ, COMMAND_ARM_SRQ};
-  assign reads_queue   = state_q == IDLE ? start && source == DOORBELL : state_q == LOAD && source_q != DOORBELL;
-  assign queue_number  = state_q == IDLE ? doorbell.rq : queue_command ? number_q : setting.rq;
-
-  hca_ram #(.data_t(responder_setting_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_settings (
+  hca_state_ram #(.data_t(responder_setting_t), .DEPTH(NUM_QPS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)) u_settings (
       .clk_i, .write_i(control_i.store_qp), .write_address_i(control_i.number),
-      .write_data_i({
-        control_i.given.state, control_i.given.service, control_i.given.mtu,
-        control_i.given.remote_write, control_i.given.remote_read, control_i.given.remote_atomic,
-        control_i.given.imm_without_recv, control_i.given.notify_writes, control_i.given.notify_reads,
-        control_i.given.min_rnr_timer, control_i.given.max_dest_rd_atomic,
-        control_i.given.pd, control_i.given.rq, control_i.given.recv_cq, control_i.given.qkey, control_i.given.path.ip
+      .write_data_i(responder_setting_t'{
+        state: control_i.given.state, service: control_i.given.service, mtu: control_i.given.mtu,
+        remote_write: control_i.given.remote_write, remote_read: control_i.given.remote_read,
+        remote_atomic: control_i.given.remote_atomic, imm_without_recv: control_i.given.imm_without_recv,
+        notify_writes: control_i.given.notify_writes, notify_reads: control_i.given.notify_reads,
+        min_rnr_timer: control_i.given.min_rnr_timer, max_reads: control_i.given.max_dest_rd_atomic, pd: control_i.given.pd,
+        rq: control_i.given.rq, cq: control_i.given.recv_cq, qkey: control_i.given.qkey, peer_ip: control_i.given.path.ip
       }),
-      .read_i(start), .read_address_i(number), .read_data_o(setting)
+      .read_i(picks), .read_address_i(number), .read_data_o(next_setting)
   );
 
-  hca_ram #(.data_t(responder_t), .DEPTH(NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_responders (
-      .clk_i, .write_i(qp_dirty_q), .write_address_i(number_q), .write_data_i(qp_q),
-      .read_i(start), .read_address_i(number), .read_data_o(stored)
-  );
-
-  hca_ram #(.data_t(receive_queue_t), .DEPTH(2 * NUM_QPS), .FORWARD(1), .RAM_STYLE(RAM_STYLE)) u_queues (
-      .clk_i, .write_i(queue_dirty_q), .write_address_i(queue_number_q), .write_data_i(queue_q),
-      .read_i(reads_queue), .read_address_i(queue_number), .read_data_o(stored_queue)
-  );
-
-  hca_ram #(.data_t(reads_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_answered (
+  hca_state_ram #(.data_t(reads_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_answered (
       .clk_i, .write_i(answered_valid_i), .write_address_i(answered_qpn_i), .write_data_i(answered_i),
-      .read_i(start), .read_address_i(number), .read_data_o(answered)
+      .read_i(picks), .read_address_i(number), .read_data_o(answered)
   );
 
-  // A CQ has room for one more entry while fewer have been promised than its writer allows.
-  hca_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_allowed (
+  hca_state_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_allowed (
       .clk_i, .write_i(allowance_i.valid), .write_address_i(allowance_i.cq), .write_data_i(allowance_i.total),
-      .read_i(state_q == LOAD), .read_address_i(setting.cq), .read_data_o(allowed)
-  );
-
-  hca_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_promised (
-      .clk_i, .write_i(cq_dirty_q), .write_address_i(cq_number_q), .write_data_i(promised_q),
-      .read_i(state_q == LOAD), .read_address_i(setting.cq), .read_data_o(promised)
-  );
-
-  hca_flags #(.DEPTH(NUM_QPS)) u_errors (
-      .clk_i, .write_i(fault_i.valid), .write_number_i(fault_i.qpn), .write_data_i(fault_i.failed),
-      .number_i(number_q), .data_o(in_error)
+      .read_i(reading_q[1]), .read_address_i(cq_number), .read_data_o(allowed)
   );
 
   // All that is left of a WRITE is checked with each packet, so one that overruns its region changes no byte.
-  assign lookup_valid_o = state_q == LOAD && source_q == PACKET && !packet.send;
+  reth_t next_reth;
+
+  assign next_reth      = next_frame_q.extension;
+  assign lookup_valid_o = loads && next_source_q == PACKET && !next_frame_q.traits.send;
   assign lookup_o = '{
-      right: packet.write ? RIGHT_REMOTE_WRITE : packet.read ? RIGHT_REMOTE_READ : RIGHT_REMOTE_ATOMIC,
-      pd: setting.pd,
-      sge: packet.first ? {reth.key, packet.atomic ? ATOMIC_BYTES : reth.length, reth.address}
-                        : {stored.key, 32'(stored.remaining), stored.address}
+      right: next_frame_q.traits.write ? RIGHT_REMOTE_WRITE : next_frame_q.traits.read ? RIGHT_REMOTE_READ : RIGHT_REMOTE_ATOMIC,
+      pd: next_setting.pd,
+      sge: next_frame_q.traits.first
+          ? sge_t'{key: next_reth.key, length: next_frame_q.traits.atomic ? ATOMIC_BYTES : next_reth.length, address: next_reth.address}
+          : sge_t'{key: stored.key, length: 32'(stored.remaining), address: stored.address}
   };
 
-  hca_responder_rules #(.IMMEDIATE(IMMEDIATE)) u_rules (
-      .clk_i, .judge_i(state_q == JUDGE), .frame_i, .setting_i(setting), .qp_i(qp_q), .dead_i(dead || qp_q.failed),
-      .has_receive_i(qp_q.holds || queue_q.head != queue_q.tail), .room_i(room_q), .room_exact_i(room_exact_q),
-      .cq_has_room_i(1'((promised - allowed) >> ($bits(cq_index_t) - 1))), .reads_answered_i(answered),
-      .key_allows_i(grant_i.allowed), .verdict_o(verdict)
+  // ---- Judging
+
+  step_e state_q, state_d;
+  source_e source_q;
+  number_t qpn_q, queue_number_q, cq_number_q;
+  frame_t frame_q;
+  responder_setting_t setting_q;
+  responder_t qp_q, qp_d;
+  taken_t taken_q, taken_d;
+  verdict_t judged, verdict;
+  advance_t advance;
+  grant_t grant, grant_q;
+  op_traits_t packet;
+  reth_t reth;
+  rq_context_t rq;
+  cq_index_t allowed_q, promised_q;
+  reads_t answered_q;
+  index_t tail_q;
+  length_t room_q;
+  logic [$clog2(FLUSH_TURN)-1:0] flushed_q;
+  logic [LOOKUP_CYCLES-1:0] looking_q;
+  logic room_exact_q, in_error, dead_q, own_queue_q, measured_q, has_posted_q, at_limit_q, reliable;
+  logic emits, commands, flushes, flushes_receive, claims, resumes_q;
+
+  assign packet   = frame_q.traits;
+  assign reth     = frame_q.extension;
+  assign rq       = control_i.given[$bits(rq)-1:0];
+  assign reliable = setting_q.service == SERVICE_RC;
+  assign grant    = looking_q[LOOKUP_CYCLES-1] ? grant_i : grant_q;
+  assign verdict  = judged.needs_key && !grant.allowed ? without_key(judged, reliable) : judged;
+  assign unused   = ^{control_i, fault_i.nak_follows, rq, packet, reth, next_reth, frame_q.source_ip};
+
+  assign loads           = waiting_q && state_q == IDLE && !resumes_q;
+  assign emits           = state_q == EMIT && !job_valid_o && turn_i;
+  assign commands        = state_q == COMMAND;
+  assign flushes         = state_q == FLUSH && measured_q && !job_valid_o;
+  assign flushes_receive = qp_q.holds || (own_queue_q && has_posted_q);
+  assign control_ready_o = state_q == FINISH && !job_valid_o;
+  assign active_o = picks || reading_q != '0 || loads || state_d != state_q || flushes || looking_q != '0 || resumes_q;
+  assign report_o = '{head: taken_q.head, tail: tail_q, expected_psn: qp_q.expected_psn, failed: qp_q.failed || dead_q, reserved0: '0};
+
+  hca_flags #(.DEPTH(NUM_QPS)) u_errors (
+      .clk_i, .write_i(fault_i.valid), .write_number_i(fault_i.qpn), .write_data_i(fault_i.failed),
+      .number_i(next_number_q), .data_o(in_error)
   );
 
-  // ---- Jobs
+  hca_responder_rules #(.IMMEDIATE(IMMEDIATE)) u_rules (
+      .clk_i, .measure_i(state_q == MEASURE), .judge_i(state_q == JUDGE), .frame_i(frame_q), .setting_i(setting_q), .qp_i(qp_q),
+      .dead_i(dead_q || qp_q.failed), .has_receive_i(qp_q.holds || taken_q.head != tail_q), .room_i(room_q),
+      .room_exact_i(room_exact_q), .promised_i(promised_q), .allowed_i(allowed_q), .reads_answered_i(answered_q),
+      .verdict_o(judged), .advance_o(advance)
+  );
 
-  task automatic new_job();
-    job_o               <= '0;
-    job_o.outcome.qpn   <= number_q;
-    job_o.outcome.rq    <= setting.rq;
-    job_o.outcome.index <= qp_q.holds ? qp_q.index : queue_q.head;
-    job_o.outcome.kind  <= ENTRY_RECV;
-    job_valid_o         <= 1'b1;
-  endtask
-
-  task automatic complete_receive(status_e status);
-    job_o.outcome.completes <= 1'b1;
-    job_o.outcome.has_wqe   <= 1'b1;
-    job_o.outcome.signaled  <= 1'b1;
-    job_o.outcome.status    <= status;
-    qp_q.holds              <= 1'b0;
-  endtask
-
-  task automatic take_receive();
-    if (!qp_q.holds) begin
-      qp_q.holds    <= 1'b1;
-      qp_q.index    <= queue_q.head;
-      queue_q.head  <= queue_q.head + 1'b1;
-      queue_dirty_q <= 1'b1;
-      if (queue_q.tail - queue_q.head <= queue_q.limit) begin
-        job_o.outcome.events[3'(EVENT_SRQ_LIMIT)] <= 1'b1;
-        queue_q.limit <= '0;
-      end
-    end
-  endtask
-
-  task automatic reply(reply_e kind, logic [7:0] syndrome, psn_t psn);
-    job_o.outcome.reply.kind     <= setting.service == SERVICE_RC ? kind : REPLY_NONE;
-    job_o.outcome.reply.syndrome <= setting.service == SERVICE_RC ? syndrome : '0;
-    job_o.outcome.reply.psn      <= psn;
-  endtask
-
-  task automatic accept_data();
-    logic datagram = setting.service == SERVICE_UD;
-    length_t offset = datagram ? length_t'(GRH_BYTES) : packet.first ? '0 : qp_q.offset;
-    length_t length = length_t'(frame_i.length);
-    logic [31:0] immediate = immediate_of(frame_i.extension, datagram, packet.reth);
-
-    if (frame_i.kept) job_o.place <= packet.send ? PLACE_LIST : PLACE_BUS;
-    job_o.offset                <= offset;
-    job_o.outcome.kind          <= packet.send ? ENTRY_RECV : packet.immediate ? ENTRY_WRITE_IMM : ENTRY_REMOTE_WRITE;
-    job_o.outcome.completes     <= packet.last;
-    job_o.outcome.has_wqe       <= packet.send;
-    job_o.outcome.has_immediate <= packet.immediate;
-    job_o.outcome.immediate     <= packet.immediate ? flip32(immediate) : '0;
-    job_o.outcome.has_grh       <= datagram;
-    job_o.outcome.source_qpn    <= datagram ? deth.source_qpn : '0;
-    job_o.outcome.solicited     <= frame_i.solicited;
-    job_o.outcome.length        <= offset + length;
-    reply(frame_i.ack_request ? REPLY_ACK : REPLY_NONE, SYNDROME_ACK, frame_i.psn);
-    if (verdict.takes) take_receive();
-    if (packet.last && (packet.send || verdict.takes)) complete_receive(STATUS_SUCCESS);
-
-    qp_q.in_send   <= packet.send && !packet.last;
-    qp_q.in_write  <= packet.write && !packet.last;
-    qp_q.offset    <= offset + length;
-    qp_q.key       <= lookup_o.sge.key;
-    qp_q.address   <= lookup_o.sge.address + 64'(length);
-    qp_q.remaining <= packet.send ? room_q : length_t'(lookup_o.sge.length) - length;
-    qp_q.probed    <= room_exact_q;
-  endtask
-
-  task automatic accept();
-    psn_t more = packet.read ? last_packet(length_t'(reth.length), setting.mtu) : '0;
-    logic [23:0] msn = qp_q.msn + 24'(packet.last);
-    job_o.outcome.reply.msn <= msn;
-    job_o.outcome.credit    <= verdict.notifies;
-    job_o.outcome.signaled  <= verdict.notifies;
-    qp_q.msn                <= msn;
-    qp_q.expected_psn       <= frame_i.psn + more + 1'b1;
-    qp_q.nak_sent           <= 1'b0;
-    cq_dirty_q              <= verdict.notifies;
-    promised_q              <= promised + 1'b1;
-
-    if (packet.read || packet.atomic) begin
-      reply(packet.read ? REPLY_READ : REPLY_ATOMIC, SYNDROME_ACK, frame_i.psn);
-      qp_q.reads_accepted <= qp_q.reads_accepted + 1'b1;
-    end else accept_data();
-
-    if (packet.atomic) begin
-      job_o.place             <= frame_i.opcode.operation == OP_COMPARE_SWAP ? PLACE_CMP_SWAP : PLACE_FETCH_ADD;
-      job_o.outcome.kind      <= ENTRY_REMOTE_ATOMIC;
-      job_o.outcome.completes <= 1'b1;
-      job_o.outcome.length    <= length_t'(ATOMIC_BYTES);
-    end
-  endtask
-
-  // Every packet makes a job, if only to free its place in the receive buffer in turn.
-  task automatic emit();
-    new_job();
-    job_o.frees                 <= frame_i.kept && verdict.action != DO_PROBE;
-    job_o.free_to               <= frame_i.free_to;
-    job_o.source                <= frame_i.payload;
-    job_o.length                <= frame_i.length;
-    job_o.address               <= granted_q;
-    job_o.value                 <= atomic.swap_add;
-    job_o.compare               <= atomic.compare;
-    job_o.outcome.reply.msn     <= qp_q.msn;
-    job_o.outcome.reply.operand <= reth.address;
-    job_o.outcome.reply.key     <= reth.key;
-    job_o.outcome.reply.length  <= packet.read ? length_t'(reth.length) : '0;
-    counts_o                    <= verdict.counts;
-    qp_dirty_q                  <= 1'b1;
-    state_q                     <= IDLE;
-
-    if (verdict.for_qp) begin
-      job_o.outcome.events[3'(EVENT_COMM_EST)] <= !qp_q.established && setting.state == STATE_RTR && setting.service != SERVICE_UD;
-      qp_q.established <= 1'b1;
-    end
-
-    unique case (verdict.action)
-      DO_ACCEPT: accept();
-      DO_ABANDON: begin
-        qp_q.in_send  <= 1'b0;
-        qp_q.in_write <= 1'b0;
-      end
-      DO_NAK: begin
-        reply(REPLY_ACK, verdict.syndrome, qp_q.expected_psn);
-        qp_q.nak_sent <= 1'b1;
-      end
-      DO_REPEAT: begin
-        if (packet.read || packet.atomic) reply(packet.read ? REPLY_READ_AGAIN : REPLY_ATOMIC_AGAIN, SYNDROME_ACK, frame_i.psn);
-        else reply(REPLY_ACK_AGAIN, SYNDROME_ACK, qp_q.expected_psn - 1'b1);
-      end
-      DO_PROBE: begin
-        job_o.place <= PLACE_PROBE;
-        state_q     <= PROBE;
-      end
-      DO_FAIL: begin
-        reply(REPLY_ACK, verdict.syndrome, frame_i.psn);
-        job_o.outcome.fails <= 1'b1;
-        qp_q.failed         <= 1'b1;
-        // An event reports the error only where no receive can.
-        if (verdict.takes && verdict.syndrome == NAK_ACCESS) begin
-          take_receive();
-          complete_receive(STATUS_LOC_ACCESS_ERR);
-          job_o.outcome.kind <= ENTRY_WRITE_IMM;
-        end else job_o.outcome.events[3'(verdict.cause)] <= 1'b1;
-      end
-      default: ;
-    endcase
-  endtask
-
-  task automatic flush();
-    qp_q.failed <= 1'b1;
-    qp_dirty_q  <= 1'b1;
-    if (qp_q.holds || (own_queue && queue_q.head != queue_q.tail)) begin
-      new_job();
-      take_receive();
-      complete_receive(STATUS_WR_FLUSH_ERR);
-      flushed_q <= flushed_q + 1'b1;
-      if (flushed_q == '1 && source_q != CONTROL) begin
-        kicks_q <= 1'b1;
-        state_q <= IDLE;
-      end
-    end else begin
-      if (!own_queue && !qp_q.last_wqe_raised) begin
-        new_job();
-        job_o.outcome.events <= raise(EVENT_LAST_WQE);
-        qp_q.last_wqe_raised <= 1'b1;
-      end
-      state_q <= source_q == CONTROL ? FINISH : IDLE;
-    end
-  endtask
-
-  task automatic command();
-    state_q       <= FINISH;
-    qp_dirty_q    <= control_i.opcode inside {COMMAND_RESET_QP, COMMAND_START_RECV};
-    queue_dirty_q <= queue_command;
-    unique case (control_i.opcode)
-      COMMAND_RESET_QP: qp_q <= '0;
-      COMMAND_START_RECV: begin
-        qp_q.started      <= 1'b1;
-        qp_q.expected_psn <= control_i.given.rq_psn;
-        qp_q.msn          <= control_i.given.msn;
-      end
-      COMMAND_FAIL_QP: state_q <= FLUSH;
-      COMMAND_WRITE_RQ: queue_q <= '{shortest: '0, limit: '0, head: rq.index, tail: rq.index};
-      COMMAND_ARM_SRQ: queue_q.limit <= control_i.argument;
-      COMMAND_WRITE_CQ: begin
-        cq_number_q <= number_q;
-        promised_q  <= '0;
-        cq_dirty_q  <= 1'b1;
-      end
-      default: ;
-    endcase
-  endtask
-
-  always_ff @(posedge clk_i) begin
-    counts_o      <= '0;
-    qp_dirty_q    <= 1'b0;
-    queue_dirty_q <= 1'b0;
-    cq_dirty_q    <= 1'b0;
-    if (!fault_i.valid) kicks_q <= 1'b0;
-    if (job_ready_i) job_valid_o <= 1'b0;
-    if (reads_queue) queue_number_q <= queue_number;
-
+  // A queue that is long takes several turns to flush, unless a command waits for it.
+  always_comb begin
+    state_d = state_q;
     unique case (state_q)
       IDLE:
-      if (start) begin
-        source_q <= source;
-        number_q <= number;
-        state_q  <= LOAD;
-        if (source inside {PACKET, KICK}) kick_first_q <= source == PACKET;
+      if (loads && next_source_q != ATTENTION) state_d = next_source_q == PACKET ? MEASURE : COMMAND;
+      else if (loads && (in_error || next_setting.state == STATE_ERR) && next_setting.state != STATE_RESET) state_d = FLUSH;
+      MEASURE: state_d = JUDGE;
+      JUDGE: state_d = EMIT;
+      EMIT: if (emits) state_d = judged.action == DO_PROBE ? PROBE : IDLE;
+      PROBE: if (probed_valid_i) state_d = JUDGE;
+      COMMAND: state_d = control_i.opcode == COMMAND_FAIL_QP ? FLUSH : FINISH;
+      FLUSH:
+      if (flushes && source_q == CONTROL) state_d = flushes_receive ? FLUSH : FINISH;
+      else if (flushes && (!flushes_receive || flushed_q == '1)) state_d = IDLE;
+      FINISH: if (control_ready_o) state_d = IDLE;
+    endcase
+  end
+
+  always_ff @(posedge clk_i) begin
+    state_q    <= rst_i ? IDLE : state_d;
+    looking_q  <= rst_i ? '0 : {looking_q[LOOKUP_CYCLES-2:0], lookup_valid_o};
+    measured_q <= state_q != IDLE && !flushes;
+    finished_o <= !rst_i && emits && judged.action != DO_PROBE;
+    if (looking_q[LOOKUP_CYCLES-1]) grant_q <= grant_i;
+    if (loads) begin
+      source_q       <= next_source_q;
+      qpn_q          <= next_number_q;
+      queue_number_q <= queue_number;
+      cq_number_q    <= cq_number;
+      frame_q        <= next_frame_q;
+      setting_q      <= next_setting;
+      tail_q         <= posted.tail;
+      allowed_q      <= allowed;
+      promised_q     <= promised;
+      answered_q     <= answered;
+      dead_q         <= in_error || next_setting.state == STATE_ERR;
+      own_queue_q    <= next_setting.rq == next_number_q;
+    end
+    if (loads || probed_valid_i) begin
+      room_q       <= probed_valid_i ? probed_i : next_frame_q.traits.first ? posted.shortest : stored.remaining;
+      room_exact_q <= probed_valid_i || (!next_frame_q.traits.first && stored.probed);
+    end
+    if (state_q != IDLE) begin
+      has_posted_q <= taken_q.head != tail_q;
+      at_limit_q   <= tail_q - taken_q.head <= taken_q.limit;
+    end
+    if (loads || flushes) flushed_q <= loads ? '0 : flushed_q + 1'b1;
+  end
+
+  // ---- Writing
+
+  function automatic responder_t after_packet(responder_t qp);
+    if (verdict.for_qp) qp.established = 1'b1;
+    unique case (verdict.action)
+      DO_ACCEPT: begin
+        qp.msn          = advance.msn;
+        qp.expected_psn = advance.psn;
+        qp.nak_sent     = 1'b0;
+        if (packet.read || packet.atomic) qp.reads_accepted = qp.reads_accepted + 1'b1;
+        else begin
+          qp.in_send   = packet.send && !packet.last;
+          qp.in_write  = packet.write && !packet.last;
+          qp.offset    = advance.offset;
+          qp.address   = advance.address;
+          qp.remaining = advance.remaining;
+          qp.probed    = room_exact_q;
+          if (packet.first) qp.key = reth.key;
+          if (verdict.takes && !qp.holds) qp.index = taken_q.head;
+          if (verdict.takes || packet.send) qp.holds = !packet.last;
+        end
       end
-
-      LOAD:
-      if (source_q == DOORBELL) begin
-        queue_q          <= stored_queue;
-        queue_q.tail     <= doorbell.tail;
-        queue_q.shortest <= doorbell.shortest;
-        queue_dirty_q    <= 1'b1;
-        kicks_q          <= own_queue && stored.failed;
-        state_q          <= IDLE;
-      end else if (!lookup_valid_o || lookup_ready_i) begin
-        qp_q    <= stored;
-        state_q <= QUEUE;
+      DO_ABANDON: {qp.in_send, qp.in_write} = '0;
+      DO_NAK: qp.nak_sent = 1'b1;
+      DO_FAIL: begin
+        qp.failed = 1'b1;
+        if (fails_receive(verdict)) qp.holds = 1'b0;
       end
-
-      QUEUE: begin
-        automatic length_t shortest = stored_queue.shortest[31] ? '1 : length_t'(stored_queue.shortest);
-        queue_q      <= stored_queue;
-        cq_number_q  <= setting.cq;
-        room_q       <= packet.first ? shortest : qp_q.remaining;
-        room_exact_q <= !packet.first && qp_q.probed;
-        flushed_q    <= '0;
-        if (source_q == CONTROL) command();
-        else if (source_q == PACKET) state_q <= packet.send ? JUDGE : GRANT;
-        else state_q <= dead && setting.state != STATE_RESET ? FLUSH : IDLE;
-      end
-
-      GRANT: state_q <= JUDGE;
-
-      JUDGE: begin
-        granted_q <= grant_i.address;
-        state_q   <= EMIT;
-      end
-
-      EMIT: if (can_emit) emit();
-
-      PROBE:
-      if (probed_valid_i) begin
-        room_q       <= probed_i;
-        room_exact_q <= 1'b1;
-        state_q      <= JUDGE;
-      end
-
-      FLUSH: if (can_emit) flush();
-
-      FINISH: if (can_emit) state_q <= IDLE;
-
       default: ;
     endcase
+    return qp;
+  endfunction
 
-    if (rst_i) begin
-      state_q      <= IDLE;
-      job_valid_o  <= 1'b0;
-      kicks_q      <= 1'b0;
-      kick_first_q <= 1'b0;
-    end else begin
-      receives_empty: cover (queue_dirty_q && source_q == PACKET && queue_q.head == queue_q.tail);
-      notifications_full: cover (state_q == EMIT && verdict.notifies && promised == allowed);
+  always_comb begin
+    qp_d    = qp_q;
+    taken_d = taken_q;
+    claims  = 1'b0;
+    if (state_q == EMIT) begin
+      qp_d   = after_packet(qp_q);
+      claims = !qp_q.holds && ((verdict.action == DO_ACCEPT && verdict.takes) || fails_receive(verdict));
+    end else if (state_q == FLUSH) begin
+      qp_d.failed = 1'b1;
+      qp_d.holds  = 1'b0;
+      claims      = flushes_receive && !qp_q.holds;
+      if (!flushes_receive && !own_queue_q) qp_d.last_wqe_raised = 1'b1;
+    end else if (commands) begin
+      unique case (control_i.opcode)
+        COMMAND_RESET_QP: qp_d = '0;
+        COMMAND_START_RECV: {qp_d.started, qp_d.expected_psn, qp_d.msn} = {1'b1, control_i.given.rq_psn, control_i.given.msn};
+        COMMAND_WRITE_RQ: taken_d = '{limit: '0, head: rq.index};
+        COMMAND_ARM_SRQ: taken_d.limit = control_i.argument;
+        default: ;
+      endcase
     end
+    if (claims) taken_d = '{limit: at_limit_q ? '0 : taken_q.limit, head: taken_q.head + 1'b1};
   end
+
+  function automatic job_t receive_job(logic completes, status_e status);
+    job_t job = '0;
+    job.outcome.qpn       = qpn_q;
+    job.outcome.rq        = setting_q.rq;
+    job.outcome.index     = qp_q.holds ? qp_q.index : taken_q.head;
+    job.outcome.kind      = ENTRY_RECV;
+    job.outcome.completes = completes;
+    job.outcome.has_wqe   = completes;
+    job.outcome.signaled  = completes;
+    job.outcome.status    = completes ? status : STATUS_SUCCESS;
+    if (claims && at_limit_q) job.outcome.events = raise(EVENT_SRQ_LIMIT);
+    return job;
+  endfunction
+
+  function automatic job_t flush_job();
+    job_t job = receive_job(flushes_receive, STATUS_WR_FLUSH_ERR);
+    if (!flushes_receive) job.outcome.events = raise(EVENT_LAST_WQE);
+    return job;
+  endfunction
+
+  function automatic reply_t reply_to_packet();
+    reply_t reply = '{
+        kind: REPLY_NONE, syndrome: SYNDROME_ACK, psn: frame_q.psn, msn: verdict.action == DO_ACCEPT ? advance.msn : qp_q.msn,
+        length: packet.read ? length_t'(reth.length) : '0, key: reth.key, operand: reth.address
+    };
+    unique case (verdict.action)
+      DO_ACCEPT: reply.kind = packet.read ? REPLY_READ : packet.atomic ? REPLY_ATOMIC : frame_q.ack_request ? REPLY_ACK : REPLY_NONE;
+      DO_NAK: {reply.kind, reply.syndrome, reply.psn} = {REPLY_ACK, verdict.syndrome, qp_q.expected_psn};
+      DO_FAIL: {reply.kind, reply.syndrome} = {REPLY_ACK, verdict.syndrome};
+      DO_REPEAT:
+      if (packet.read || packet.atomic) reply.kind = packet.read ? REPLY_READ_AGAIN : REPLY_ATOMIC_AGAIN;
+      else {reply.kind, reply.psn} = {REPLY_ACK_AGAIN, qp_q.expected_psn - 1'b1};
+      default: reply.syndrome = '0;
+    endcase
+    if (!reliable) {reply.kind, reply.syndrome} = '0;
+    return reply;
+  endfunction
+
+  function automatic job_t with_data(job_t job);
+    deth_t deth = frame_q.extension;
+    logic datagram = setting_q.service == SERVICE_UD;
+    logic unused_deth = ^deth;
+    if (frame_q.kept) job.place = packet.send ? PLACE_LIST : PLACE_BUS;
+    job.outcome.kind          = packet.send ? ENTRY_RECV : packet.immediate ? ENTRY_WRITE_IMM : ENTRY_REMOTE_WRITE;
+    job.outcome.completes     = packet.last;
+    job.outcome.has_wqe       = job.outcome.has_wqe || packet.send;
+    job.outcome.has_immediate = packet.immediate;
+    job.outcome.immediate     = packet.immediate ? flip32(immediate_of(frame_q.extension, datagram, packet.reth)) : '0;
+    job.outcome.has_grh       = datagram;
+    job.outcome.source_qpn    = datagram ? deth.source_qpn : '0;
+    job.outcome.solicited     = frame_q.solicited;
+    job.outcome.length        = advance.offset;
+    return job;
+  endfunction
+
+  // Every packet makes a job, if only to free its place in the receive buffer in turn.
+  function automatic job_t packet_job();
+    atomic_eth_t atomic = frame_q.extension;
+    logic unused_atomic = ^atomic;
+    logic accepts = verdict.action == DO_ACCEPT;
+    job_t job = receive_job(accepts ? packet.last && (packet.send || verdict.takes) : fails_receive(verdict),
+                            accepts ? STATUS_SUCCESS : STATUS_LOC_ACCESS_ERR);
+    job.frees         = frame_q.kept && verdict.action != DO_PROBE;
+    job.free_to       = frame_q.free_to;
+    job.source        = frame_q.payload;
+    job.length        = frame_q.length;
+    job.offset        = verdict.action == DO_PROBE ? '0 : advance.start;
+    job.address       = grant.address;
+    job.value         = atomic.swap_add;
+    job.compare       = atomic.compare;
+    job.outcome.reply = reply_to_packet();
+    if (verdict.for_qp && !qp_q.established && setting_q.state == STATE_RTR && setting_q.service != SERVICE_UD) begin
+      job.outcome.events |= raise(EVENT_COMM_EST);
+    end
+
+    if (accepts) begin
+      job.outcome.credit   = verdict.notifies;
+      job.outcome.signaled = job.outcome.signaled || verdict.notifies;
+      if (packet.atomic) begin
+        job.place             = frame_q.opcode.operation == OP_COMPARE_SWAP ? PLACE_CMP_SWAP : PLACE_FETCH_ADD;
+        job.outcome.kind      = ENTRY_REMOTE_ATOMIC;
+        job.outcome.completes = 1'b1;
+        job.outcome.length    = length_t'(ATOMIC_BYTES);
+      end else if (!packet.read) job = with_data(job);
+    end else if (verdict.action == DO_PROBE) job.place = PLACE_PROBE;
+    else if (verdict.action == DO_FAIL) begin
+      job.outcome.fails = 1'b1;
+      // An event reports the error only where no receive can.
+      if (fails_receive(verdict)) job.outcome.kind = ENTRY_WRITE_IMM;
+      else job.outcome.events |= raise(verdict.cause);
+    end
+    return job;
+  endfunction
+
+  always_ff @(posedge clk_i) begin
+    if (loads) begin
+      qp_q    <= stored;
+      taken_q <= stored_taken;
+    end else if (flushes) begin
+      qp_q    <= qp_d;
+      taken_q <= taken_d;
+    end
+    if (state_q == EMIT && !job_valid_o) job_o <= packet_job();
+    else if (flushes) job_o <= flush_job();
+    job_valid_o <= !rst_i && (emits || (flushes && (flushes_receive || (!own_queue_q && !qp_q.last_wqe_raised))) ||
+                              (job_valid_o && !job_ready_i));
+    counts_o    <= emits ? verdict.counts : '0;
+  end
+
+  hca_state_ram #(.data_t(responder_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_responders (
+      .clk_i, .write_i(emits || flushes || commands), .write_address_i(qpn_q), .write_data_i(qp_d),
+      .read_i(picks), .read_address_i(number), .read_data_o(stored)
+  );
+
+  hca_state_ram #(.data_t(taken_t), .DEPTH(2 * NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_taken (
+      .clk_i, .write_i(emits || flushes || commands), .write_address_i(queue_number_q), .write_data_i(taken_d),
+      .read_i(reading_q[1]), .read_address_i(queue_number), .read_data_o(stored_taken)
+  );
+
+  hca_state_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_promised (
+      .clk_i, .write_address_i(cq_number_q), .write_data_i(commands ? '0 : promised_q + 1'b1),
+      .write_i(commands ? control_i.opcode == COMMAND_WRITE_CQ : emits && verdict.action == DO_ACCEPT && verdict.notifies),
+      .read_i(reading_q[1]), .read_address_i(cq_number), .read_data_o(promised)
+  );
+
+  // ---- Doorbells, and the QPs that have receives to flush
+
+  recv_doorbell_t doorbell_q;
+  logic doorbell_valid_q, rings, marks, flushing, revives_q;
+
+  // A failed QP is marked before its queue is read, so a doorbell is either seen by that flush or brings about another.
+  assign marks            = reading_q[1] && (next_source_q == ATTENTION ||
+                            (next_source_q == CONTROL && control_i.opcode inside {COMMAND_FAIL_QP, COMMAND_RESET_QP}));
+  assign doorbell_ready_o = !doorbell_valid_q || rings;
+  assign rings            = doorbell_valid_q && !control_i.store_rq && !fault_i.valid && !resumes_q && !revives_q;
+
+  always_ff @(posedge clk_i) begin
+    doorbell_valid_q <= !rst_i && (doorbell_ready_o ? doorbell_valid_i : 1'b1);
+    if (doorbell_valid_i && doorbell_ready_o) doorbell_q <= doorbell_i;
+    resumes_q <= !rst_i && (resumes_q ? fault_i.valid : flushes && flushes_receive && state_d == IDLE);
+  end
+
+  hca_state_ram #(.data_t(posted_t), .DEPTH(2 * NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_posted (
+      .clk_i, .write_i(rings || control_i.store_rq), .write_address_i(control_i.store_rq ? control_i.number : doorbell_q.rq),
+      .write_data_i(control_i.store_rq ? posted_t'{shortest: '0, tail: rq.index}
+                  : posted_t'{shortest: doorbell_q.shortest[31] ? '1 : length_t'(doorbell_q.shortest), tail: doorbell_q.tail}),
+      .read_i(reading_q[1]), .read_address_i(queue_number), .read_data_o(posted)
+  );
+
+  hca_flags #(.DEPTH(NUM_QPS)) u_flushing (
+      .clk_i, .write_i(marks || control_i.wipe), .write_number_i(control_i.wipe ? control_i.number : next_number_q),
+      .write_data_i(!control_i.wipe && (in_error || next_setting.state == STATE_ERR) && next_setting.state != STATE_RESET),
+      .number_i(doorbell_q.rq), .data_o(flushing)
+  );
+
+  number_t revived_qpn_q;
+
+  // A QP's own queue has the QP's number, and shared ones have lower numbers.
+  always_ff @(posedge clk_i) begin
+    revives_q <= !rst_i && (revives_q ? fault_i.valid || resumes_q : rings && flushing && doorbell_q.rq[$clog2(NUM_QPS)]);
+    if (rings) revived_qpn_q <= doorbell_q.rq;
+  end
+
+  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_attention (
+      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
+      .add_i(fault_i.valid ? fault_i.failed : resumes_q || revives_q),
+      .add_qpn_i(fault_i.valid ? fault_i.qpn : resumes_q ? qpn_q : revived_qpn_q),
+      .qpn_o(attention_qpn), .valid_o(attention_valid), .ready_i(picks && source == ATTENTION)
+  );
 
   // ---- Promises
 
   hca_stream_check #(job_t) u_job_check (.clk_i, .rst_i, .data_i(job_o), .valid_i(job_valid_o), .ready_i(job_ready_i));
-  hca_stream_check #(lookup_t) u_lookup_check (
-      .clk_i, .rst_i, .data_i(lookup_o), .valid_i(lookup_valid_o), .ready_i(lookup_ready_i)
-  );
 
   always_ff @(posedge clk_i) begin
+    if (lookup_valid_o) assert (rst_i || lookup_ready_i) else $error("the responder was kept waiting for the region table");
     if (probed_valid_i) assert (rst_i || state_q == PROBE) else $error("a receive's length came that was not asked for");
-    if (frame_ready_o && verdict.action == DO_ACCEPT) begin
-      assert (rst_i || !verdict.takes || qp_q.holds || queue_q.head != queue_q.tail)
-      else $error("a receive was taken that was not posted");
+    if (emits && !rst_i) begin
+      assert (looking_q[LOOKUP_CYCLES-2:0] == '0) else $error("a packet was decided before its region had answered");
+      assert (!claims || has_posted_q) else $error("a receive was taken that was not posted");
+      receives_empty: cover (claims && taken_d.head == tail_q);
+      notifications_full: cover (verdict.notifies && promised_q == allowed_q);
     end
   end
 endmodule

@@ -1,10 +1,12 @@
-// Judges one request packet. The checks stand in the order in which they apply.
+// Judges one request packet in two cycles: the first compares, and the second goes through the checks in the order in
+// which they apply. Only the region's answer comes later.
 module hca_responder_rules
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_responder_pkg::*;
 #(
     parameter bit IMMEDIATE = 1
 ) (
     input logic clk_i,
+    input logic measure_i,
     input logic judge_i,
 
     input frame_t             frame_i,
@@ -14,12 +16,21 @@ module hca_responder_rules
     input logic               has_receive_i,
     input length_t            room_i,  // The receive has at least this length
     input logic               room_exact_i,
-    input logic               cq_has_room_i,
+    input cq_index_t          promised_i,
+    input cq_index_t          allowed_i,
     input reads_t             reads_answered_i,
-    input logic               key_allows_i,
 
-    output verdict_t verdict_o
+    output verdict_t verdict_o,
+    output advance_t advance_o
 );
+  typedef struct packed {
+    logic ready, matching, duplicate, expected, known, in_order, permitted, good_length, needs_key;
+    logic takes, notifies, has_receive, cq_has_room, too_many_reads;
+    psn_t more_packets;  // Of a READ's response
+  } facts_t;
+
+  facts_t facts_q;
+  length_t start_q, offset_q;
   op_traits_t packet;
   reth_t reth;
   deth_t deth;
@@ -57,68 +68,86 @@ module hca_responder_rules
     return remaining <= MAX_MESSAGE_BYTES && (packet.last ? remaining == 32'(frame_i.length) : remaining > 32'(frame_i.length));
   endfunction
 
-  function automatic logic needs_key();
-    return packet.atomic || (packet.write && !packet.first) || (!packet.send && reth.length != '0);
+  function automatic facts_t facts();
+    return '{
+        ready: frame_i.known && qp_i.started && !dead_i && setting_i.state != STATE_RESET,
+        matching: frame_i.opcode.transport == 3'(setting_i.service) &&
+            (datagram ? deth.qkey == setting_i.qkey : frame_i.source_ip == setting_i.peer_ip),
+        duplicate: psn_before(frame_i.psn, qp_i.expected_psn), expected: frame_i.psn == qp_i.expected_psn,
+        known: is_known(), in_order: is_in_order(), permitted: is_permitted(), good_length: has_good_length(),
+        needs_key: packet.atomic || (packet.write && !packet.first) || (!packet.send && reth.length != '0),
+        takes: packet.send ? packet.first : packet.immediate && !setting_i.imm_without_recv,
+        notifies: packet.write ? packet.last && (packet.immediate ? setting_i.imm_without_recv : setting_i.notify_writes)
+                               : setting_i.notify_reads && (packet.atomic || (packet.read && reth.length != '0)),
+        has_receive: has_receive_i,
+        // A CQ has room for one more entry while fewer have been promised than its writer allows.
+        cq_has_room: 1'((promised_i - allowed_i) >> ($bits(cq_index_t) - 1)),
+        too_many_reads: (packet.read || packet.atomic) && reads_t'(qp_i.reads_accepted - reads_answered_i) >= setting_i.max_reads,
+        more_packets: packet.read ? last_packet(length_t'(reth.length), setting_i.mtu) : '0
+    };
   endfunction
 
-  function automatic logic fits_receive();
-    length_t offset = datagram ? length_t'(GRH_BYTES) : packet.first ? '0 : qp_i.offset;
-    return offset + length_t'(frame_i.length) <= room_i;
+  function automatic verdict_t dropped(verdict_t verdict, action_e action, counter_e counter);
+    verdict.action = action;
+    verdict.counts = count(counter);
+    return verdict;
   endfunction
 
-  task automatic drop(action_e action, counter_e counter);
-    verdict_o.action <= action;
-    verdict_o.counts <= count(counter);
-  endtask
+  function automatic verdict_t invalid(verdict_t verdict, event_e cause);
+    verdict.syndrome = NAK_INVALID;
+    verdict.cause    = cause;
+    verdict.action   = DO_FAIL;
+    return reliable ? verdict : dropped(verdict, DO_ABANDON, COUNTER_DROP_INVALID);
+  endfunction
 
-  task automatic refuse(logic [7:0] syndrome, event_e cause);
-    verdict_o.syndrome <= syndrome;
-    verdict_o.cause    <= cause;
-    if (reliable) verdict_o.action <= DO_FAIL;
-    else drop(DO_ABANDON, COUNTER_DROP_INVALID);
-  endtask
+  function automatic verdict_t not_ready(verdict_t verdict, counter_e counter);
+    verdict.syndrome = {SYNDROME_RNR, setting_i.min_rnr_timer};
+    verdict.action   = DO_NAK;
+    return reliable ? verdict : dropped(verdict, DO_ABANDON, counter);
+  endfunction
 
-  task automatic not_ready(counter_e counter);
-    verdict_o.syndrome <= {SYNDROME_RNR, setting_i.min_rnr_timer};
-    if (reliable) verdict_o.action <= DO_NAK;
-    else drop(DO_ABANDON, counter);
-  endtask
+  function automatic verdict_t judged(facts_t is);
+    logic unused_facts = ^is;
+    verdict_t verdict = '{
+        action: DO_ACCEPT, counts: '0, syndrome: NAK_SEQUENCE, cause: EVENT_QP_ACCESS_ERR, for_qp: is.ready && is.matching,
+        takes: is.takes, notifies: is.notifies, needs_key: 1'b0
+    };
+    if (!is.ready) return dropped(verdict, DO_IGNORE, COUNTER_DROP_NOT_READY);
+    if (!is.matching) return dropped(verdict, DO_IGNORE, COUNTER_DROP_MISMATCH);
+    if (reliable && is.duplicate) return dropped(verdict, packet.read && !is.good_length ? DO_IGNORE : DO_REPEAT, COUNTER_DUPLICATES);
+    if (reliable && !is.expected) return dropped(verdict, qp_i.nak_sent ? DO_IGNORE : DO_NAK, COUNTER_DROP_SEQUENCE);
+    if (!is.known) return invalid(verdict, EVENT_QP_REQ_ERR);
+    if (!reliable && !packet.first && !(is.expected && is.in_order)) return dropped(verdict, DO_ABANDON, COUNTER_DROP_SEQUENCE);
+    if (!is.in_order) return invalid(verdict, EVENT_QP_REQ_ERR);
+    if (!is.permitted || is.too_many_reads) return invalid(verdict, EVENT_QP_ACCESS_ERR);
+    if (is.takes && !is.has_receive) return not_ready(verdict, COUNTER_DROP_NO_RECEIVE);
+    if (is.notifies && !is.cq_has_room) return not_ready(verdict, COUNTER_DROP_CQ_FULL);
+    if (!is.good_length) return invalid(verdict, EVENT_QP_ACCESS_ERR);
+
+    verdict.needs_key = is.needs_key;
+    verdict.syndrome  = NAK_ACCESS;
+    // On RC a receive that is too short fails later. UC and UD must keep it, so they have to know now.
+    if (!reliable && packet.send && offset_q > room_i) begin
+      if (room_exact_i) return dropped(verdict, DO_ABANDON, COUNTER_DROP_INVALID);
+      verdict.action = DO_PROBE;
+    end
+    return verdict;
+  endfunction
 
   always_ff @(posedge clk_i) begin
+    if (measure_i) begin
+      automatic length_t start = datagram ? length_t'(GRH_BYTES) : packet.first ? '0 : qp_i.offset;
+      facts_q  <= facts();
+      start_q  <= start;
+      offset_q <= start + length_t'(frame_i.length);
+    end
     if (judge_i) begin
-      automatic logic ready = frame_i.known && qp_i.started && !dead_i && setting_i.state != STATE_RESET;
-      automatic logic matching = frame_i.opcode.transport == 3'(setting_i.service) &&
-          (datagram ? deth.qkey == setting_i.qkey : frame_i.source_ip == setting_i.peer_ip);
-      automatic logic takes = packet.send ? packet.first : packet.immediate && !setting_i.imm_without_recv;
-      automatic logic notifies = packet.write
-          ? packet.last && (packet.immediate ? setting_i.imm_without_recv : setting_i.notify_writes)
-          : setting_i.notify_reads && (packet.atomic || (packet.read && reth.length != '0));
-      automatic reads_t reads = qp_i.reads_accepted - reads_answered_i;
-
-      verdict_o <= '{
-          action: DO_ACCEPT, counts: '0, syndrome: NAK_SEQUENCE, cause: EVENT_QP_FATAL, for_qp: ready && matching,
-          takes: takes, notifies: notifies
+      verdict_o <= judged(facts_q);
+      advance_o <= '{
+          psn: frame_i.psn + facts_q.more_packets + 1'b1, msn: qp_i.msn + 24'(packet.last), start: start_q, offset: offset_q,
+          remaining: packet.send ? room_i : (packet.first ? length_t'(reth.length) : qp_i.remaining) - length_t'(frame_i.length),
+          address: (packet.first ? reth.address : qp_i.address) + 64'(frame_i.length)
       };
-      if (!ready) drop(DO_IGNORE, COUNTER_DROP_NOT_READY);
-      else if (!matching) drop(DO_IGNORE, COUNTER_DROP_MISMATCH);
-      else if (reliable && psn_before(frame_i.psn, qp_i.expected_psn)) begin
-        drop(packet.read && !has_good_length() ? DO_IGNORE : DO_REPEAT, COUNTER_DUPLICATES);
-      end else if (reliable && frame_i.psn != qp_i.expected_psn) drop(qp_i.nak_sent ? DO_IGNORE : DO_NAK, COUNTER_DROP_SEQUENCE);
-      else if (!is_known()) refuse(NAK_INVALID, EVENT_QP_REQ_ERR);
-      else if (!reliable && !packet.first && (frame_i.psn != qp_i.expected_psn || !is_in_order())) begin
-        drop(DO_ABANDON, COUNTER_DROP_SEQUENCE);
-      end else if (!is_in_order()) refuse(NAK_INVALID, EVENT_QP_REQ_ERR);
-      else if (!is_permitted()) refuse(NAK_INVALID, EVENT_QP_ACCESS_ERR);
-      else if ((packet.read || packet.atomic) && reads >= setting_i.max_reads) refuse(NAK_INVALID, EVENT_QP_ACCESS_ERR);
-      else if (takes && !has_receive_i) not_ready(COUNTER_DROP_NO_RECEIVE);
-      else if (notifies && !cq_has_room_i) not_ready(COUNTER_DROP_CQ_FULL);
-      else if (!has_good_length()) refuse(NAK_INVALID, EVENT_QP_ACCESS_ERR);
-      else if (needs_key() && !key_allows_i) refuse(NAK_ACCESS, EVENT_QP_ACCESS_ERR);
-      // On RC a receive that is too short fails later. UC and UD must keep it, so they have to know now.
-      else if (!reliable && packet.send && !fits_receive()) begin
-        if (room_exact_i) drop(DO_ABANDON, COUNTER_DROP_INVALID);
-        else verdict_o.action <= DO_PROBE;
-      end
     end
   end
 endmodule
