@@ -149,7 +149,7 @@ module hca_completer
   short_record_t record;  // The one behind the head's; for SETTLE, the first that is not reported
   psn_t psn_q, psn_after_q;
   index_t tail_q;
-  logic compares, compared_q, updates, admitted_q, plain_q, jobless_q, inject_q, room_q, ended_q, publishes_q;
+  logic compares, compared_q, updates, admitted_q, plain_q, jobless_q, inject_q, room_q, ended_q, publishes_q, halts_q;
   logic in_error, nak_follows, asks_timer_q, timer_answered, timer_expired, timers_active;
 
   assign loads    = waiting_q && state_q == IDLE;
@@ -348,6 +348,7 @@ module hca_completer
     job_valid_o <= !rst_i && ((updates && op_d.job != JOB_NONE) || (job_valid_o && !job_ready_i));
     counts_o    <= updates ? op_d.counts : '0;
     ended_q     <= !rst_i && updates && op_d.step == IDLE;
+    halts_q     <= !rst_i && updates && op_d.step == FLUSH && state_q != FLUSH;
     publishes_q <= source_q != TX_DONE || done_q.kind == DONE_REQUEST;
   end
 
@@ -365,9 +366,10 @@ module hca_completer
 
   // ---- Telling the others, in the cycle after an operation's last step
 
+  // A failure is told before the flush, or WQEs would still be started after their completions.
   assign finished_o       = ended_q && source_q == RESPONSE;
   assign control_ready_o  = ended_q && source_q == CONTROL;
-  assign progress_valid_o = ended_q && publishes_q;
+  assign progress_valid_o = (ended_q && publishes_q) || halts_q;
   assign progress_wakes_o = ended_q && op_q.wakes;
   assign progress_o = '{
       halted: !op_q.qp.started || op_q.qp.failed || op_q.qp.rnr_wait, failed: op_q.qp.failed, epoch: op_q.qp.epoch,
@@ -386,7 +388,7 @@ module hca_completer
 
   hca_timers #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_timers (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number), .now_i, .qpn_i(qpn_q),
-      .set_i(progress_valid_o), .runs_i(!op_q.qp.failed && setting_q.state != STATE_RESET && (op_q.qp.rnr_wait || awaits_ack)),
+      .set_i(ended_q && publishes_q), .runs_i(!op_q.qp.failed && setting_q.state != STATE_RESET && (op_q.qp.rnr_wait || awaits_ack)),
       .restarts_i(op_q.restarts), .rnr_i(op_q.qp.rnr_wait), .code_i(op_q.qp.rnr_wait ? response_q.syndrome[4:0] : setting_q.timeout),
       .ask_i(asks_timer_q), .answered_o(timer_answered), .expired_o(timer_expired),
       .due_qpn_o(due_qpn), .due_o(due_valid), .due_taken_i(!fault_i.valid && !flush_valid_i),
