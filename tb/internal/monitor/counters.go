@@ -9,7 +9,7 @@ import (
 )
 
 // knownCounters is the number of counters that the monitor can judge.
-const knownCounters = layout.CounterBusErrors + 1
+const knownCounters = layout.CounterTxPurged + 1
 
 // tally bounds the adapter's counters. The bounds are equal unless a race has left a packet's fate open.
 type tally struct {
@@ -17,6 +17,8 @@ type tally struct {
 	// looped is the number of frames sent that tx_packets last showed beyond the port's, and loopedAt the rest of that read.
 	looped   uint64
 	loopedAt int64
+	// lost is set once the ports no longer tell what has been counted.
+	lost bool
 }
 
 // counts is what a QP's packets add to the lower bounds, if nothing disturbs it before the next rest.
@@ -95,7 +97,7 @@ func (t *tally) sent(s *probe.Sighting) {
 
 // checkCounter judges a counter that is read at a rest.
 func (n *node) checkCounter(c layout.Counter, value uint64) {
-	if c >= knownCounters || !n.resting {
+	if c >= knownCounters || !n.resting || n.tally.lost {
 		return
 	}
 	t := &n.tally

@@ -78,10 +78,7 @@ func (n *node) checkPurge() {
 	for _, q := range n.activeQueues {
 		q.Blurred = true
 	}
-	for c := range knownCounters {
-		n.tally.unlimited(c)
-	}
-	n.tally.least = [knownCounters]uint64{}
+	n.tally.lost = true
 }
 
 // A loss is a frame that the link has dropped, spoiled or held back.

@@ -85,6 +85,8 @@ type Monitor struct {
 	violation *Violation
 	bins      Bins
 
+	// bursts counts those that each port has begun and not finished, across a soft reset too.
+	bursts       [cosim.MaxNodes]int
 	retriesSpent bool
 }
 
@@ -103,7 +105,9 @@ func (m *Monitor) Observe(e *cosim.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.now = e.Time
-	m.probe.Observe(e)
+	if m.probe.Observe(e); e.Port < cosim.MaxNodes {
+		m.followReset(e)
+	}
 }
 
 // Err returns the first *Violation, or nil. Later ones mostly follow from it.

@@ -68,6 +68,9 @@ func (n *node) see(s *probe.Sighting) {
 		n.stalled(s)
 		return
 	}
+	if n.Restarted {
+		n.tally.lost = true // no port shows which frames came before the counters were cleared
+	}
 	n.checkPurge()
 	n.checkAlarms()
 	if n.resting && s.Kind != cosim.RegisterRead && s.Kind != cosim.Settled {

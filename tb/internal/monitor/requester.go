@@ -26,6 +26,8 @@ type requester struct {
 	cursor, fresh probe.Seq
 	// asked says whether the last packet sent must be answered.
 	asked bool
+	// unasked counts the packets in a row that need not be.
+	unasked int
 	// fetches holds the unfinished requests that need a response of their own.
 	fetches []*fetch
 	// births holds when each unfinished request was first sent.
@@ -103,6 +105,7 @@ func (q *requester) sent(s *probe.Sighting, r *probe.Request) {
 	}
 	if q.Reliable() {
 		q.transmitted(s, r, seq)
+		q.checkAsked(r, seq)
 	}
 	if seq == r.First && seq >= q.fresh && q.drained {
 		q.failOn(ruleSequence, r, "started %v after it had reported the send queue drained", r)
@@ -114,6 +117,15 @@ func (q *requester) sent(s *probe.Sighting, r *probe.Request) {
 		q.cursor = r.End()
 	}
 	q.fresh = max(q.fresh, q.cursor)
+}
+
+// checkAsked demands a request for an ACK in each half of the send window, or a long message would stop for every one.
+func (q *requester) checkAsked(r *probe.Request, seq probe.Seq) {
+	if q.unasked++; q.asked || seq != q.cursor {
+		q.unasked = 0
+	} else if q.unasked > layout.SendWindow/2 {
+		q.failOn(ruleSequence, r, "sent %d packets of %v in a row without asking for an ACK", q.unasked, r)
+	}
 }
 
 // checkPacket holds the nth packet of a request against its WQE.

@@ -99,6 +99,33 @@ func TestEachRuleBites(t *testing.T) {
 	})
 }
 
+func TestALongMessageAsksForAcks(t *testing.T) {
+	middle := sent(roce.WriteMiddle)
+	plant(t, record(t, "qp: {mtu: 256}\nsteps: [{node: a, post: write, size: 20000}, {settle: true}]"), map[string]fault{
+		"never": {middle, func(r recording, _ int) recording {
+			for at := range r {
+				if middle(r[at]) {
+					editFrame(func(f *roce.Frame) { f.AckReq = false })(r, at)
+				}
+			}
+			return r
+		}, "sequence", "65 packets"},
+	})
+}
+
+func TestASoftResetOutlastsBurstsAndLeavesFramesWhole(t *testing.T) {
+	reset := func(r recording, at int) recording {
+		write := cosim.Event{Kind: cosim.RegisterWrite, Port: r[at].Port, Time: r[at].Time, Address: layout.RegReset}
+		return slices.Insert(r, at, write)
+	}
+	plant(t, record(t, traffic), map[string]fault{
+		"burst": {is(cosim.ReadDone, probe.ReadPayload), func(r recording, at int) recording {
+			return reset(slices.Insert(r, at, cosim.Event{Kind: cosim.RegisterRead, Port: r[at].Port, Time: r[at].Time, Address: layout.RegStatus}), at)
+		}, "protection", "ended its reset"},
+		"frame": {sent(roce.WriteFirst), func(r recording, at int) recording { return reset(flipLastBit(r, at), at) }, "frame", "across its reset"},
+	})
+}
+
 func TestEachDMAHasItsRequestKeyAndRight(t *testing.T) {
 	plant(t, record(t, traffic), map[string]fault{
 		"written twice":     {placing(1), repeat, "protection", "no packet, key and right"},

@@ -26,15 +26,14 @@ type Adapter struct {
 	TimeOffset uint64
 	// Rested is when it last settled.
 	Rested time.Duration
-	// Restarted says that it has come out of a soft reset, and has not settled since.
-	Restarted bool
+	// Resetting says that it is in a soft reset, and Restarted that it has come out of one and has not settled since.
+	Resetting, Restarted bool
 
-	resetting bool
-	qps       map[uint16]*QP
-	rqs       map[uint16]*RecvQueue
-	cqs       map[uint16]*CQ
-	regions   map[uint32]layout.MRContext // by key
-	keys      map[uint16]uint32           // by region number
+	qps     map[uint16]*QP
+	rqs     map[uint16]*RecvQueue
+	cqs     map[uint16]*CQ
+	regions map[uint32]layout.MRContext // by key
+	keys    map[uint16]uint32           // by region number
 
 	pages        map[uint64]any // to the *QP, *RecvQueue or *CQ whose ring is there
 	statusBlocks map[uint64]*QP

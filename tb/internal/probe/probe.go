@@ -137,13 +137,13 @@ func (p *Probe) Observe(e *cosim.Event) {
 func (p *Probe) restarting(a *Adapter, e *cosim.Event) bool {
 	switch {
 	case e.Kind == cosim.RegisterWrite && e.Address == layout.RegReset && a.Identity.SoftReset:
-		a.resetting = true
-	case a.resetting && e.Kind == cosim.RegisterRead && e.Address == layout.RegStatus && !layout.DeviceStatusFromWord(e.Value).Busy:
+		a.Resetting = true
+	case a.Resetting && e.Kind == cosim.RegisterRead && e.Address == layout.RegStatus && !layout.DeviceStatusFromWord(e.Value).Busy:
 		p.Observe(&cosim.Event{Kind: cosim.Attached, Port: e.Port, Time: e.Time, Start: e.Time})
 		fresh := p.adapters[e.Port]
 		fresh.Identity, fresh.Sizes, fresh.Restarted = a.Identity, a.Sizes, true
 	}
-	return a.resetting && e.Kind != cosim.Detached
+	return a.Resetting && e.Kind != cosim.Detached
 }
 
 // reported decodes a write to a completion ring or a status block.

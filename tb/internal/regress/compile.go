@@ -26,6 +26,8 @@ type compiler struct {
 	lastID uint64
 	// prelude holds the steps that go right before the round's first send.
 	prelude []scenario.Step
+	// jam is the round's, until it has been played.
+	jam *jam
 	// made holds the QPs to destroy at the end of the round.
 	made []*qp
 }
@@ -47,6 +49,9 @@ func (p *plan) compile() *scenario.Scenario {
 	if len(p.script.Moves) > 0 {
 		p.script.Compile(c.out)
 		return c.out
+	}
+	if p.stallLimit != nil {
+		c.step(limitStalls(0, *p.stallLimit), limitStalls(1, *p.stallLimit))
 	}
 	for _, r := range p.rounds {
 		first := len(c.out.Steps)
@@ -94,7 +99,9 @@ func (c *compiler) round(r round) {
 
 	c.countCompletions(flights)
 
-	c.prelude = r.holds
+	if c.prelude, c.jam = r.holds, r.jam; r.jam != nil {
+		c.step(limitStalls(r.jam.node, r.jam.limit))
+	}
 	if r.at > 0 {
 		c.prelude = slices.Concat([]scenario.Step{{Until: r.at}}, r.holds)
 	}
@@ -105,6 +112,10 @@ func (c *compiler) round(r round) {
 		c.postReceives(flights)
 	}
 	c.postSends(flights)
+	if r.restart != nil {
+		c.restart(r.restart)
+		return
+	}
 	// Started messages can finish only if their receives are posted.
 	if r.drain && len(flights) > 0 && r.late == 0 {
 		c.drain(flights[0].from)
@@ -335,6 +346,9 @@ func (c *compiler) postSends(flights []*flight) {
 		c.wait(f.pause)
 		c.step(f.post)
 		c.meddleWith(f)
+	}
+	if len(flights) > 0 {
+		c.playJam()
 	}
 	for _, f := range flights {
 		c.resume(f.from)

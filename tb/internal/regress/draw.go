@@ -173,7 +173,7 @@ func (d drawer) drawCast(e *episode, ops []scenario.Op) {
 func nodeName(node int) string { return fmt.Sprintf("%c", 'a'+node) }
 
 // effort is about how many cycles a byte costs in the seed's surroundings, where the best case is 1.
-func (d drawer) effort() float64 {
-	resent := 1 + 30*(d.link.Drop+d.link.Reorder+d.link.Corrupt)
-	return 512 / float64(d.target.DataWidth) / (1 - d.host.Stalls) * resent
+func (p *plan) effort() float64 {
+	resent := 1 + 30*(p.link.Drop+p.link.Reorder+p.link.Corrupt)
+	return 512 / float64(p.target.DataWidth) / (1 - p.host.Stalls) * resent
 }

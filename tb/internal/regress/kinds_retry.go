@@ -125,6 +125,26 @@ func crowdTimesOut(s *stage) {
 	}
 }
 
+// clockWraps is when that happens in a seed that begins with timersAcrossWrap.
+const clockWraps = 1 << 16 * tick
+
+// timersAcrossWrap has timers expire well before the clock's wrap, in each tick around it, and well after.
+func timersAcrossWrap(s *stage) {
+	s.a.Timeout, s.a.RetryCnt, s.ended = 8, choose[uint8](s, 0, 0, 1), true
+	ticks := []time.Duration{-60, -30, -6, -5, -4, -3, -2, -1, 0, 30}
+	var flights []*flight
+	for _, ends := range s.others(len(ticks)) {
+		s.step(scenario.Step{QP: ends[1].Name, Modify: "err"})
+		flights = append(flights, s.plain(ends[0], scenario.Write))
+	}
+	for i, f := range flights {
+		s.step(scenario.Step{Until: clockWraps + ticks[i]*tick - ackTimeout(s.a.Timeout)}, f.post)
+	}
+	for _, f := range flights {
+		s.step(f.completion("retry_exc_err"))
+	}
+}
+
 // timerRace holds back the answers to several QPs for about one short timeout,
 // again and again. So timers expire as ACKs, doorbells and commands come.
 func timerRace(s *stage) {

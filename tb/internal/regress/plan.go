@@ -18,8 +18,10 @@ type plan struct {
 	link   scenario.Link
 	// recycles has each episode create its QPs and destroy them, so that their numbers are used again.
 	recycles bool
-	pairs    []pair
-	rounds   []round
+	// stallLimit, if set, replaces the driver's on the first two nodes. No hold reaches it.
+	stallLimit *uint16
+	pairs      []pair
+	rounds     []round
 	// script, if it has moves, takes the place of the pairs and the rounds.
 	script cases.Plan
 }
@@ -66,6 +68,9 @@ type round struct {
 	// arm is how the CQs of the last message are armed, if at all.
 	arm     string
 	episode *episode
+	jam     *jam
+	// restart, if set, takes the place of the round's completions.
+	restart *restart
 }
 
 // A message is a send request, with a receive that it takes if it needs one.

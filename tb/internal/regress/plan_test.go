@@ -37,6 +37,25 @@ func TestSeedsAreScenarioFiles(t *testing.T) {
 	assert.Len(t, played, len(kinds)+len(timerRaces)+len(finales)+len(crowdFailures)+1, "kinds of episode that were drawn")
 }
 
+func TestSeedsUseOnlyWhatAnAdapterAnnounces(t *testing.T) {
+	capable := released
+	capable.StartValues, capable.CommandsPassFrames, capable.SoftReset = true, true, true
+	for _, c := range []struct {
+		target target
+		uses   bool
+	}{{released, false}, {capable, true}} {
+		var restarts, limits, wraps bool
+		for seed := range uint64(20) {
+			s := draw(seed, c.target).compile()
+			require.NoError(t, s.Validate(), "seed %d", seed)
+			restarts = restarts || slices.ContainsFunc(s.Steps, func(s scenario.Step) bool { return s.Command == "restart" })
+			limits = limits || slices.ContainsFunc(s.Steps, func(s scenario.Step) bool { return s.StallLimit != nil })
+			wraps = wraps || s.Host.Start.Time > 1<<63
+		}
+		assert.Equal(t, []bool{c.uses, c.uses, c.uses}, []bool{restarts, limits, wraps})
+	}
+}
+
 func TestSeedsWithoutImmediates(t *testing.T) {
 	for seed := range uint64(100) {
 		for _, step := range draw(seed, target{Sizes: released.Sizes}).compile().Steps {

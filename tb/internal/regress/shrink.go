@@ -84,6 +84,8 @@ func (s *shrinker) cutWork() {
 	cut(s, func(p *plan) *[]round { return &p.rounds })
 	for i := range s.best.rounds {
 		s.try(func(p *plan) { p.rounds[i].episode = nil })
+		s.try(func(p *plan) { p.rounds[i].jam = nil })
+		s.try(func(p *plan) { p.rounds[i].restart = nil })
 		s.try(func(p *plan) { p.rounds[i].late = 0 })
 		s.try(func(p *plan) { p.rounds[i].at = 0 })
 		s.try(func(p *plan) { p.rounds[i].blackout = 0 })
@@ -121,6 +123,7 @@ func (s *shrinker) calmSurroundings() {
 		func(p *plan) { calm.Host.EventQueue = p.host.EventQueue; p.host, p.link = calm.Host, calm.Link },
 		func(p *plan) { p.link = calm.Link },
 		func(p *plan) { p.recycles = p.target.QPs < roomyQPs },
+		func(p *plan) { p.stallLimit = nil },
 		func(p *plan) { p.link.Gbps, p.link.Delay = 0, 0 },
 		func(p *plan) { p.link.Drop = 0 },
 		func(p *plan) { p.link.Duplicate = 0 },

@@ -27,6 +27,8 @@ type swarm struct {
 	loops, srqs, sharedCQs, domains, notification float64
 	inline, labels, unsignaled, inject, delivery  float64
 	fences, pauses, meddling, straddling          float64
+	// brink starts every counter within a few steps of its wrap, so that even a short episode crosses it.
+	brink bool
 	// straddles counts the messages that may yet have regions of their own.
 	straddles int
 }
@@ -46,6 +48,8 @@ func draw(seed uint64, t target) *plan {
 		d.drawTour()
 	case seed%18 == 9: // a small build, if the seed has the choice
 		d.drawCrowd()
+	case isUpheaval(seed) && t.CommandsPassFrames && t.SoftReset:
+		d.drawUpheaval()
 	case seed%30 == 11:
 		d.drawEventOverrun()
 	default:
@@ -87,6 +91,7 @@ func (d drawer) drawSwarm() {
 		loops: rate(0.1), srqs: rate(0.25), sharedCQs: rate(0.25), domains: rate(0.4), notification: rate(0.35),
 		inline: rate(0.3), labels: rate(0.3), unsignaled: rate(0.3), inject: rate(0.25), delivery: rate(0.15),
 		fences: rate(0.1), pauses: rate(0.15), meddling: rate(0.08), straddling: rate(0.2), straddles: 30,
+		brink: d.chance(0.4),
 	}
 }
 
@@ -105,6 +110,9 @@ func (d drawer) drawSurroundings() {
 	}
 	d.recycles = d.target.QPs < roomyQPs || d.chance(0.6)
 	d.drawStart()
+	if d.target.CommandsPassFrames && d.chance(0.5) {
+		d.stallLimit = new(pick[uint16](d, 0, 1<<15+2, 1<<d.between(9, 15)+2))
+	}
 
 	d.link.Gbps = pick[float64](d, 0, 0, 0, 0, 25, 400)
 	d.link.Delay = pick(d, 0, 0, 0, 100*time.Nanosecond+d.duration(300*time.Nanosecond), time.Microsecond+d.duration(2*time.Microsecond))
@@ -117,9 +125,16 @@ func (d drawer) drawSurroundings() {
 // roomyQPs is a table that holds every QP that a seed can make.
 const roomyQPs = 1024
 
+func (d drawer) atBrink(bits int) uint32 {
+	return 1<<bits - uint32(pick(d, 1, 1, 2, 3, d.between(2, 12)))
+}
+
 // drawStart puts each counter a little before its wrap, or before another carry.
 func (d drawer) drawStart() {
 	before := func(bits, most int) uint32 {
+		if d.brink {
+			return d.atBrink(bits)
+		}
 		edge := pick(d, bits, bits, bits, bits-1, d.between(8, bits))
 		return 1<<edge - uint32(pick(d, d.between(1, 4), d.between(1, most/4), d.between(1, most)))
 	}
@@ -127,7 +142,7 @@ func (d drawer) drawStart() {
 	if d.chance(0.5) {
 		start.KeyTag = pick(d, d.Uint32(), before(32-12, 16), -uint32(d.between(2, 16)))
 	}
-	if !d.target.StartValues || d.chance(0.15) {
+	if !d.target.StartValues || !d.brink && d.chance(0.2) {
 		return
 	}
 	start.SendIndex, start.RecvIndex = uint16(before(16, 60)), uint16(before(16, 40))
@@ -138,7 +153,7 @@ func (d drawer) drawStart() {
 // that of 32 bits of nanoseconds, of 32 or 34 bits of timer ticks, or any other.
 func (d drawer) drawEpochs() {
 	const highestBit = 46 // a day
-	if d.chance(0.5) {
+	if d.host.Start.Time != 0 || d.chance(0.5) {
 		return
 	}
 	bit := 0
@@ -150,7 +165,7 @@ func (d drawer) drawEpochs() {
 	}
 	if d.target.StartValues && d.chance(0.5) {
 		// The last carry runs on into bits that no wait could reach.
-		d.host.Start.Time = 1<<d.between(highestBit+1, 63) - 1<<bit
+		d.host.Start.Time = 1<<pick(d, 64, d.between(highestBit+1, 63)) - 1<<bit
 	}
 }
 
@@ -190,6 +205,10 @@ func (d drawer) drawTour() {
 	}
 	d.rounds = append(d.rounds, d.drawPressure(dealt(squeezes, tour)))
 	d.Shuffle(len(d.rounds), func(i, j int) { d.rounds[i], d.rounds[j] = d.rounds[j], d.rounds[i] })
+	if d.target.StartValues && tour%2 == 0 {
+		d.host.Start.Time = 1<<pick(d, 64, 64, 64, d.between(32, 63)) - uint64(clockWraps)
+		d.rounds = slices.Insert(d.rounds, 0, round{episode: d.drawEpisode([]*kind{clockWrap})})
+	}
 }
 
 func dealt[T any](deck []T, card int) []T { return deck[card%len(deck):][:1] }
@@ -237,6 +256,9 @@ func (d drawer) drawPair(service scenario.Service) pair {
 		a.Depth, a.SGEs, a.MaxInline = pick(d, 1, 2, 4, 7, 16, 64, 200), pick(d, 1, 2, 4, 8, 32), pick(d, 0, 32, 96, 400, maxInline)
 		short := d.Uint32N(pick[uint32](d, 4, 40, 200))
 		a.PSN = pick(d, 0, d.Uint32N(1<<24), 1<<24-1-short, 1<<24-1-short, 1<<d.between(16, 23)-1-short, 1<<23-1-short)
+		if d.brink {
+			a.PSN = d.atBrink(24)
+		}
 		a.Timeout, a.MinRNRTimer = pick(d, 8, 10, 14, 14, uint8(d.between(8, 20))), uint8(d.IntN(32))
 		if d.lossy() && d.chance(0.3) {
 			a.Timeout = pick[uint8](d, 5, 6, 7) // near the round trip under load

@@ -104,3 +104,23 @@ func TestASmallEventQueueOverruns(t *testing.T) {
 		"node: a, post: write", "wait: 20us", "node: a, counter: events_lost, value: 0", "node: a, cq: send, arm: any",
 		"node: a, post: write", "node: b, post: send", "wait: 20us", "node: a, counter: events_lost, value: 1", "settle: true"), nil)
 }
+
+func TestARestartLeavesNothingOfTheOldDriver(t *testing.T) {
+	const head = "qps: [{name: a1, node: a, peer: b1}, {name: b1, node: b}, {name: a2, node: a, peer: b2}, {name: b2, node: b}]"
+	list := []string{
+		"qp: a1, post: read, size: 9000, straddle: true", "wait: 2us", "node: a, command: restart", "qp: b1, modify: destroy", "settle: true",
+		"qp: a2, modify: create", "qp: a2, post: read, size: 9000", "qp: a2, expect: rdma_read",
+	}
+	watch(t, steps(t, head, list...), nil)
+	_, err := Run(t.Context(), steps(t, head, append(list, "qp: a1, post: write")...), Options{})
+	assert.ErrorContains(t, err, "QP a1 has been destroyed")
+}
+
+func TestACommandPassesAStalledMACOnlyAfterItsLimit(t *testing.T) {
+	for ticks, passes := range map[int]bool{3: true, 0: false} {
+		result, err := Run(t.Context(), steps(t, "", fmt.Sprint("node: a, stall_limit: ", ticks), "node: a, stall: transmit, delay: 40us",
+			"node: a, post: write, size: 5000", "wait: 5us", "node: a, command: sync, within: 20us", "node: a, expect: rdma_write"), Options{})
+		require.NoError(t, err)
+		assert.Equal(t, passes, result.Passed, "a limit of %d: %v", ticks, result.Failure)
+	}
+}

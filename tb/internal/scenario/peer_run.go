@@ -97,6 +97,7 @@ func (r *run) addRegion(region Region) (err error) {
 	if err != nil {
 		return err
 	}
+	h.regions[mr] = true
 	if r.script.windows[region.Name] = mr.Remote(); region.Bad == BadStale {
 		return h.deregister(mr)
 	}

@@ -35,7 +35,7 @@ func (h *host) addDomain(number int) (err error) {
 	if d.PD, err = h.allocPD(); err != nil {
 		return err
 	}
-	if h.numbers.regions.next(); len(h.domains) == 0 {
+	if h.numbers.regions.next(); h.arena.live == nil {
 		d.region, err = d.Alloc(h.arena.size(), driver.AccessAll)
 	} else {
 		d.region, err = d.Register(h.arena.live, driver.AccessAll)
@@ -89,6 +89,7 @@ func (d *domain) ownWindow(b *buffer, g grant) (window, error) {
 	if err != nil {
 		return window{}, err
 	}
+	h.regions[mr] = true
 	w := window{mr.Remote(), mr}
 	switch w.Addr -= uint64(first); g.flaw {
 	case BadStale:
@@ -120,10 +121,10 @@ func (h *host) register(pd *driver.PD, b *buffer, first, end int, g grant) (*dri
 }
 
 func (h *host) deregister(mr *driver.MR) error {
-	if h.closed[mr] {
+	if !h.regions[mr] {
 		return nil
 	}
-	h.closed[mr] = true
+	delete(h.regions, mr)
 	h.numbers.regions.free(int(mr.Key()))
 	return mr.Close()
 }

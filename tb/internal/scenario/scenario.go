@@ -254,7 +254,7 @@ type Step struct {
 	Line int
 
 	// Who: an SRQ, a CQ, a QP, or by itself a node, which stands for its first QP.
-	Node string `key:"node" with:"post expect fault dma stall arm event modify state counter deregister peer_sends peer_gets holds"`
+	Node string `key:"node" with:"post expect fault dma stall stall_limit command arm event modify state counter deregister peer_sends peer_gets holds"`
 	QP   string `key:"qp" with:"post expect arm event modify state counter deregister peer_sends peer_gets holds"`
 	SRQ  string `key:"srq" with:"post arm event deregister"`
 	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
@@ -273,6 +273,10 @@ type Step struct {
 	DMA string `key:"dma" in:"error delay"`
 	// Stall holds one of Node's channels for Delay, from now on.
 	Stall string `key:"stall" in:"read_address read_data write_address write_data write_response transmit receive registers"`
+	// StallLimit sets Node's register of that name.
+	StallLimit *uint16 `key:"stall_limit"`
+	// Command has Node's adapter finish its DMA, or be taken over by a new driver.
+	Command string `key:"command" in:"sync restart"`
 	// Arm arms a CQ, or sets an SRQ's limit.
 	Arm string `key:"arm" in:"any solicited limit"`
 	// Event waits for an event of the QP, SRQ or CQ.
@@ -333,6 +337,8 @@ type Step struct {
 	// On is the kind of burst that a DMA fault is for.
 	On    string        `key:"on" in:"send_wqe recv_wqe payload_read atomic_read payload_write cqe_write" with:"dma"`
 	Delay time.Duration `key:"delay" with:"dma stall"`
+	// Within, if set, is the longest that a command may take.
+	Within time.Duration `key:"within" with:"command"`
 	// Skip is how many frames or bursts pass before the fault strikes.
 	Skip int `key:"skip" range:"0 1000000000" with:"fault dma"`
 

@@ -60,6 +60,10 @@ func (r *run) do(ctx context.Context, step *Step) error {
 		return r.rig.Client.Sleep(ctx, max(0, step.Until-r.rig.Client.Now()))
 	case step.Stall != "":
 		return r.rig.Server.AddStall(cosim.Stall{Node: h.port, Channel: channels[step.Stall], Duration: step.Delay})
+	case step.StallLimit != nil:
+		return h.setStallLimit(*step.StallLimit)
+	case step.Command != "":
+		return r.command(step, h)
 	case step.Settle:
 		return r.settle(ctx)
 	case step.Fault != "":

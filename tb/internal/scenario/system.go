@@ -37,12 +37,13 @@ type host struct {
 	otherPD *driver.PD
 	numbers numbers
 	flaws   *rand.Rand
-	closed  map[*driver.MR]bool
+	// regions holds those that can be deregistered, while they are registered.
+	regions map[*driver.MR]bool
 	// pairs has the latest QP with each number.
 	pairs map[uint32]*pair
 	// events holds those that no step has asked for yet.
 	events []driver.Event
-	// losesWrites is set once a bus error is aimed at the payload that it takes in.
+	// losesWrites is set once a bus error is aimed at the payload that it takes in, or it has been restarted.
 	losesWrites bool
 	// lostEvents is set once a step has seen that. The driver then runs no more commands.
 	lostEvents bool
@@ -160,7 +161,7 @@ func (r *run) addHost(port int, name string) (err error) {
 	h := &host{
 		name: name, port: port, bus: node.Bus.(*spoiler), device: node.Device, arena: r.arenas[name],
 		domains: map[int]*domain{}, numbers: r.newNumbers(port, node.Device), flaws: newStream(r.Seed, port, forFlaws),
-		closed: map[*driver.MR]bool{}, pairs: map[uint32]*pair{},
+		regions: map[*driver.MR]bool{}, pairs: map[uint32]*pair{},
 	}
 	r.hosts, r.hostByName[name] = append(r.hosts, h), h
 	if err := cmp.Or(node.PD.Close(), h.addDomain(0)); err != nil {

@@ -206,7 +206,7 @@ func (n *names) subject(s *Step) (subject, error) {
 			return who, err
 		}
 		who = subject{node: qp.Node, qp: qp.Name}
-	case n.nodes[s.Node] == nil || s.Fault != "" || s.DMA != "" || s.Stall != "" || s.Counter != "" && !s.countsRemote():
+	case n.nodes[s.Node] == nil || s.aboutNode():
 		return subject{node: s.Node}, n.checkNode(s.Node)
 	case n.firstQP[s.Node] == nil:
 		return who, fmt.Errorf("node %s has no QP", s.Node)
@@ -221,6 +221,10 @@ func (n *names) subject(s *Step) (subject, error) {
 		who = subject{node: qp.Node, srq: qp.SRQ}
 	}
 	return who, nil
+}
+
+func (s *Step) aboutNode() bool {
+	return s.Fault != "" || s.DMA != "" || s.Stall != "" || s.StallLimit != nil || s.Command != "" || s.Counter != "" && !s.countsRemote()
 }
 
 func (s *Step) countsRemote() bool {

@@ -1,0 +1,80 @@
+package scenario
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/internal/layout"
+)
+
+// command carries out a step that concerns a whole adapter.
+func (r *run) command(step *Step, h *host) error {
+	began, do := r.rig.Client.Now(), h.device.Sync
+	if step.Command == "restart" {
+		do = func() error { return r.restart(h) }
+	}
+	if err := do(); err != nil {
+		return err
+	}
+	if took := r.rig.Client.Now() - began; step.Within > 0 && took > step.Within {
+		return failf(FailedStep, "%s takes too long for %s\n  expected: at most %v\n  actual:   %v", h.name, step.Command, step.Within, took)
+	}
+	return nil
+}
+
+// require returns an error unless the adapter announces a capability.
+func (h *host) require(name string, has func(layout.Identity) bool) error {
+	word, err := h.bus.ReadRegister(layout.RegIdentity)
+	if err == nil && !has(layout.IdentityFromWord(word)) {
+		return fmt.Errorf("%s's adapter does not announce %s", h.name, name)
+	}
+	return err
+}
+
+func (h *host) setStallLimit(ticks uint16) error {
+	if err := h.require("commands_pass_frames", func(id layout.Identity) bool { return id.CommandsPassFrames }); err != nil {
+		return err
+	}
+	return h.bus.WriteRegister(layout.RegStallLimit, layout.StallLimit{Ticks: ticks}.Word())
+}
+
+// restart abandons a node's driver as if it had crashed, and opens another, which resets the adapter.
+func (r *run) restart(h *host) error {
+	if slices.ContainsFunc(r.AllQPs(), func(qp QP) bool { return qp.Scripted }) {
+		return errors.New("a scenario with a scripted peer cannot restart a node")
+	}
+	if err := h.require("soft_reset", func(id layout.Identity) bool { return id.SoftReset }); err != nil {
+		return err
+	}
+	r.abandon(h)
+	config := r.Host.driverConfig()
+	config.Address = h.device.Address()
+	device, err := driver.Open(h.bus, config)
+	if err != nil {
+		return err
+	}
+	domains := slices.Sorted(maps.Keys(h.domains))
+	h.device, h.numbers, h.domains = device, r.newNumbers(h.port, device), map[int]*domain{}
+	h.otherPD, err = h.allocPD()
+	for _, number := range domains {
+		err = cmp.Or(err, h.addDomain(number))
+	}
+	return err
+}
+
+// abandon forgets all that a node's driver has made, without a word to the adapter.
+func (r *run) abandon(h *host) {
+	h.events, h.losesWrites, h.lostEvents = nil, true, false
+	for _, p := range h.pairs {
+		p.destroyed = true
+		p.forget()
+	}
+	r.queues = slices.DeleteFunc(r.queues, func(q *queue) bool { return q.host == h })
+	maps.DeleteFunc(r.cqByName, func(_ string, q *queue) bool { return q.host == h })
+	maps.DeleteFunc(r.srqByName, func(name string, _ *driver.SRQ) bool { return r.names.srqs[name].Node == h.name })
+	clear(h.regions)
+}
