@@ -15,6 +15,8 @@ type pool struct {
 	node *node
 	// open holds the receives that have been fetched and not completed, and done this spell's latest completed ones.
 	open, done []*probe.Receive
+	// shortest is the shortest of all that this spell has completed.
+	shortest *probe.Receive
 	// spare receives are surely there to be taken. A doorbell counts from the next rest.
 	spare int
 	// holders may have taken a receive that they have not completed.
@@ -73,6 +75,9 @@ func (p *pool) completed(r *probe.Receive) {
 	const kept = 2 * layout.SendWindow
 	if i := slices.Index(p.open, r); i >= 0 {
 		p.open, p.done = slices.Delete(p.open, i, i+1), append(p.done[max(0, len(p.done)-kept):], r)
+		if p.shortest == nil || r.Control.Length < p.shortest.Control.Length {
+			p.shortest = r
+		}
 	}
 }
 
@@ -114,6 +119,12 @@ func (p *pool) anyFault(length int, wanted func(layout.Status) bool) (layout.Sta
 	return layout.StatusSuccess, ""
 }
 
+// mayHaveBeenShort reports whether a receive that this spell has dealt with cannot hold a message.
+func (p *pool) mayHaveBeenShort(length int) bool {
+	status, _ := p.anyFault(length, tooShort)
+	return status != layout.StatusSuccess || p != nil && p.shortest != nil && int(p.shortest.Control.Length) < length
+}
+
 func tooShort(s layout.Status) bool  { return s == layout.StatusLocLenErr }
 func unusable(s layout.Status) bool  { return s != layout.StatusLocLenErr }
 func anyStatus(_ layout.Status) bool { return true }
@@ -144,5 +155,6 @@ func (p *pool) settle() {
 	} else {
 		p.arms = min(p.arms, 1)
 	}
-	p.spare, p.done, p.taken, p.isActive = p.Waiting()-len(p.holders)-n.loopTakers(p), nil, false, false
+	p.spare, p.done, p.shortest = p.Waiting()-len(p.holders)-n.loopTakers(p), nil, nil
+	p.taken, p.isActive = false, false
 }

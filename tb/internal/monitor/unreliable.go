@@ -140,8 +140,7 @@ func (q *responder) settleUnreliable() {
 
 func (q *responder) mayDrop(m *message) bool {
 	if m.head.Opcode.IsSend() {
-		status, _ := q.pool().anyFault(m.length, tooShort)
-		return status != layout.StatusSuccess
+		return q.pool().mayHaveBeenShort(m.length)
 	}
 	ring := q.node.ring(q.Adapter.CQ(q.Context.RecvCQ))
 	return q.node.regions.doubt(m.buffer, m.since) != "" || m.wantsRoom && (ring == nil || ring.mayHaveBeenFull())

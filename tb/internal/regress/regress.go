@@ -204,7 +204,7 @@ func (o *Options) runSeed(ctx context.Context, seed uint64, t target, log io.Wri
 func (o *Options) play(ctx context.Context, s *scenario.Scenario, with scenario.Options) (Result, error) {
 	outputs := with.Config
 	with.Config = o.Sim
-	with.Config.Wave, with.Config.Pcap, with.Config.Log, with.Config.Patience = outputs.Wave, outputs.Pcap, outputs.Log, patience
+	with.Config.Wave, with.Config.Pcap, with.Config.Log, with.Config.Patience = outputs.Wave, outputs.Pcap, outputs.Log, o.patience(s)
 	outcome, err := scenario.Run(ctx, s, with)
 	if ctx.Err() != nil || shortage.Is(err) || errors.As(err, new(verilate.Error)) {
 		return Result{}, cmp.Or(ctx.Err(), err)
@@ -232,5 +232,9 @@ func retriesSpent(s *scenario.Scenario, failed *scenario.Result) bool {
 // failedSetUp is the rule of a scenario that could not be started.
 const failedSetUp = "set-up"
 
-// patience is in busy cycles. No seed repeats itself for nearly so long.
-const patience = 100_000
+// patience is in busy cycles. The longest that a seed repeats itself is when a QP sends
+// all its messages eight times to a dead peer, which takes longer on a slow data path.
+func (o *Options) patience(s *scenario.Scenario) uint64 {
+	width := cmp.Or(s.Params["DATA_WIDTH"], o.Sim.Params["DATA_WIDTH"], 512)
+	return uint64(max(100_000, 40_000*512/float64(width)/(1-s.Host.Stalls)))
+}
