@@ -116,7 +116,7 @@ var (
 		{play: overrunUnderCrowd, services: rc, takes: isWrite, needsWire: true, solo: true},
 		{play: busErrorUnderCrowd, services: rc, takes: isWrite, needsWire: true, solo: true},
 	}
-	clockWrap    = &kind{play: timersAcrossWrap, services: rc, takes: isWrite, solo: true}
+	clockWrap    = &kind{play: timersAcrossWrap, services: rc, takes: isWrite, needsWire: true, solo: true}
 	eventOverrun = &kind{play: overrunEvents, services: rc, takes: isWrite, solo: true}
 )
 

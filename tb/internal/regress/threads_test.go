@@ -27,7 +27,7 @@ func TestThreadsChangeNoEvent(t *testing.T) {
 		hash.SetSeed(key)
 		s := draw(seed, targets.of(seed)).compile()
 		result, err := scenario.Run(t.Context(), s, scenario.Options{
-			Config: cosim.Config{Threads: threads, Patience: patience},
+			Config: cosim.Config{Threads: threads, Patience: new(Options).patience(s)},
 			Listen: func(e *probe.Sighting) {
 				maphash.WriteComparable(&hash, [...]uint64{
 					uint64(e.Kind), uint64(e.Port), uint64(e.Time), uint64(e.Start), e.Serial, uint64(e.ID), e.Address, e.Value, uint64(e.Fault),
