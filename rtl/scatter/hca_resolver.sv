@@ -1,5 +1,5 @@
 // Turns each job into placements: its bursts, with the bytes that go there. A job of one burst takes two cycles, and an
-// atomic five. Once a job has no place, no later one of its queue has, until the QP is reset.
+// atomic four. Once a job has no place, no later one of its queue has, until the QP is reset.
 module hca_resolver
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_scatter_pkg::*;
 #(
