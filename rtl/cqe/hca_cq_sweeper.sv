@@ -31,9 +31,11 @@ module hca_cq_sweeper
   cqs_t cqs;
   logic [$clog2(NUM_QPS)-1:0] next_q, slot_q;
   logic [1:0] broken;
-  logic due_q, scanning_q, scanned_q, unused;
+  number_t found_qpn_q;
+  logic due_q, scanning_q, scanned_q, found_q, turns, unused;
 
-  assign active_o = due_q || scanning_q || scanned_q;
+  assign turns    = !refused_valid_i && (!scanning_q || next_q == '1);
+  assign active_o = due_q || scanning_q || scanned_q || found_q;
   assign unused   = ^control_i;
 
   hca_ram #(.data_t(cqs_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_cqs (
@@ -51,26 +53,19 @@ module hca_cq_sweeper
 
   hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_fatal (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
-      .add_i(refused_valid_i || (scanned_q && broken != '0)), .add_qpn_i(refused_valid_i ? refused_qpn_i : number_t'(slot_q)),
-      .qpn_o(fatal_qpn_o), .valid_o(fatal_valid_o), .ready_i(fatal_ready_i)
+      .add_i(found_q), .add_qpn_i(found_qpn_q), .qpn_o(fatal_qpn_o), .valid_o(fatal_valid_o), .ready_i(fatal_ready_i)
   );
 
   always_ff @(posedge clk_i) begin
-    if (!refused_valid_i) begin
+    due_q       <= !rst_i && (sweep_i || (due_q && !turns));
+    found_q     <= !rst_i && (refused_valid_i || (scanned_q && broken != '0));
+    found_qpn_q <= refused_valid_i ? refused_qpn_i : number_t'(slot_q);
+    if (rst_i) {scanning_q, scanned_q, next_q} <= '0;
+    else if (!refused_valid_i) begin
       scanned_q <= scanning_q;
       slot_q    <= next_q;
       if (scanning_q) next_q <= next_q + 1'b1;
-      if (!scanning_q || next_q == '1) begin
-        scanning_q <= due_q;
-        due_q      <= 1'b0;
-      end
-    end
-    if (sweep_i) due_q <= 1'b1;
-    if (rst_i) begin
-      due_q      <= 1'b0;
-      scanning_q <= 1'b0;
-      scanned_q  <= 1'b0;
-      next_q     <= '0;
+      if (turns) scanning_q <= due_q;
     end
   end
 endmodule

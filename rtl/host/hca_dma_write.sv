@@ -37,7 +37,12 @@ module hca_dma_write
 
     output logic active_o
 );
-  typedef logic [73:0] request_t;
+  typedef struct packed {
+    logic [1:0]  id;
+    logic [7:0]  beats;
+    logic [63:0] address;
+  } request_t;
+
   typedef logic [DATA_WIDTH+DATA_WIDTH/8:0] beat_t;
 
   write_t write;
@@ -59,7 +64,8 @@ module hca_dma_write
   hca_arbiter #(.COUNT(2)) u_arbiter (.clk_i, .rst_i, .requests_i(requests), .choice_o(choice), .take_i(moves));
 
   hca_skid #(.data_t(request_t)) u_addresses (
-      .clk_i, .rst_i, .data_i({2'(choice), write.beats, write.address}), .valid_i(moves && write.first), .ready_o(address_room),
+      .clk_i, .rst_i, .data_i(request_t'{id: 2'(choice), beats: write.beats, address: write.address}),
+      .valid_i(moves && write.first), .ready_o(address_room),
       .data_o({m_axi_awid, m_axi_awlen, m_axi_awaddr}), .valid_o(m_axi_awvalid), .ready_i(m_axi_awready)
   );
 
