@@ -51,6 +51,7 @@ module fence_proof (
 
       // Invariants, which make the above inductive
       assert (uncounted <= 3'(DEPTH) && waiting <= 3'(DEPTH) && unanswered_q <= uncounted);
+      if (u_dut.u_item_check.waits_q) assert (item_valid_o && item_o == u_dut.u_item_check.offered_q);
       assert (unanswered_q == 3'(u_dut.issued_q - u_dut.answered_q));
       assert (u_dut.u_answers.used == 3'(u_dut.answered_q - u_dut.counted_q));
       for (int i = 0; i < DEPTH; i++) begin
