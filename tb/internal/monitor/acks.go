@@ -209,5 +209,14 @@ func (q *requester) badPlacement() string {
 	if len(q.endings) > 0 {
 		return q.endings[0].why
 	}
+	if !q.Blurred {
+		return ""
+	}
+	// Which of them have been answered is not known.
+	for _, r := range q.Unfinished() {
+		if _, why := q.localFault(r, anyStatus); why != "" && r.Fetches() {
+			return why
+		}
+	}
 	return ""
 }
