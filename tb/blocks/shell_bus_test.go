@@ -124,7 +124,7 @@ func TestShellAsksForNoMoreThanItCanRemember(t *testing.T) {
 	asks.transfers, asks.eagerness, asked.eagerness = make([]transfer, bursts), 1, 1
 	s.run(150)
 	require.Len(t, asked.transfers, 127, "a burst a cycle, up to the limit")
-	for answered := 0; answered < bursts; answered++ {
+	for answered := range bursts {
 		s.until("a read", func() bool { return len(asked.transfers) > answered })
 		bus.transfers = append(bus.transfers, transfer{last: 1})
 	}

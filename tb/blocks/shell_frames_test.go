@@ -30,7 +30,7 @@ func (s *shellBench) otherFrame(size int) []byte {
 	return frame
 }
 
-// send queues a frame, and returns its beats. Lanes past its end hold what follows it in memory, or junk.
+// send queues a frame, and returns its beats. Lanes past its end hold junk or, for a runt, what would have made it RoCE.
 func (st *shellStream) send(frame []byte) []transfer {
 	first := len(st.transfers)
 	for at := 0; at < len(frame); at += 8 {
@@ -176,21 +176,18 @@ func TestShellSendersTakeTurnsAtFullRate(t *testing.T) {
 	assert.Equal(t, want, *sent)
 }
 
-// upset resets clocks at random, for short and long times, and lets some stand still meanwhile.
-func (s *shellBench) upset(times int) {
-	for range times {
-		for range 1 + s.random.IntN(3) {
-			s.clocks()[s.random.IntN(4)].resets = 1 << (2 * s.random.IntN(3))
-			s.run(s.random.IntN(20))
-		}
-		c := s.clocks()[s.random.IntN(4)]
-		rate := c.rate
-		c.rate = 0
-		s.run(s.random.IntN(60))
-		c.rate = rate
-		s.run(s.random.IntN(400))
+// upset resets clocks at random, for short and long times, and lets one stand still meanwhile.
+func (s *shellBench) upset() {
+	for range 1 + s.random.IntN(3) {
+		s.clocks()[s.random.IntN(4)].resets = 1 << (2 * s.random.IntN(3))
+		s.run(s.random.IntN(20))
 	}
-	s.settle()
+	c := s.clocks()[s.random.IntN(4)]
+	rate := c.rate
+	c.rate = 0
+	s.run(s.random.IntN(60))
+	c.rate = rate
+	s.run(s.random.IntN(400))
 }
 
 func TestShellKeepsFramesWholeThroughResets(t *testing.T) {
@@ -212,7 +209,8 @@ func TestShellKeepsFramesWholeThroughResets(t *testing.T) {
 					send(i % 4)
 				}
 			}
-			s.upset(1)
+			s.run(60 + s.random.IntN(150)) // until frames are leaving
+			s.upset()
 		}
 		s.drain(sources...)
 		for i := range sources {
