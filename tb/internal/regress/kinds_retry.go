@@ -131,14 +131,14 @@ const clockWraps = 1 << 16 * tick
 // timersAcrossWrap has timers expire well before the clock's wrap, in each tick around it, and well after.
 func timersAcrossWrap(s *stage) {
 	s.a.Timeout, s.a.RetryCnt, s.ended = 8, choose[uint8](s, 0, 0, 1), true
-	ticks := []time.Duration{-60, -30, -6, -5, -4, -3, -2, -1, 0, 30}
+	ticks := []int{-60, -30, -6, -5, -4, -3, -2, -1, 0, 30}
 	var flights []*flight
 	for _, ends := range s.others(len(ticks)) {
 		s.step(scenario.Step{QP: ends[1].Name, Modify: "err"})
 		flights = append(flights, s.plain(ends[0], scenario.Write))
 	}
 	for i, f := range flights {
-		s.step(scenario.Step{Until: clockWraps + ticks[i]*tick - ackTimeout(s.a.Timeout)}, f.post)
+		s.step(scenario.Step{Until: clockWraps + time.Duration(ticks[i])*tick - ackTimeout(s.a.Timeout)}, f.post)
 	}
 	for _, f := range flights {
 		s.step(f.completion("retry_exc_err"))

@@ -35,6 +35,8 @@ var jammable = slices.Concat(failingInPlace, []*kind{
 	{play: storm, services: rc, anyLink: true},
 })
 
+func (m message) needsResponse() bool { return m.post.Post.Fetches() || m.post.Level == "delivery" }
+
 func isUpheaval(seed uint64) bool { return seed%10 == 5 }
 
 // drawUpheaval purges frames and resets busy adapters. Every round has QPs of its own, since a restart leaves none.
@@ -49,7 +51,12 @@ func (d drawer) drawUpheaval() {
 	}
 	for range 2 {
 		e := d.drawEpisode(jammable)
-		d.rounds = append(d.rounds, round{episode: e, jam: d.drawJam(e.before)}, d.drawRestart())
+		j := d.drawJam(e.before)
+		if j.node == e.pair[1].node && !e.kind.company && !e.kind.anyLink {
+			// Purged responses can leave out of order, and a target that has failed answers no retry.
+			e.before = slices.DeleteFunc(e.before, message.needsResponse)
+		}
+		d.rounds = append(d.rounds, round{episode: e, jam: j}, d.drawRestart())
 	}
 	d.rounds = append(d.rounds, d.drawJammed(), round{episode: d.drawEpisode(kinds)})
 }
@@ -77,7 +84,7 @@ func (d drawer) drawJammed() (r round) {
 		m := d.drawMessage(r.pairs[index], d.IntN(2), bytes)
 		times := min(pick(d, 1, 1, 1, 3, 40), count, bytes/max(1, m.post.Bytes()))
 		m.pair, times = index, max(1, times)
-		fetches = fetches || m.post.Post.Fetches() || m.post.Level == "delivery"
+		fetches = fetches || m.needsResponse()
 		r.messages, bytes, count = append(r.messages, d.repeat(m, times)...), bytes-times*m.post.Bytes(), count-times
 	}
 	if !fetches { // only responses that leave out of order cost a retry
