@@ -17,12 +17,14 @@ constants:
   - [max_wqe_lines, 16, Lines in the largest WQE]
   - [min_ring_bytes, 1024, "Least size of a send ring; one fetch stays within such a block"]
   - [max_log_depth, 15, "A send or receive ring has at most 2^15 slots"]
-  - [max_log_cq_depth, 18, "A completion ring has at most 2^18 slots"]
+  - [max_log_cq_depth, 19, "A completion ring has at most 2^19 slots; without large_cqs, half as many"]
   - [max_sges, 32, SGEs in one WQE]
   - [max_message_bytes, 0x40000000, Longest message]
   - [max_reads, 16, "READs and atomics outstanding on one QP, in each direction"]
   - [send_window, 128, "Unacknowledged PSNs, and unfinished WQEs, on one QP"]
   - [grh_bytes, 40, Header area at the start of every UD receive]
+  - [management_qpn, 1, The number that the management QP has on the wire]
+  - [management_qkey, 0x80010000, "The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives"]
   - [event_queue, 0, The CQ number that carries events]
 
 enums:
@@ -399,7 +401,9 @@ structs:
       - [start_values, 1, "Capability: time_offset, and the contexts' msn, sq_index and index"]
       - [commands_pass_frames, 1, "Capability: the stall_limit register"]
       - [soft_reset, 1, "Capability: the reset register"]
-      - [reserved, 11, ""]
+      - [management, 1, "Capability: QP 1, through the management register"]
+      - [large_cqs, 1, "Capability: CQs of 2^18 entries"]
+      - [reserved, 9, ""]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -416,6 +420,11 @@ structs:
   - name: stall_limit
     doc: How long a command waits for a MAC that takes nothing
     fields: [[ticks, 16, "In units of 1024 ns; 0 is for ever"], [reserved, 48, ""]]
+  - name: port_management
+    doc: Which QP is the port's QP 1
+    fields:
+      - [qpn, 16, "A UD QP, or 0 for none. On the wire it then has no other number than 1"]
+      - [reserved, 48, ""]
   - name: command_word
     doc: Starts a command
     fields:
@@ -466,6 +475,7 @@ registers:
   - [qp_report, 0x080, read, qp_report, 3, ""]
   - [stall_limit, 0x0a0, read/write, stall_limit, 1, With commands_pass_frames]
   - [reset, 0x0a8, write, "", 1, "With soft_reset: any value returns the adapter to its state after power-on. busy is set until then"]
+  - [management, 0x0c0, read/write, port_management, 1, "With management. Change it only while that QP is in RESET"]
   - [counters, 0x100, read, "", 32, One word for each of the first 32 counters]
   - [send_doorbell, 0x200, write, send_doorbell, 1, ""]
   - [recv_doorbell, 0x208, write, recv_doorbell, 1, ""]

@@ -113,6 +113,7 @@ module hca_top
   logic [$bits(counter_e)-1:0] counter;
   logic [47:0] mac;
   logic [31:0] ip;
+  number_t management;
   logic [WRITES:0] active;
   logic [CONTROLLED-1:0] control_valid, control_ready;
   logic [READ_ID_COUNT-1:0] fetches_valid, fetches_ready, beats_valid;
@@ -130,7 +131,7 @@ module hca_top
       .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE)
   ) u_registers (
       .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
-      .count_i(counted), .mac_o(mac), .ip_o(ip), .push_o(push), .push_held_i(push_held), .word_o(word),
+      .count_i(counted), .mac_o(mac), .ip_o(ip), .management_o(management), .push_o(push), .push_held_i(push_held), .word_o(word),
       .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .reset_valid_o(reset_valid),
       .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
@@ -237,7 +238,7 @@ module hca_top
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
       .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits, tick: now[10], stall_limit: stall_limit}),
-      .mac_i(mac), .ip_i(ip), .progress_i(progress), .progress_valid_i(progress_valid),
+      .mac_i(mac), .ip_i(ip), .management_i(management), .progress_i(progress), .progress_valid_i(progress_valid),
       .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
       .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
       .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast),
@@ -263,7 +264,7 @@ module hca_top
   logic late_valid, late_ready, late_done, early_valid, early_ready;
 
   hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_receive (
-      .clk_i, .rst_i(rst), .mac_i(mac), .ip_i(ip),
+      .clk_i, .rst_i(rst), .mac_i(mac), .ip_i(ip), .management_i(management),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
       .loop_data_i(m_axis_tdata), .loop_keep_i(m_axis_tkeep), .loop_last_i(m_axis_tlast),
       .loop_valid_i(loop_valid), .loop_ready_o(loop_ready),

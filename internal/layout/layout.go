@@ -28,12 +28,14 @@ const (
 	MaxWQELines      = 16         // Lines in the largest WQE
 	MinRingBytes     = 1024       // Least size of a send ring; one fetch stays within such a block
 	MaxLogDepth      = 15         // A send or receive ring has at most 2^15 slots
-	MaxLogCQDepth    = 18         // A completion ring has at most 2^18 slots
+	MaxLogCQDepth    = 19         // A completion ring has at most 2^19 slots; without large_cqs, half as many
 	MaxSGEs          = 32         // SGEs in one WQE
 	MaxMessageBytes  = 0x40000000 // Longest message
 	MaxReads         = 16         // READs and atomics outstanding on one QP, in each direction
 	SendWindow       = 128        // Unacknowledged PSNs, and unfinished WQEs, on one QP
 	GRHBytes         = 40         // Header area at the start of every UD receive
+	ManagementQPN    = 1          // The number that the management QP has on the wire
+	ManagementQKey   = 0x80010000 // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
 	EventQueue       = 0          // The CQ number that carries events
 )
 
@@ -53,6 +55,7 @@ const (
 	RegQPReportWords    = 3
 	RegStallLimit       = 0x0a0 // With commands_pass_frames
 	RegReset            = 0x0a8 // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
+	RegManagement       = 0x0c0 // With management. Change it only while that QP is in RESET
 	RegCounters         = 0x100 // One word for each of the first 32 counters
 	RegCountersWords    = 32
 	RegSendDoorbell     = 0x200
@@ -1742,6 +1745,8 @@ type Identity struct {
 	StartValues        bool   // Capability: time_offset, and the contexts' msn, sq_index and index
 	CommandsPassFrames bool   // Capability: the stall_limit register
 	SoftReset          bool   // Capability: the reset register
+	Management         bool   // Capability: QP 1, through the management register
+	LargeCQs           bool   // Capability: CQs of 2^18 entries
 }
 
 // The size of Identity, and where its fields start.
@@ -1754,6 +1759,8 @@ const (
 	IdentityStartValuesBit        = 50
 	IdentityCommandsPassFramesBit = 51
 	IdentitySoftResetBit          = 52
+	IdentityManagementBit         = 53
+	IdentityLargeCQsBit           = 54
 )
 
 // Word packs v.
@@ -1764,7 +1771,9 @@ func (v Identity) Word() uint64 {
 		bit(v.StrictTransport)<<49 |
 		bit(v.StartValues)<<50 |
 		bit(v.CommandsPassFrames)<<51 |
-		bit(v.SoftReset)<<52
+		bit(v.SoftReset)<<52 |
+		bit(v.Management)<<53 |
+		bit(v.LargeCQs)<<54
 }
 
 // IdentityFromWord unpacks w0.
@@ -1776,6 +1785,8 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.StartValues = w0>>50&1 != 0
 	v.CommandsPassFrames = w0>>51&1 != 0
 	v.SoftReset = w0>>52&1 != 0
+	v.Management = w0>>53&1 != 0
+	v.LargeCQs = w0>>54&1 != 0
 	return v
 }
 
@@ -1924,6 +1935,36 @@ func (v *StallLimit) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) 
 
 // GetStallLimit reads the start of b.
 func GetStallLimit(b []byte) StallLimit { return StallLimitFromWord(binary.LittleEndian.Uint64(b)) }
+
+// PortManagement: Which QP is the port's QP 1.
+type PortManagement struct {
+	QPN uint16 // A UD QP, or 0 for none. On the wire it then has no other number than 1
+}
+
+// The size of PortManagement, and where its fields start.
+const (
+	PortManagementBytes  = 8
+	PortManagementQPNBit = 0
+)
+
+// Word packs v.
+func (v PortManagement) Word() uint64 {
+	return uint64(v.QPN&0xffff) << 0
+}
+
+// PortManagementFromWord unpacks w0.
+func PortManagementFromWord(w0 uint64) (v PortManagement) {
+	v.QPN = uint16(w0 >> 0 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *PortManagement) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetPortManagement reads the start of b.
+func GetPortManagement(b []byte) PortManagement {
+	return PortManagementFromWord(binary.LittleEndian.Uint64(b))
+}
 
 // CommandWord: Starts a command.
 type CommandWord struct {

@@ -45,6 +45,7 @@ module hca_registers
     output logic [47:0]             mac_o,
     output logic [31:0]             ip_o,
     output logic [15:0]             stall_limit_o,
+    output number_t                 management_o,
     output logic [8*LINE_BYTES-1:0] push_o,
     input  logic                    push_held_i,
 
@@ -116,6 +117,7 @@ module hca_registers
     if (writes) begin
       if (address == REG_MAC) mac_o <= word_o[47:0];
       if (address == REG_IP) ip_o <= word_o[31:0];
+      if (address == REG_MANAGEMENT) management_o <= number_t'(word_o);
       if (address == REG_TIME_OFFSET) time_offset_o <= word_o[63:10];
       if (address == REG_STALL_LIMIT) stall_limit_o <= word_o[15:0];
       for (int i = 0; i < LINE_BYTES / 8; i++) if (is_push && address[5:3] == 3'(i)) push_o[64*i+:64] <= word_o;
@@ -123,6 +125,7 @@ module hca_registers
     if (rst_i || wiping_i) begin
       mac_o         <= '0;
       ip_o          <= '0;
+      management_o  <= '0;
       time_offset_o <= '0;
       stall_limit_o <= '0;
     end
@@ -132,7 +135,7 @@ module hca_registers
 
   localparam identity_t IDENTITY = '{
       magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
-      commands_pass_frames: 1'b1, soft_reset: 1'b1, reserved0: '0
+      commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, reserved0: '0
   };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 
@@ -162,6 +165,7 @@ module hca_registers
         REG_MAC: s_axil_rdata <= 64'(mac_o);
         REG_IP: s_axil_rdata <= 64'(ip_o);
         REG_STALL_LIMIT: s_axil_rdata <= 64'(stall_limit_o);
+        REG_MANAGEMENT: s_axil_rdata <= 64'(management_o);
         REG_QP_REPORT: s_axil_rdata <= report_i[0+:64];
         REG_QP_REPORT + 12'd8: s_axil_rdata <= report_i[64+:64];
         REG_QP_REPORT + 12'd16: s_axil_rdata <= report_i[128+:64];

@@ -10,12 +10,14 @@ package hca_layout_pkg;
   localparam int unsigned MAX_WQE_LINES = 16;  // Lines in the largest WQE
   localparam int unsigned MIN_RING_BYTES = 1024;  // Least size of a send ring; one fetch stays within such a block
   localparam int unsigned MAX_LOG_DEPTH = 15;  // A send or receive ring has at most 2^15 slots
-  localparam int unsigned MAX_LOG_CQ_DEPTH = 18;  // A completion ring has at most 2^18 slots
+  localparam int unsigned MAX_LOG_CQ_DEPTH = 19;  // A completion ring has at most 2^19 slots; without large_cqs, half as many
   localparam int unsigned MAX_SGES = 32;  // SGEs in one WQE
   localparam int unsigned MAX_MESSAGE_BYTES = 32'h40000000;  // Longest message
   localparam int unsigned MAX_READS = 16;  // READs and atomics outstanding on one QP, in each direction
   localparam int unsigned SEND_WINDOW = 128;  // Unacknowledged PSNs, and unfinished WQEs, on one QP
   localparam int unsigned GRH_BYTES = 40;  // Header area at the start of every UD receive
+  localparam int unsigned MANAGEMENT_QPN = 1;  // The number that the management QP has on the wire
+  localparam int unsigned MANAGEMENT_QKEY = 32'h80010000;  // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
   localparam int unsigned READ_ID_COUNT = 4;
   localparam int unsigned COUNTER_COUNT = 26;
@@ -33,6 +35,7 @@ package hca_layout_pkg;
   localparam logic [11:0] REG_QP_REPORT = 12'h080;
   localparam logic [11:0] REG_STALL_LIMIT = 12'h0a0;  // With commands_pass_frames
   localparam logic [11:0] REG_RESET = 12'h0a8;  // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
+  localparam logic [11:0] REG_MANAGEMENT = 12'h0c0;  // With management. Change it only while that QP is in RESET
   localparam logic [11:0] REG_COUNTERS = 12'h100;  // One word for each of the first 32 counters
   localparam logic [11:0] REG_SEND_DOORBELL = 12'h200;
   localparam logic [11:0] REG_RECV_DOORBELL = 12'h208;
@@ -499,7 +502,9 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [10:0]  reserved0;
+    logic [8:0]   reserved0;
+    logic         large_cqs;  // Capability: CQs of 2^18 entries
+    logic         management;  // Capability: QP 1, through the management register
     logic         soft_reset;  // Capability: the reset register
     logic         commands_pass_frames;  // Capability: the stall_limit register
     logic         start_values;  // Capability: time_offset, and the contexts' msn, sq_index and index
@@ -534,6 +539,12 @@ package hca_layout_pkg;
     logic [47:0]  reserved0;
     logic [15:0]  ticks;  // In units of 1024 ns; 0 is for ever
   } stall_limit_t;
+
+  // Which QP is the port's QP 1
+  typedef struct packed {
+    logic [47:0]  reserved0;
+    logic [15:0]  qpn;  // A UD QP, or 0 for none. On the wire it then has no other number than 1
+  } port_management_t;
 
   // Starts a command
   typedef struct packed {

@@ -12,6 +12,7 @@ module hca_header_builder
     input control_t    control_i,
     input logic [47:0] mac_i,
     input logic [31:0] ip_i,
+    input number_t     management_i,  // The QP that sends as number 1, or zero
 
     input  packet_t packet_i,
     input  logic    packet_valid_i,
@@ -60,18 +61,20 @@ module hca_header_builder
       automatic refusal_e refusal = packet_i.opcode.operation == OP_ACKNOWLEDGE ? refusal_of(aeth.syndrome) : REFUSAL_NONE;
       automatic logic unused_fields = ^{path.reserved0, aeth};
       automatic logic [15:0] ip_length = padded_q + 16'(7'(header_bytes_q - 7'(ETHERNET_BYTES - ICRC_BYTES)));
+      automatic deth_t deth = packet_i.extension;
       automatic ip_t ip = '{
           version_length: IPV4_NO_OPTIONS, traffic_class: path.traffic_class, length: ip_length, identification: '0,
           flags: 2'b01, fragment: '0, hop_limit: path.hop_limit, protocol: PROTOCOL_UDP, checksum: '0,
           source: flip32(ip_i), destination: flip32(path.ip)
       };
+      if (packet_i.done.qpn == management_i) {deth.qkey, deth.source_qpn} = {32'(MANAGEMENT_QKEY), 24'(MANAGEMENT_QPN)};
       header_o <= '{
           destination_mac: flip48(path.mac), source_mac: flip48(mac_i), ethertype: ETHERTYPE_IPV4, ip: ip,
           source_port: {2'b11, packet_i.done.qpn[13:0]}, destination_port: ROCE_PORT,
           udp_length: padded_q + 16'(7'(header_bytes_q - 7'(ETHERNET_BYTES + IP_BYTES - ICRC_BYTES))), udp_checksum: '0,
           opcode: packet_i.opcode, solicited: packet_i.solicited, migrated: 1'b0, pad: -packet_i.length[1:0], version: '0,
           pkey: DEFAULT_PKEY, congestion: '0, qpn: path.qpn, ack_request: packet_i.ack_request, reserved: '0,
-          psn: packet_i.psn, extension: packet_i.extension
+          psn: packet_i.psn, extension: deth
       };
       header_bytes_o <= header_bytes_q;
       has_payload_o  <= packet_i.length != '0;

@@ -15,6 +15,7 @@ module hca_transmit
     output logic        control_ready_o,
     input  logic [47:0] mac_i,
     input  logic [31:0] ip_i,
+    input  number_t     management_i,
 
     input progress_t progress_i,
     input logic      progress_valid_i,
