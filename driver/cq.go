@@ -32,7 +32,7 @@ func (d *Device) CreateCQ(size int) (*CQ, error) {
 	if d.life.over() {
 		return nil, errDeviceClosed
 	}
-	if err := inRange("the CQ's size", size, 1, maxCQSize); err != nil {
+	if err := inRange("the CQ's size", size, 1, d.maxCQSize()); err != nil {
 		return nil, err
 	}
 	return d.createCQ(size)
@@ -143,7 +143,7 @@ func (cq *CQ) complete(entry *layout.CQE, wc *WC) error {
 	if qp == nil || cq != qp.cqFor(entry.Kind) {
 		return errorf(ErrAdapter, "CQ %d has a %v entry for QP %#x, which does not complete there", cq.ring.number, entry.Kind, entry.Number)
 	}
-	*wc = WC{Status: Status(entry.Status), QPN: uint32(entry.Number), Time: cq.device.sinceStart(entry.Timestamp)}
+	*wc = WC{Status: Status(entry.Status), QPN: qp.Number(), Time: cq.device.sinceStart(entry.Timestamp)}
 	if wc.Status != Success {
 		qp.noteFailure()
 		// An event may name a slot that this entry frees.

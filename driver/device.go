@@ -15,10 +15,9 @@ import (
 const (
 	pageBytes = 4096
 	// maxDepth leaves 16-bit ring indexes room to be compared by their signed difference.
-	maxDepth  = 1 << (layout.MaxLogDepth - 1)
-	maxCQSize = 1 << (layout.MaxLogCQDepth - 1)
-	maxPDs    = 1 << 16
-	maxMTU    = 4096
+	maxDepth = 1 << (layout.MaxLogDepth - 1)
+	maxPDs   = 1 << 16
+	maxMTU   = 4096
 )
 
 // Config is what Open needs to know.
@@ -42,6 +41,8 @@ type Config struct {
 type DeviceAttr struct {
 	// Immediate is the one capability flag for immediate data.
 	Immediate bool
+	// Management says that the adapter can have a QP 1, which package cm needs.
+	Management bool
 	// DataWidth is the width of the data path in bits.
 	DataWidth int
 
@@ -75,6 +76,8 @@ type Device struct {
 	cqs    table[CQ]
 	srqs   table[SRQ]
 	qps    table[QP]
+	// management is QP 1, if there is one.
+	management *QP
 	// keyTag goes into the upper bits of the next key.
 	keyTag        uint32
 	nextIOAddress uint64
@@ -165,13 +168,24 @@ func (d *Device) identify() error {
 func (d *Device) Query() DeviceAttr {
 	inline := InlineLimit(layout.MaxSGEs, 0)
 	return DeviceAttr{
-		Immediate: d.identity.Immediate, DataWidth: int(d.sizes.DataWidth),
+		Immediate: d.identity.Immediate, Management: d.identity.Management, DataWidth: int(d.sizes.DataWidth),
 		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
-		MaxDepth: maxDepth, MaxCQSize: maxCQSize, MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
+		MaxDepth: maxDepth, MaxCQSize: d.maxCQSize(), MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
 		MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU,
 		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
 	}
 }
+
+func (d *Device) maxCQSize() int {
+	const largest = 1 << (layout.MaxLogCQDepth - 1)
+	if d.identity.LargeCQs {
+		return largest
+	}
+	return largest / 2
+}
+
+// Bus returns the device's bus, for a wait on several queues; see [CQ.Take].
+func (d *Device) Bus() hca.Bus { return d.bus }
 
 // Address returns the port's address, with its defaults filled in.
 func (d *Device) Address() Address { return d.config.Address }

@@ -22,9 +22,9 @@ import (
 func TestQuery(t *testing.T) {
 	sim := tb.Start(t)
 	assert.Equal(t, driver.DeviceAttr{
-		Immediate: true, DataWidth: 512,
+		Immediate: true, Management: true, DataWidth: 512,
 		MaxQPs: 1024, MaxCQs: 2047, MaxSRQs: 1024, MaxMRs: 4096, MaxPDs: 65536,
-		MaxDepth: 16384, MaxCQSize: 131072, MaxSGEs: 32, MaxRdAtomic: 16, MaxMessage: 1 << 30, MaxMTU: 4096,
+		MaxDepth: 16384, MaxCQSize: 262144, MaxSGEs: 32, MaxRdAtomic: 16, MaxMessage: 1 << 30, MaxMTU: 4096,
 		MaxInline: map[driver.QPType]int{driver.RC: 992, driver.UC: 992, driver.UD: 992},
 	}, sim.Nodes[0].Device.Query())
 	assert.Equal(t, driver.Address{IP: netip.MustParseAddr("192.0.2.2"), MAC: [6]byte{2, 0, 0, 0, 0, 2}, HopLimit: 64},
@@ -199,7 +199,7 @@ func TestCreationRefusesWhatIsBeyondTheLimits(t *testing.T) {
 		return errOf(node.PD.CreateQP(config))
 	}
 	for text, err := range map[string]error{
-		"size is 0; it must be from 1 to 131072":   errOf(node.Device.CreateCQ(0)),
+		"size is 0; it must be from 1 to 262144":   errOf(node.Device.CreateCQ(0)),
 		"size is 131073":                           errOf(node.Device.CreateCQ(131073)),
 		"needs a SendCQ and a RecvCQ":              errOf(node.PD.CreateQP(driver.QPConfig{SendCQ: cq})),
 		"its own device":                           qp(driver.QPConfig{RecvCQ: foreign}),

@@ -58,11 +58,11 @@ type eventQueue struct {
 // collectEvents. Whatever lets an object raise an event again makes such a call.
 func (d *Device) startEvents() (err error) {
 	const perQP, perCQ, perSRQ = 4, 3, 2
-	if err := inRange("the event queue's size", d.config.EventQueueSize, 0, maxCQSize); err != nil {
+	if err := inRange("the event queue's size", d.config.EventQueueSize, 0, d.maxCQSize()); err != nil {
 		return err
 	}
 	capacity := cmp.Or(d.config.EventQueueSize, perQP*d.qps.size()+perCQ*d.cqs.size()+perSRQ*d.srqs.size())
-	d.events.ring, err = d.newCompletionRing(layout.EventQueue, min(capacity, maxCQSize), d.config.Start.EventIndex)
+	d.events.ring, err = d.newCompletionRing(layout.EventQueue, min(capacity, d.maxCQSize()), d.config.Start.EventIndex)
 	return err
 }
 

@@ -116,6 +116,8 @@ func (qp *QP) modify(changes Attr, mask Mask) error {
 		return errorf(ErrInvalid, "QP %#x is in %v, not %v", qp.number, from, next.CurState)
 	case badValue != nil:
 		return badValue
+	case qp.config.Management && mask&AttrQKey != 0 && next.QKey != layout.ManagementQKey:
+		return errorf(ErrInvalid, "the Q_Key of QP 1 is %#x, not %#x", uint32(layout.ManagementQKey), next.QKey)
 	case next.State == Reset:
 		return cmp.Or(qp.halt(), qp.restartQueues())
 	}

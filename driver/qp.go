@@ -38,6 +38,8 @@ type QPConfig struct {
 	DatagramMTU int
 	// Target chooses how an RC or UC QP learns of its peer's one-sided requests.
 	Target Target
+	// Management makes a UD QP the port's QP 1, whose Q_Key must be 0x80010000. It counts towards MaxQPs.
+	Management bool
 	// Allocator, if set, provides the rings of the two queues.
 	Allocator Allocator
 }
@@ -56,6 +58,11 @@ func (c *QPConfig) validate(d *Device) error {
 		return errSRQClosed
 	case c.Type == UD && c.Target != Target{}:
 		return errorf(ErrInvalid, "a UD QP takes no writes or reads, so it has no Target options")
+	}
+	if c.Management {
+		if err := d.checkManagement(c.Type); err != nil {
+			return err
+		}
 	}
 	return cmp.Or(
 		c.SendCQ.failure(), c.RecvCQ.failure(),
@@ -137,7 +144,10 @@ func (qp *QP) build() (err error) {
 	if err := qp.store(layout.CommandResetQP, Attr{}); err != nil {
 		return err
 	}
-	return qp.restartQueues()
+	if err := qp.restartQueues(); err != nil || !c.Management {
+		return err
+	}
+	return qp.device.setManagement(qp)
 }
 
 func (qp *QP) countUses(change int) {
@@ -150,7 +160,12 @@ func (qp *QP) countUses(change int) {
 }
 
 // Number returns the QP number that peers address.
-func (qp *QP) Number() uint32 { return uint32(qp.number) }
+func (qp *QP) Number() uint32 {
+	if qp.config.Management {
+		return layout.ManagementQPN
+	}
+	return uint32(qp.number)
+}
 
 // PD returns the QP's protection domain.
 func (qp *QP) PD() *PD { return qp.pd }
@@ -184,7 +199,11 @@ func (qp *QP) close() error {
 	qp.life.end()
 	qp.countUses(-1)
 	defer d.qps.set(qp.number, nil)
-	return cmp.Or(qp.halt(), d.dropEvents(func(e Event) bool { return e.QP == qp }), qp.freeRings())
+	err := qp.halt()
+	if qp.config.Management {
+		err = cmp.Or(err, d.setManagement(nil))
+	}
+	return cmp.Or(err, d.dropEvents(func(e Event) bool { return e.QP == qp }), qp.freeRings())
 }
 
 func (qp *QP) freeRings() error {

@@ -17,6 +17,7 @@ import (
 type adapterInfo struct {
 	DataWidth   int  `json:"data_width"`
 	Immediate   bool `json:"immediate"`
+	Management  bool `json:"management"`
 	MaxQPs      int  `json:"max_qps"`
 	MaxCQs      int  `json:"max_cqs"`
 	MaxSRQs     int  `json:"max_srqs"`
@@ -71,7 +72,7 @@ func queryAdapter(ctx context.Context, config cosim.Config) (*adapterInfo, error
 	}
 	a := rig.Nodes[0].Device.Query()
 	info := &adapterInfo{
-		DataWidth: a.DataWidth, Immediate: a.Immediate,
+		DataWidth: a.DataWidth, Immediate: a.Immediate, Management: a.Management,
 		MaxQPs: a.MaxQPs, MaxCQs: a.MaxCQs, MaxSRQs: a.MaxSRQs, MaxMRs: a.MaxMRs, MaxPDs: a.MaxPDs,
 		MaxDepth: a.MaxDepth, MaxCQSize: a.MaxCQSize, MaxSGEs: a.MaxSGEs, MaxRdAtomic: a.MaxRdAtomic,
 		MaxMessage: a.MaxMessage, MaxMTU: a.MaxMTU,
@@ -91,7 +92,9 @@ func queryAdapter(ctx context.Context, config cosim.Config) (*adapterInfo, error
 func (i *adapterInfo) print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "Data path\t%d bits\n", i.DataWidth)
-	fmt.Fprintf(w, "Immediate data\t%s\n", map[bool]string{true: "yes", false: "no"}[i.Immediate])
+	has := map[bool]string{true: "yes", false: "no"}
+	fmt.Fprintf(w, "Immediate data\t%s\n", has[i.Immediate])
+	fmt.Fprintf(w, "QP 1, for a connection manager\t%s\n", has[i.Management])
 	fmt.Fprintf(w, "Queue pairs\t%d\n", i.MaxQPs)
 	fmt.Fprintf(w, "Completion queues\t%d\n", i.MaxCQs)
 	fmt.Fprintf(w, "Shared receive queues\t%d\n", i.MaxSRQs)

@@ -10,7 +10,7 @@ import (
 
 func TestInfoPrintsLimitsAndTheInlineTable(t *testing.T) {
 	out := succeed(t, "info")
-	for _, line := range []string{`Data path +512 bits`, `Immediate data +yes`, `Queue pairs +1024`, `Inline data +992 bytes on RC, 992 on UC, 992 on UD`,
+	for _, line := range []string{`Data path +512 bits`, `Immediate data +yes`, `QP 1, .* +yes`, `Queue pairs +1024`, `Inline data +992 bytes on RC, 992 on UC, 992 on UD`,
 		`1 to 2 +32`, `15 to 30 +480`, `31 to 32 +992`} {
 		assert.Regexp(t, "(?m)^"+line+"$", out)
 	}

@@ -97,7 +97,7 @@ func (n *node) unsound(s *probe.Sighting) []layout.Counter {
 
 // dispatch hands a packet to one side of its QP.
 func (n *node) dispatch(a *arrival) {
-	q, response := n.acting(a.DestQP), a.Opcode.IsResponse()
+	q, response := n.acting(n.Addressed(a.DestQP)), a.Opcode.IsResponse()
 	switch {
 	case q == nil:
 		n.tally.count(!a.droppable, layout.CounterDropNotReady)
@@ -152,7 +152,7 @@ func (n *node) keepEarly(a *arrival) {
 // replayEarly offers a QP that has become ready what was kept for it.
 func (n *node) replayEarly(number uint16) {
 	for _, a := range slices.Clone(n.early) {
-		if a.DestQP == uint32(number) {
+		if n.Addressed(a.DestQP) == uint32(number) {
 			n.dispatch(&a)
 		}
 	}

@@ -39,7 +39,7 @@ func (n *node) addLoop(q *queue, r *probe.Request) {
 	if r.Control.Level == layout.LevelDelivery && !r.Fetches() {
 		last--
 	}
-	l := &loop{Request: r, from: q, message: message{head: r.Packet(0), tail: r.Packet(last), sourceQP: uint32(q.Number), length: int(r.Control.Length)}}
+	l := &loop{Request: r, from: q, message: message{head: r.Packet(0), tail: r.Packet(last), sourceQP: q.OnWire(), length: int(r.Control.Length)}}
 	if r.Fetches() {
 		l.message.tail = l.message.head
 	}
@@ -81,7 +81,7 @@ func (l *loop) aim(to *queue) {
 
 // target returns the QP that would take the request now, or nil.
 func (l *loop) target() *queue {
-	to := l.from.node.acting(l.Path.QPN)
+	to := l.from.node.acting(l.from.node.Addressed(l.Path.QPN))
 	if to == nil || to.retired || !to.recv.started || to.Context.Service != l.from.Context.Service {
 		return nil
 	}
@@ -134,7 +134,7 @@ func (l *loop) refusals(to *queue) (refusals []*refusal) {
 // loopsTo yields the loops that aim at a QP.
 func (q *queue) loopsTo(yield func(*loop) bool) {
 	for _, l := range q.node.loops {
-		if l.Path.QPN == uint32(q.Number) && l.from.Context.Service == q.Context.Service && !yield(l) {
+		if l.Path.QPN == q.OnWire() && l.from.Context.Service == q.Context.Service && !yield(l) {
 			return
 		}
 	}
@@ -312,7 +312,7 @@ func (q *requester) loopCause(r *probe.Request, status layout.Status) string {
 	if l == nil {
 		return ""
 	}
-	to := q.node.acting(r.Path.QPN)
+	to := q.node.acting(q.node.Addressed(r.Path.QPN))
 	switch {
 	case status == layout.StatusRetryExcErr && (q.obstacle() != "" || q.timeout() > 0 && q.node.now-r.Rung >= time.Duration(q.Context.RetryCnt+1)*q.timeout()):
 		return "no response after " + count(int(q.Context.RetryCnt)+1, "transmission")
@@ -367,7 +367,7 @@ func (q *responder) matchLoop(cqe *layout.CQE, ring *ring) bool {
 // loopTakers counts the loops that may yet take a receive from a queue.
 func (n *node) loopTakers(p *pool) (takers int) {
 	for _, l := range n.loops {
-		if to := n.QP(l.Path.QPN); to != nil && to.RecvQueue() == p.RecvQueue && !l.Fetches() {
+		if to := n.QP(n.Addressed(l.Path.QPN)); to != nil && to.RecvQueue() == p.RecvQueue && !l.Fetches() {
 			takers++
 		}
 	}

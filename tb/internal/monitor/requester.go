@@ -136,7 +136,9 @@ func (q *requester) checkPacket(s *probe.Sighting, r *probe.Request, n int) {
 		return
 	}
 	qkey := r.QKey
-	if qkey>>31 == 1 && f.QKey != q.before.QKey {
+	if q.OnWire() == layout.ManagementQPN {
+		qkey = layout.ManagementQKey
+	} else if qkey>>31 == 1 && f.QKey != q.before.QKey {
 		qkey = q.Context.QKey
 	} else if qkey>>31 == 1 {
 		qkey = f.QKey

@@ -24,6 +24,8 @@ type Adapter struct {
 	Sizes    layout.Sizes
 	// TimeOffset is how far its clock is ahead of the simulation's.
 	TimeOffset uint64
+	// Management is the number of the QP that the wire knows as QP 1, or 0.
+	Management uint16
 	// Rested is when it last settled.
 	Rested time.Duration
 	// Resetting says that it is in a soft reset, and Restarted that it has come out of one and has not settled since.
@@ -110,6 +112,17 @@ func (a *Adapter) QP(number uint32) *QP {
 	return a.qps[uint16(number)]
 }
 
+// Addressed returns the adapter's own number for the QP with a number on the wire, or 0, which none has.
+func (a *Adapter) Addressed(number uint32) uint32 {
+	switch number {
+	case layout.ManagementQPN:
+		return uint32(a.Management)
+	case uint32(a.Management):
+		return 0
+	}
+	return number
+}
+
 // QPs returns the QPs in order of number. A destroyed QP looks like one in RESET.
 func (a *Adapter) QPs() []*QP {
 	qps := make([]*QP, 0, len(a.qps))
@@ -166,6 +179,8 @@ func (p *Probe) registerWrite(s *Sighting) {
 		a.IP = layout.PortIPFromWord(s.Value).IP
 	case offset == layout.RegTimeOffset && a.Identity.StartValues:
 		a.TimeOffset = s.Value &^ 1023
+	case offset == layout.RegManagement && a.Identity.Management:
+		a.Management = layout.PortManagementFromWord(s.Value).QPN
 	case offset == layout.RegCommand:
 		p.command = layout.CommandWordFromWord(s.Value)
 		s.Command = &p.command

@@ -40,7 +40,7 @@ func (p *Probe) crossed(s *Sighting) {
 
 // receiver returns the QP whose addresses and service a frame has.
 func (a *Adapter) receiver(f *roce.Frame) *QP {
-	qp := a.QP(f.DestQP)
+	qp := a.QP(a.Addressed(f.DestQP))
 	if qp == nil || f.DstMAC != a.MAC || f.DstIP.As4() != a.IP || Service(f.Opcode) != qp.Context.Service {
 		return nil
 	}
@@ -54,7 +54,7 @@ func (a *Adapter) receiver(f *roce.Frame) *QP {
 // the later one if that is active.
 func (a *Adapter) sender(f *roce.Frame, active func(*QP) bool) *QP {
 	candidates := a.senders[destination{f.DstIP.As4(), f.DestQP, Service(f.Opcode)}]
-	if qp := a.QP(f.SrcQP); qp != nil && Service(f.Opcode) == layout.ServiceUD {
+	if qp := a.QP(a.Addressed(f.SrcQP)); qp != nil && Service(f.Opcode) == layout.ServiceUD {
 		candidates = []*QP{qp}
 		if qp.previous != nil {
 			candidates = []*QP{qp.previous, qp}

@@ -80,7 +80,7 @@ func (p *Probe) Adapters() []*Adapter {
 // Peer returns the QP to which a path leads, if it is on a simulated adapter.
 func (p *Probe) Peer(path layout.Path) *QP {
 	if a := p.AdapterAt(path.IP); a != nil {
-		return a.QP(path.QPN)
+		return a.QP(a.Addressed(path.QPN))
 	}
 	return nil
 }

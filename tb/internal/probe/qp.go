@@ -73,6 +73,14 @@ type Receive struct {
 	Unreadable bool
 }
 
+// OnWire returns the number that the QP has on the wire.
+func (q *QP) OnWire() uint32 {
+	if q.Number == q.Adapter.Management {
+		return layout.ManagementQPN
+	}
+	return uint32(q.Number)
+}
+
 func (q *QP) String() string { return fmt.Sprintf("%v: QP %#x", q.Adapter, q.Number) }
 
 // MTU returns the path MTU in bytes.
