@@ -52,6 +52,8 @@ func draw(seed uint64, t target) *plan {
 		d.drawUpheaval()
 	case seed%30 == 11:
 		d.drawEventOverrun()
+	case seed%20 == 13 && t.Management:
+		d.drawConnections()
 	default:
 		d.drawOrdinary()
 	}

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 )
@@ -54,7 +55,7 @@ func (r *run) checkExists(step *Step, who subject) error {
 }
 
 // create makes a QP and its peer, with all that they need, and connects them.
-func (r *run) create(p *pair) error {
+func (r *run) create(ctx context.Context, p *pair) error {
 	ends := slices.DeleteFunc(r.ends(p), func(end *pair) bool { return end.qp != nil })
 	made := map[subject]bool{}
 	for _, end := range ends {
@@ -72,7 +73,7 @@ func (r *run) create(p *pair) error {
 			return err
 		}
 	}
-	return r.start(ends, func(who subject) bool { return made[who] })
+	return r.start(ctx, ends, func(who subject) bool { return made[who] })
 }
 
 // ends returns a QP, and its peer if that is another.

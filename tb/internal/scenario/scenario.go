@@ -113,7 +113,7 @@ type CQ struct {
 	Line int
 	Name string `key:"name"`
 	Node string `key:"node"`
-	Size int    `key:"size" range:"1 131072"`
+	Size int    `key:"size" range:"1 262144"`
 }
 
 // SRQ is a shared receive queue.
@@ -168,6 +168,8 @@ type Attrs struct {
 	QKey            uint32  `key:"qkey" hex:""`
 	TrafficClass    uint8   `key:"traffic_class"`
 	HopLimit        uint8   `key:"hop_limit" range:"1 255"`
+	// Connect has the QP and its peer connected over the wire, by the connection manager.
+	Connect string `key:"connect" in:"cm"`
 	// PD numbers the node's protection domains. Each reaches all buffers.
 	PD int `key:"pd" range:"0 255"`
 
@@ -282,8 +284,8 @@ type Step struct {
 	// Event waits for an event of the QP, SRQ or CQ.
 	Event string `key:"event" in:"@event"`
 	// Modify moves the QP to a state. "reconnect" resets it and its peer, and connects them again.
-	// "create" makes both, which until then do not exist.
-	Modify string `key:"modify" in:"init rtr sqd rts err reset reconnect create destroy"`
+	// "create" makes both, which until then do not exist. "disconnect" ends a connection of the manager.
+	Modify string `key:"modify" in:"init rtr sqd rts err reset reconnect create destroy disconnect"`
 	// State waits until the QP is in a state.
 	State string `key:"state" in:"@state"`
 	// Counter waits until the QP's remote_writes or remote_reads, or one of the

@@ -169,11 +169,16 @@ func (r *run) modify(ctx context.Context, change string, p *pair) error {
 	}
 	switch change {
 	case "reset":
-		return p.reset()
+		return cmp.Or(p.reset(), r.hangUp(ctx, p))
 	case "destroy":
-		return r.destroy(p)
+		return cmp.Or(r.destroy(p), r.hangUp(ctx, p))
+	case "disconnect":
+		if p.conn == nil {
+			return fmt.Errorf("QP %s has no connection of the manager to end; it needs connect: cm", p.Name)
+		}
+		return r.hangUp(ctx, p)
 	case "create":
-		return r.create(p)
+		return r.create(ctx, p)
 	case "reconnect":
 		return r.reconnect(ctx, p)
 	default:
@@ -218,11 +223,11 @@ func (r *run) reconnect(ctx context.Context, p *pair) error {
 			return err
 		}
 	}
-	if err := r.rig.Client.Sleep(ctx, drainTime); err != nil {
+	if err := cmp.Or(r.hangUp(ctx, p), r.rig.Client.Sleep(ctx, drainTime)); err != nil {
 		return err
 	}
 	for _, end := range ends {
-		if err := r.connect(end); err != nil {
+		if err := r.connect(ctx, end); err != nil {
 			return err
 		}
 	}

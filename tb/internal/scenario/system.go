@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/driver/cm"
 )
 
 // system is the scenario's nodes and queues, as the driver has made them.
@@ -21,6 +22,7 @@ type system struct {
 	cqByName   map[string]*queue
 	srqByName  map[string]*driver.SRQ
 	script     script
+	manager    *cm.Manager
 	// late holds the QPs, CQs and SRQs that a step creates.
 	late map[subject]bool
 }
@@ -71,6 +73,8 @@ type pair struct {
 	wqes             []*Request
 	handles          map[*host]*driver.AH
 	destroyed, inRTR bool
+	// conn is set while the manager has it connected.
+	conn *cm.Conn
 	// far is set if its peer is scripted.
 	far *farEnd
 }
@@ -104,6 +108,9 @@ func (r *run) build(ctx context.Context) error {
 			return fmt.Errorf("node %s: %w", node.Name, err)
 		}
 	}
+	if err := r.openManager(); err != nil {
+		return err
+	}
 	r.fill()
 	r.late = r.findLate()
 	var queues []subject
@@ -135,13 +142,13 @@ func (r *run) build(ctx context.Context) error {
 	if err := r.buildScript(); err != nil {
 		return err
 	}
-	return r.start(r.pairs, func(who subject) bool { return !r.late[who] })
+	return r.start(ctx, r.pairs, func(who subject) bool { return !r.late[who] })
 }
 
 // start connects new QPs, and registers the memory of the requests on new queues.
-func (r *run) start(pairs []*pair, isNew func(subject) bool) error {
+func (r *run) start(ctx context.Context, pairs []*pair, isNew func(subject) bool) error {
 	for _, p := range pairs {
-		if err := r.connect(p); err != nil {
+		if err := r.connect(ctx, p); err != nil {
 			return fmt.Errorf("QP %s: %w", p.Name, err)
 		}
 	}
@@ -250,7 +257,12 @@ func (r *run) addQP(p *pair) (err error) {
 }
 
 // connect takes a QP from RESET to RTS.
-func (r *run) connect(p *pair) error { return p.qp.Connect(r.connection(p)) }
+func (r *run) connect(ctx context.Context, p *pair) error {
+	if p.Connect == ThroughCM {
+		return r.dial(ctx, p)
+	}
+	return p.qp.Connect(r.connection(p))
+}
 
 // connection returns what a QP is connected to, and how.
 func (r *run) connection(p *pair) (driver.Endpoint, driver.Attr) {

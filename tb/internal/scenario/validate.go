@@ -165,6 +165,9 @@ func (n *names) checkQP(qp *QP) error {
 	if srq := n.srqs[qp.SRQ]; qp.SRQ != "" && (srq == nil || srq.Node != qp.Node) {
 		return fmt.Errorf("node %s has no SRQ named %s", qp.Node, quote(qp.SRQ))
 	}
+	if err := qp.checkManaged(n.qps[qp.Peer]); err != nil {
+		return err
+	}
 	if qp.Scripted || qp.Type == UD && qp.Peer == "" {
 		return nil
 	}

@@ -54,6 +54,9 @@ func (r *run) ways(summary *timeline.Summary) (ways []Way, omitted int) {
 	for _, wqe := range summary.Ways {
 		qp := wqe.Request.QP
 		p := r.hosts[qp.Adapter.Port].pairs[uint32(qp.Number)]
+		if p == nil { // the connection manager's
+			continue
+		}
 		request := p.wqes[seen[p]]
 		seen[p]++
 		if _, known := index[request]; !known {
