@@ -115,19 +115,19 @@ test-rdma-core: ## Test the C library under rdma-core 65, from conda-forge
 	@$(INSTALL) simulator rdma-core
 	go test -count=1 -timeout 20m -tags rdmacore -run Newest ./capi
 
-test-stacks: ## Run UCX and DAT on the RTL
-	@$(INSTALL) simulator stacks
-	go test -count=1 -timeout 20m -tags stacks -run Stacks ./capi
+test-stacks: ## Run librdmacm, perftest, DAT, libfabric, UCX, Open MPI and fio on the RTL, also with loss
+	@$(INSTALL) simulator tshark stacks
+	go test -count=1 -timeout 40m -tags stacks -run 'TestStacks|TestMPI' ./capi
 
 interop: ## Run the RTL against Linux Soft-RoCE in a QEMU guest
-	@$(INSTALL) simulator guest
+	@$(INSTALL) simulator tshark guest
 	tb/interop/guest/build.sh build/guest
 	go test -count=1 -timeout 30m -v -tags interop ./tb/interop
 
 lint-c:
 	@$(INSTALL) verbs
 	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only -Icapi/verbs \
-		capi/verbs/*.c capi/example/*.c capi/testdata/*.c capi/testdata/plugin/*.c tb/interop/guest/*.c internal/launch/*.c
+		capi/verbs/*.c capi/rdmacm/*.c capi/example/*.c capi/testdata/*.c capi/testdata/plugin/*.c tb/interop/guest/*.c internal/launch/*.c
 	g++ -std=c++11 -Wall -Wextra -Wshadow -Werror -fsyntax-only -x c++ capi/verbs/infiniband/hcasimdv.h
 
 lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ code, the RTL and the workflows

@@ -12,6 +12,6 @@ import "embed"
 //
 //go:embed go.mod go.sum
 //go:embed hca/*.go internal/ethernet internal/layout driver/*.go driver/bounce
-//go:embed capi/verbs capi/back capi/internal/pin
+//go:embed capi/verbs capi/rdmacm capi/back capi/internal/pin capi/internal/ucma internal/ibcm internal/mad
 //go:embed cosim/client cosim/internal/hostmem cosim/internal/socket cosim/internal/wire
 var LibrarySources embed.FS

@@ -79,7 +79,7 @@ func load() (*library, error) {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "/testdata/") {
 			return err
 		}
-		if strings.HasPrefix(path, "capi/verbs/") {
+		if strings.HasPrefix(path, "capi/verbs/") || strings.HasPrefix(path, "capi/rdmacm/") {
 			switch filepath.Ext(path) {
 			case ".c":
 				l.front = append(l.front, path)

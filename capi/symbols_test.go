@@ -20,7 +20,10 @@ var forProviders = regexp.MustCompile(
 	`^(ibv_cmd_\w+|_*verbs_\w+|execute_ioctl|__ioctl_\w+|ibv_dmabuf_heap_\w+|ibv_read_ibdev_sysfs_file|ibv_wr_opcode_str)@IBVERBS_PRIVATE_`)
 
 // unversioned are the library's hooks on the C library, and a private verb that ibv_devinfo and pyverbs call.
-var unversioned = []string{"dlopen@", "stat@", "stat64@", "__xstat@", "__xstat64@", "access@", "ibv_query_gid_type@"}
+var unversioned = []string{
+	"dlopen@", "stat@", "stat64@", "__xstat@", "__xstat64@", "access@",
+	"open@", "open64@", "fstat@", "fstat64@", "__fxstat@", "__fxstat64@", "write@", "ibv_query_gid_type@",
+}
 
 // A verb that the front lacks would reach the real library with our object, and crash.
 func TestTheSystemsVerbsAreAllExported(t *testing.T) {

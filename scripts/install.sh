@@ -110,10 +110,12 @@ need() {
 		need verbs
 		have ibv_devinfo ib_write_bw ss unshare setpriv pkg-config && [ -e /usr/share/doc/rdma-core/tests/run_tests.py ] ||
 			debian ibverbs-utils perftest python3-pyverbs iproute2 util-linux pkg-config
+		have rping dtest fi_pingpong && have_header rdma/rdma_cma.h ||
+			debian rdmacm-utils dapl2-utils libfabric-bin librdmacm-dev
 		;;
 	stacks)
 		need verbs-programs
-		have ucx_perftest dtest || debian ucx-utils dapl2-utils
+		have ucx_perftest mpirun mpicc fio || debian ucx-utils openmpi-bin libopenmpi-dev fio
 		;;
 	rdma-core)
 		need verbs-programs
@@ -121,8 +123,8 @@ need() {
 		;;
 	guest)
 		need verbs
-		have qemu-system-x86_64 ss xz && [ -e /etc/libibverbs.d/rxe.driver ] ||
-			debian qemu-system-x86 iproute2 xz-utils ibverbs-providers
+		have qemu-system-x86_64 ss xz rping && [ -e /etc/libibverbs.d/rxe.driver ] ||
+			debian qemu-system-x86 iproute2 xz-utils ibverbs-providers rdmacm-utils
 		# The kernel is only downloaded, but apt must know its current version.
 		[ -d build/guest/packages ] || [ -n "${apt_updated:-}" ] || ! can_apt || as_root apt-get -qq update >&2 || true
 		;;

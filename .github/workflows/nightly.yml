@@ -53,6 +53,7 @@ jobs:
           - test-long
           - test-threads
           - test-rdma-core
+          - test-stacks
           - coverage
           - compat
           - formal

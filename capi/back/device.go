@@ -27,8 +27,9 @@ func main() {}
 
 // The front sets these through hcasim_start and hcasim_attach, while no other call is under way.
 var (
-	verbose bool
-	device  *driver.Device
+	verbose   bool
+	simulator *client.Client
+	device    *driver.Device
 	// detach undoes attach.
 	detach func() error
 )
@@ -90,8 +91,7 @@ func attach(socket, nodeName string, formerNode int, host *C.struct_hcasim_host)
 	if err != nil {
 		return fmt.Errorf("no simulator at HCASIM_SOCKET: %w", err)
 	}
-	simulator, err := client.New(context.Background(), conn)
-	if err != nil {
+	if simulator, err = client.New(context.Background(), conn); err != nil {
 		return err
 	}
 	defer func() {

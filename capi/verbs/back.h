@@ -41,6 +41,9 @@ struct hcasim_wait {
   uintptr_t job;
 };
 
+// What cm_command returns when it must be called again with a context.
+enum { HCASIM_NEEDS_ADAPTER = -1 };
+
 // Each call returns 0 or an errno value, except that poll_cq returns a count or a negated errno.
 #define HCASIM_BACK(CALL)                                                                                       \
   CALL(start, bool verbose)                                                                                     \
@@ -95,6 +98,8 @@ struct hcasim_wait {
   CALL(sender_post, struct hcasim_wait *wait, struct hcasimdv_sender *sender, struct ibv_send_wr *wr,           \
        void *data, size_t length)                                                                               \
   CALL(sender_flush, struct hcasim_wait *wait, struct hcasimdv_sender *sender)                                  \
+  CALL(cm_open, int program, int library, uint64_t guid)                                                        \
+  CALL(cm_command, int fd, void *bytes, size_t size, struct ibv_context *held, int *node)                       \
   CALL(await, struct hcasim_wait *wait)
 
 #define HCASIM_PROTOTYPE(name, ...) int hcasim_##name(__VA_ARGS__);

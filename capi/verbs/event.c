@@ -8,7 +8,7 @@
 
 // Blocks in the program's own thread and with its own signal mask, so that
 // O_NONBLOCK, SA_RESTART and cancellation act as they do on a kernel's descriptor.
-static int await_event(int fd) {
+int await_event(int fd) {
   char token;
   ssize_t length = recv(fd, &token, sizeof token, MSG_PEEK);
   return length < 0 ? errno : length == 0 ? EIO : 0;

@@ -23,6 +23,11 @@ extern struct hcasim_host host;
 int open_context(struct ibv_context *context);
 int close_context(struct ibv_context *context);
 
+// start_back loads the back and takes no adapter. prefer_node names the one
+// to take if it is free and HCASIM_NODE is not set; a negative node is no wish.
+int start_back(void);
+void prefer_node(int node);
+
 __be64 device_guid(void);
 
 // enter_go fails in a forked child that has not opened the device; otherwise it blocks signals until leave_go.
@@ -72,6 +77,9 @@ static inline int copy_sized(void *to, size_t size, const void *from, size_t kno
   memcpy(to, from, size < known ? size : known);
   return 0;
 }
+
+// Waits until a socket of the back is readable, and returns 0 or an errno value.
+int await_event(int fd);
 
 // Waits, as the manual says, until the program has acknowledged the events that it has fetched.
 void await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged, uint32_t reported);

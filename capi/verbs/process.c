@@ -165,14 +165,31 @@ __be64 device_guid(void) {
 }
 
 // Settings are read here because Go sees only the environment that the process started with.
+static int ensure_go(void) {
+  const char *verbose = getenv("HCASIM_VERBOSE");
+  return running ? 0 : start_go(verbose && *verbose && strcmp(verbose, "0"));
+}
+
+int start_back(void) {
+  take_lock();
+  const int error = ensure_go();
+  drop_lock();
+  return error;
+}
+
+void prefer_node(int node) {
+  take_lock();
+  if (node >= 0) former_node = node;
+  drop_lock();
+}
+
 static int attach(void) {
   char *socket = getenv("HCASIM_SOCKET");
-  const char *verbose = getenv("HCASIM_VERBOSE");
   if (!socket || !*socket) {
     fputs("hcasim: HCASIM_SOCKET is not set; start the program with 'hcasim exec'\n", stderr);
     return ENODEV;
   }
-  int error = running ? 0 : start_go(verbose && *verbose && strcmp(verbose, "0"));
+  int error = ensure_go();
   if (!error) error = back.attach(socket, getenv("HCASIM_NODE"), former_node, &host);
   attached = !error;
   if (attached) host.device.node_guid = host.device.sys_image_guid = settle_guid();
