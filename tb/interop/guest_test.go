@@ -37,14 +37,16 @@ func socketPair(t *testing.T) (net.Conn, *os.File) {
 	return conn, theirs
 }
 
-// bootGuest starts Soft-RoCE with its network card on the Unix socket cable.
-func bootGuest(t *testing.T, cable string) *peer {
+const guestAddress = "192.0.2.100"
+
+// startGuest starts Soft-RoCE with its network card on the Unix socket cable, and returns the input and output of its program.
+func startGuest(t *testing.T, cable, program string) net.Conn {
 	t.Helper()
 	control, guestEnd := socketPair(t)
 	qemu := testcmd.New(t, "qemu-system-x86_64",
 		"-accel", "tcg", "-m", "384", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", guestFile(t, "vmlinuz"), "-initrd", guestFile(t, "initrd"),
-		"-append", "console=ttyS0 quiet panic=-1 address=192.0.2.100",
+		"-append", "console=ttyS0 quiet panic=-1 address="+guestAddress+" program="+program,
 		"-netdev", "stream,id=cable,server=off,addr.type=unix,addr.path="+strings.ReplaceAll(cable, ",", ",,"),
 		"-device", "virtio-net-pci,netdev=cable,romfile=",
 		"-chardev", "socket,id=control,fd=3",
@@ -52,5 +54,5 @@ func bootGuest(t *testing.T, cable string) *peer {
 	qemu.ExtraFiles = []*os.File{guestEnd}
 	require.NoError(t, qemu.Start())
 	require.NoError(t, guestEnd.Close())
-	return openPeer(t, "Soft-RoCE", control)
+	return control
 }

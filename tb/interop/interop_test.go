@@ -61,7 +61,7 @@ func session(t *testing.T, cases []trafficCase, flags ...string) ([]*peer, []roc
 	t.Helper()
 	pcap := guestFile(t, t.Name()+".pcap")
 	server, socket := testcmd.Serve(t, append(flags, "--nodes", "1", "--qemu", "cable", "--pcap", pcap)...)
-	guest := bootGuest(t, filepath.Join(server.Dir, "cable"))
+	guest := openPeer(t, "Soft-RoCE", startGuest(t, filepath.Join(server.Dir, "cable"), "peer"))
 
 	control, peerEnd := socketPair(t)
 	program := testcmd.New(t, testcmd.Hcasim, "exec", "--", guestFile(t, "peer"))

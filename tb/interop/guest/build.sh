@@ -55,14 +55,15 @@ busybox=$(find "$work/unpacked" -type f -path '*/bin/busybox')
 "${CC:-cc}" -O2 -Wall -Wextra -Werror -o "$out/peer" "$here/peer.c" -libverbs
 
 mkdir -p "$root/bin" "$root/dev" "$root/proc" "$root/sys" "$root/modules"
-for module in virtio_pci virtio_net virtio_console crc32_generic rdma_rxe; do add_module $module; done
+for module in virtio_pci virtio_net virtio_console crc32_generic rdma_rxe rdma_ucm; do add_module $module; done
 
 rdma=$(PATH=$PATH:/usr/sbin:/sbin command -v rdma)
+programs=$(for name in rping ucmatose udaddy rdma_server rdma_client; do command -v $name; done)
 libraries=/usr/lib/x86_64-linux-gnu
 # The provider and libgcc_s are loaded at run time, so ldd does not list them.
-add_files "$rdma" $libraries/libibverbs.so.1 $libraries/libibverbs/librxe-rdmav*.so $libraries/libgcc_s.so.1
+add_files "$rdma" $programs $libraries/libibverbs.so.1 $libraries/libibverbs/librxe-rdmav*.so $libraries/libgcc_s.so.1
 cp --parents /etc/libibverbs.d/rxe.driver "$root"
-cp "$busybox" "$rdma" "$out/peer" "$root/bin"
+cp "$busybox" "$rdma" $programs "$out/peer" "$root/bin"
 install -m 755 "$here/init" "$root/init"
 
 cp "$work"/unpacked/boot/vmlinuz-* "$out/vmlinuz"
