@@ -200,7 +200,7 @@ func TestCreationRefusesWhatIsBeyondTheLimits(t *testing.T) {
 	}
 	for text, err := range map[string]error{
 		"size is 0; it must be from 1 to 262144":   errOf(node.Device.CreateCQ(0)),
-		"size is 131073":                           errOf(node.Device.CreateCQ(131073)),
+		"size is 262145":                           errOf(node.Device.CreateCQ(262145)),
 		"needs a SendCQ and a RecvCQ":              errOf(node.PD.CreateQP(driver.QPConfig{SendCQ: cq})),
 		"its own device":                           qp(driver.QPConfig{RecvCQ: foreign}),
 		"QP type 2":                                qp(driver.QPConfig{Type: 2}),
