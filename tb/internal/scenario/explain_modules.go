@@ -14,9 +14,9 @@ var suspects = map[string]string{
 	"request":         "segmenter header_builder scheduler",
 	"sequence":        "segmenter completer frame_buffer",
 	"resend":          "completer timers frame_buffer",
-	"response":        "responder responder_rules replier placer",
+	"response":        "responder responder_rules replier response_builder duplicate_search placer",
 	"refusal":         "responder_rules responder regions resolver placer",
-	"payload":         "gather walker collector packer",
+	"payload":         "gather copier walker list_reader burst_cutter collector packer",
 	"cqe":             "completer responder reporter cq_rings",
 	"cause":           "completer responder_rules walker reporter",
 	"retries":         "completer timers",
@@ -49,7 +49,7 @@ var suspects = map[string]string{
 // drivers names the modules behind a port of hca_top, by the start of the port's name.
 var drivers = map[string]string{
 	"m_axi_ar": "dma_read", "m_axi_aw": "dma_write mover entry_writer", "m_axi_w": "dma_write mover entry_writer",
-	"m_axis": "frame_buffer", "s_axil": "registers", "irq_o": "cq_rings", "idle_o": "idle timers",
+	"m_axis": "frame_port frame_buffer", "s_axil": "registers", "irq_o": "cq_rings", "idle_o": "idle timers",
 }
 
 var (
