@@ -68,6 +68,7 @@ func suspectsOfRTL(message string) string {
 // shortInstances holds the modules whose instance is not u_ and their name.
 var shortInstances = map[string]string{
 	"responder_rules": "responder.rules", "write_fence": "cqe_writer.fence", "cq_rings": "cqe_writer.rings", "cq_sweeper": "cqe_writer.sweeper",
+	"duplicate_search": "replier.search", "response_builder": "replier.builder",
 }
 
 // instance returns the end of a module's path in a waveform.
