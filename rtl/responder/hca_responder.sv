@@ -359,7 +359,9 @@ module hca_responder
     job.value         = atomic.swap_add;
     job.compare       = atomic.compare;
     job.outcome.reply = reply_to_packet();
-    if (verdict.for_qp && !qp_q.established && setting_q.state == STATE_RTR && setting_q.service != SERVICE_UD) begin
+    // After a probe the packet is judged again, from the same state.
+    if (verdict.for_qp && verdict.action != DO_PROBE && !qp_q.established && setting_q.state == STATE_RTR &&
+        setting_q.service != SERVICE_UD) begin
       job.outcome.events |= raise(EVENT_COMM_EST);
     end
 
