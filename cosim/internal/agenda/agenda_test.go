@@ -26,9 +26,10 @@ func TestOrderIsThatOfAStableSort(t *testing.T) {
 			agenda.Remove(func(item int) bool { return item%3 == 0 })
 			want = slices.DeleteFunc(want, func(e entry[int]) bool { return e.item%3 == 0 })
 		case len(want) == 0:
-			require.EqualValues(t, uint64(clock.Never), agenda.Next())
+			require.Equal(t, uint64(clock.Never), agenda.Next())
 		default:
-			require.Equal(t, want[0], entry[int]{agenda.Next(), agenda.Pop()})
+			got := entry[int]{agenda.Next(), agenda.Pop()}
+			require.Equal(t, want[0], got)
 			want = want[1:]
 		}
 	}

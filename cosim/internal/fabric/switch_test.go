@@ -76,7 +76,7 @@ func TestFramesWaitInTheQueueUntilTheirWireIsFree(t *testing.T) {
 	assert.Len(t, b.deliveries, 3, "a frame left before its cycle")
 	b.advance(141)
 	assert.Equal(t, []uint64{120 + delay, 140 + delay}, b.arrivals()[2:])
-	assert.EqualValues(t, uint64(clock.Never), b.Next())
+	assert.Equal(t, uint64(clock.Never), b.Next())
 }
 
 func TestNarrowAdapterDrainsItsQueueSlowly(t *testing.T) {

@@ -75,6 +75,6 @@ func TestMappingCanEndWithTheAddressSpace(t *testing.T) {
 	require.NoError(t, table.Add(Mapping{Address: math.MaxUint64 - 7, Length: 8}))
 	top, found := table.InPage(math.MaxUint64)
 	assert.True(t, found)
-	assert.EqualValues(t, uint64(math.MaxUint64), top.Last())
+	assert.Equal(t, uint64(math.MaxUint64), top.Last())
 	assert.ErrorContains(t, table.Add(Mapping{Address: math.MaxUint64 - 7, Length: 9}), "pass the end")
 }

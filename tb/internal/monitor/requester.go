@@ -136,11 +136,12 @@ func (q *requester) checkPacket(s *probe.Sighting, r *probe.Request, n int) {
 		return
 	}
 	qkey := r.QKey
-	if q.OnWire() == layout.ManagementQPN {
+	switch {
+	case q.OnWire() == layout.ManagementQPN:
 		qkey = layout.ManagementQKey
-	} else if qkey>>31 == 1 && f.QKey != q.before.QKey {
+	case qkey>>31 == 1 && f.QKey != q.before.QKey:
 		qkey = q.Context.QKey
-	} else if qkey>>31 == 1 {
+	case qkey>>31 == 1:
 		qkey = f.QKey
 	}
 	switch got, want := probe.PacketOf(f), r.Packet(n); {
