@@ -134,7 +134,7 @@ func (q *requester) advance(a *arrival, to probe.Seq) {
 	for i := range ended {
 		ended[i].answered = a.mark.frames
 	}
-	q.acked, q.rnrNAKs = to, 0
+	q.advancedBy, q.advancedFrom, q.acked, q.rnrNAKs = a.mark.frames, q.acked, to, 0
 	q.progressed()
 }
 
@@ -148,7 +148,10 @@ func (q *requester) secure(a *arrival, to probe.Seq) {
 			q.cqeOwed = b.Request
 		}
 	}
-	q.sure, q.timer.restarted = to, max(q.timer.restarted, a.time)
+	// A response that may have been dropped may also have made this progress, and restarted the timer then.
+	if q.sure = to; q.advancedBy == a.mark.frames && to > q.advancedFrom {
+		q.timer.restarted = max(q.timer.restarted, a.time)
+	}
 }
 
 func (q *requester) end(e ending, sure bool) {

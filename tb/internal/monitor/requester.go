@@ -22,6 +22,9 @@ type requester struct {
 	// The adapter's oldest unacknowledged PSN is at most acked. At a rest it is at
 	// least sure, and at the last one it was at least settled.
 	settled, sure, acked probe.Seq
+	// The frame with the number advancedBy has last moved acked, from advancedFrom.
+	advancedBy   int
+	advancedFrom probe.Seq
 	// cursor is after the last packet sent, and fresh after all that ever were.
 	cursor, fresh probe.Seq
 	// asked says whether the last packet sent must be answered.
