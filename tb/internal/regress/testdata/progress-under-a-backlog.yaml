@@ -7,7 +7,7 @@ qps:
   - {name: b2, node: b, mtu: 4096}
 steps:
   - {node: a, stall: write_data, delay: 36us}
-  - {qp: b2, post: write, size: 80000}
+  - {qp: b2, post: write, size: 120000}
   - {wait: 20us}
   - {node: b, fault: drop, count: 2}
   - {qp: a1, post: write}
