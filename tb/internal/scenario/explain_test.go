@@ -31,7 +31,7 @@ func TestAWrongCompletionIsPlaced(t *testing.T) {
 func TestAFailureOfTheRTLNamesItsModule(t *testing.T) {
 	for message, want := range map[string]string{
 		"b at 1200 ns: my/rtl/common/hca_fifo.sv:38: an assertion failed": "hca_fifo",
-		"b at 1200 ns: m_axis: there is a gap in a frame":                 "hca_frame_buffer",
+		"b at 1200 ns: m_axis: there is a gap in a frame":                 "hca_frame_port, hca_frame_buffer",
 		"b at 1200 ns: m_axi_ar: the ID is above 3":                       "hca_dma_read",
 	} {
 		r := newRun(&Scenario{})

@@ -174,6 +174,9 @@ func withoutLines(s *Scenario) *Scenario {
 	for i := range s.QPs {
 		s.QPs[i].Line = 0
 	}
+	for i := range s.Regions {
+		s.Regions[i].Line = 0
+	}
 	for i := range s.Steps {
 		s.Steps[i].Line = 0
 	}
