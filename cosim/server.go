@@ -107,11 +107,13 @@ func (s *Server) turn() (pause time.Duration) {
 
 	deadline := d.nextDeadline()
 	start := min(m.next(), deadline)
-	if !s.config.FreeRunning && (len(d.waiters) == 0 || start == clock.Never) {
-		return forever
-	}
-	if s.config.FreeRunning && start > m.now {
+	switch {
+	case s.config.FreeRunning && start > m.now:
 		return s.pace.idleUntil(m, start)
+	case !s.config.FreeRunning && len(d.waiters) == 0:
+		return forever
+	case start == clock.Never:
+		return 0 // The last sleeper has just been answered, so the next review finds the others idle.
 	}
 	s.pace.work()
 	s.breathe()

@@ -20,9 +20,9 @@ type arena struct {
 	mu sync.Mutex
 	// blocks are in use, and in order.
 	blocks []block
-	// The search for room starts at cursor, and goes beyond reached, the highest
-	// offset yet used, only if it must: that takes more address space.
-	cursor, reached uint64
+	// The search for room starts at cursor. To go beyond reached, the highest offset
+	// yet used, takes more address space; free counts the unused bytes below it.
+	cursor, reached, free uint64
 	// The memory is unmapped once the arena is closed and has no pins.
 	pins   int
 	closed bool
@@ -47,7 +47,8 @@ func (a *arena) allocate(size int) ([]byte, error) {
 	page := uint64(os.Getpagesize())
 	rounded := (uint64(size) + page - 1) / page * page
 	index, offset := a.findRoom(a.cursor, rounded)
-	if offset+rounded > a.reached {
+	// Starting over is slow among many blocks, so it must promise something.
+	if offset+rounded > a.reached && a.free >= max(rounded, a.reached/8) || offset+rounded > a.shared.Size() {
 		index, offset = a.findRoom(0, rounded)
 	}
 	if offset+rounded > a.shared.Size() {
@@ -57,7 +58,9 @@ func (a *arena) allocate(size int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.cursor, a.reached = offset+rounded, max(a.reached, offset+rounded)
+	a.cursor = offset + rounded
+	reached := max(a.reached, a.cursor)
+	a.reached, a.free = reached, a.free+reached-a.reached-rounded
 	a.blocks = slices.Insert(a.blocks, index, block{offset, pages, 1})
 	return pages[:size:size], nil
 }
@@ -108,6 +111,7 @@ func (a *arena) release(memory []byte) {
 		clear(b.pages)
 	}
 	a.shared.Release(b.pages)
+	a.free += uint64(len(b.pages))
 	a.blocks = slices.Delete(a.blocks, i, i+1)
 }
 
