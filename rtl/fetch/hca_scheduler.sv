@@ -3,7 +3,7 @@
 //
 // An operation enters in every cycle, on the same QP or another, and passes four steps: pick, read, update, issue.
 module hca_scheduler
-  import hca_layout_pkg::*, hca_pkg::*;
+  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(
     parameter int NUM_QPS = 4,
     parameter string RAM_STYLE = "block"
@@ -54,23 +54,23 @@ module hca_scheduler
 
   // `next` is from 0 to SEND_WINDOW ahead of `head`.
   typedef struct packed {
-    logic       halted, failed;
-    wait_e      waits;
-    epoch_t     epoch;
-    logic [7:0] unacked;
-    index_t     head, next;
+    logic   halted, failed;
+    wait_e  waits;
+    epoch_t epoch;
+    psn_t   unacked;
+    index_t head, next;
   } queue_t;
 
   typedef enum logic [2:0] {NOTHING, PARK, PROGRESS, DOORBELL, RESET, WAKE, BARRIER, TURN} source_e;
 
   typedef struct packed {
-    source_e    source;
-    logic       fetches, pushed, halted, failed;
-    wait_e      waits;
-    epoch_t     epoch;
-    logic [7:0] mark;  // A park's, or the oldest unacknowledged PSN
-    index_t     index;  // A park's, or the new head or tail
-    number_t    qpn;
+    source_e source;
+    logic    fetches, pushed, halted, failed;
+    wait_e   waits;
+    epoch_t  epoch;
+    psn_t    mark;  // A park's, or the oldest unacknowledged PSN
+    index_t  index;  // A park's, or the new head or tail
+    number_t qpn;
   } operation_t;
 
   operation_t picked, reading_q, updating_q, issuing_q;
@@ -103,7 +103,7 @@ module hca_scheduler
       {picked.epoch, picked.mark, picked.waits} = {park_i.epoch, park_i.mark, park_i.waits};
     end else if (progress_valid_i) begin
       {picked.source, picked.qpn, picked.index} = {PROGRESS, progress_i.qpn, progress_i.head};
-      {picked.epoch, picked.mark}               = {progress_i.epoch, progress_i.unacked_psn[7:0]};
+      {picked.epoch, picked.mark}               = {progress_i.epoch, progress_i.unacked_psn};
       {picked.halted, picked.failed}            = {progress_i.halted, progress_i.failed};
     end else if (doorbell_valid_i) begin
       // A doorbell need not queue for its turn when no other QP wants one.
@@ -169,10 +169,10 @@ module hca_scheduler
   endfunction
 
   // A park from another epoch is covered by that epoch's change.
-  function automatic queue_t parked(queue_t q, epoch_t epoch, index_t index, wait_e waits, logic [7:0] mark);
+  function automatic queue_t parked(queue_t q, epoch_t epoch, index_t index, wait_e waits, psn_t mark);
     if (epoch != q.epoch) return q;
     q.next  = index_before(index, q.head) ? q.head : index;
-    q.waits = mark == (waits == WAIT_HEAD ? q.head[7:0] : q.unacked) ? waits : WAIT_NONE;
+    q.waits = mark == (waits == WAIT_HEAD ? psn_t'(q.head) : q.unacked) ? waits : WAIT_NONE;
     return q;
   endfunction
 

@@ -153,13 +153,13 @@ package hca_pkg;
   typedef enum logic [1:0] {WAIT_NONE, WAIT_HEAD, WAIT_ACK} wait_e;
 
   // The segmenter hands a QP back, to be fetched again from `index` once the head or the oldest unacknowledged PSN
-  // has moved on from `mark`.
+  // has moved on from `mark`. One READ can move that PSN by any amount, so the mark holds all of it.
   typedef struct packed {
-    wait_e      waits;
-    logic [7:0] mark;
-    epoch_t     epoch;
-    index_t     index;
-    number_t    qpn;
+    wait_e   waits;
+    psn_t    mark;
+    epoch_t  epoch;
+    index_t  index;
+    number_t qpn;
   } park_t;
 
   // What finishes a WQE. An empty READ and a delivery completion both end with an empty response.
