@@ -11,6 +11,7 @@ import (
 )
 
 // measureAgainst times hcasim run, as a user would, under this command and under another build of it.
+// Each runs its own RTL, unless the options name one for both.
 func measureAgainst(r *run) error {
 	if r.other == "" {
 		return errors.New("name the other hcasim command with --against")
@@ -54,7 +55,10 @@ func measureAgainst(r *run) error {
 
 func (r *run) timeRun(hcasim, scenario string) (seconds float64, err error) {
 	var complaints strings.Builder
-	command := exec.CommandContext(r.ctx, hcasim, "run", scenario)
+	command := exec.CommandContext(r.ctx, hcasim, "run", "--rtl", r.config.RTL, scenario)
+	for name, value := range r.config.Params {
+		command.Args = append(command.Args, fmt.Sprintf("--param=%s=%d", name, value))
+	}
 	command.Stderr = &complaints
 	began := time.Now()
 	if err := command.Run(); err != nil {
