@@ -1,4 +1,6 @@
 // The shared object's entry points: adapters of one build, their waveform and their coverage.
+#include "hooks.h"  // before any header of Verilator's
+
 #include "crew.h"
 #include "node.h"
 #include "verilated.h"
