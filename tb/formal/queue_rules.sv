@@ -47,6 +47,8 @@ module queue_rules #(
       if (out_valid_i) assert (count_o != '0 && out_data_i == held_o[0]);
       if (LATENCY == 1 ? count_o != '0 : starved_q) assert (out_valid_i);
       if (count_o == '0) assert (in_ready_i);
+      // The stream check compares only when an offer is taken. This makes it inductive.
+      if (u_out_check.waits_q) assert (out_valid_i && out_data_i == u_out_check.offered_q);
       cover (was_full_q && count_o == '0);
       cover (enters && leaves && in_data_i != out_data_i);
     end
