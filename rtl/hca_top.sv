@@ -184,7 +184,7 @@ module hca_top
   tx_request_t request, response;
   packet_t packet;
   chunk_t chunk;
-  tx_done_t notice;
+  tx_done_t tx_done;
   number_t flush_qpn;
   line_t wqe_read_line, wqe_reread_line, wqes_freed;
   wqe_line_t wqe_line, wqe_line_again;
@@ -192,7 +192,7 @@ module hca_top
   logic [DATA_WIDTH-1:0] chunk_data;
   logic batch_valid, batch_ready, park_valid, park_ready, progress_valid, progress_wakes, progress_room;
   logic flush_valid, flush_ready, request_valid, request_ready, response_valid, response_ready;
-  logic packet_valid, packet_ready, chunk_valid, chunk_ready, loop_valid, loop_ready, notice_valid, notice_ready;
+  logic packet_valid, packet_ready, chunk_valid, chunk_ready, loop_valid, loop_ready, tx_done_valid, tx_done_ready;
 
   hca_wqe_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_wqe_fetch (
       .clk_i, .rst_i(rst), .control_i(control),
@@ -243,7 +243,7 @@ module hca_top
       .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
       .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast),
       .wire_valid_o(m_axis_tvalid), .wire_ready_i(m_axis_tready), .loop_valid_o(loop_valid), .loop_ready_i(loop_ready),
-      .tx_done_o(notice), .tx_done_valid_o(notice_valid), .tx_done_ready_i(notice_ready),
+      .tx_done_o(tx_done), .tx_done_valid_o(tx_done_valid), .tx_done_ready_i(tx_done_ready),
       .counts_o(transmit_counts), .sent_bytes_o(sent_bytes), .active_o(active[TRANSMIT])
   );
 
@@ -251,13 +251,13 @@ module hca_top
 
   frame_t frame, dispatched;
   job_t responder_job, completer_job, job;
-  outcome_t outcome;
+  completion_t completion;
   reply_t late_reply;
   cq_limit_t allowance;
   number_t answered_qpn, late_qpn;
   reads_t answered;
   length_t probed;
-  spot_t payload_spot, payload_freed;
+  rx_pointer_t payload_pointer, payload_freed;
   logic [DATA_WIDTH-1:0] payload;
   logic [1:0] offered, accepted, turns, finished, jobs_valid, jobs_ready;
   logic frame_valid, frame_ready, payload_read, job_valid, job_ready, answered_valid, probed_valid;
@@ -269,7 +269,7 @@ module hca_top
       .loop_data_i(m_axis_tdata), .loop_keep_i(m_axis_tkeep), .loop_last_i(m_axis_tlast),
       .loop_valid_i(loop_valid), .loop_ready_o(loop_ready),
       .frame_o(frame), .frame_valid_o(frame_valid), .frame_ready_i(frame_ready),
-      .read_i(payload_read), .read_spot_i(payload_spot), .read_data_o(payload), .freed_i(payload_freed),
+      .read_i(payload_read), .read_pointer_i(payload_pointer), .read_data_o(payload), .freed_i(payload_freed),
       .counts_o(receive_counts), .received_bytes_o(received_bytes), .active_o(active[RECEIVE])
   );
 
@@ -300,7 +300,7 @@ module hca_top
       .report_o(send_report), .fault_i(fault), .ip_i(ip), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
       .doorbell_i(word), .doorbell_valid_i(send_bell),
       .flush_qpn_i(flush_qpn), .flush_valid_i(flush_valid), .flush_ready_o(flush_ready),
-      .tx_done_i(notice), .tx_done_valid_i(notice_valid), .tx_done_ready_o(notice_ready),
+      .tx_done_i(tx_done), .tx_done_valid_i(tx_done_valid), .tx_done_ready_o(tx_done_ready),
       .frame_i(dispatched), .frame_valid_i(offered[1]), .frame_ready_o(accepted[1]), .turn_i(turns[1]), .finished_o(finished[1]),
       .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
       .job_o(completer_job), .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]),
@@ -311,7 +311,7 @@ module hca_top
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[REPLIER]), .control_ready_o(control_ready[REPLIER]),
       .late_i(late_reply), .late_qpn_i(late_qpn), .late_valid_i(late_valid), .late_ready_o(late_ready),
-      .early_i(outcome.reply), .early_qpn_i(outcome.qpn), .early_valid_i(early_valid), .early_ready_o(early_ready),
+      .early_i(completion.reply), .early_qpn_i(completion.qpn), .early_valid_i(early_valid), .early_ready_o(early_ready),
       .answered_qpn_o(answered_qpn), .answered_o(answered), .answered_valid_o(answered_valid),
       .tx_request_o(response), .tx_request_valid_o(response_valid), .tx_request_ready_i(response_ready),
       .active_o(active[REPLIER])
@@ -325,7 +325,7 @@ module hca_top
   line_t list_read_line;
   wqe_line_t list_line;
   logic list_read, walk_valid, walk_ready;
-  logic listed_valid, listed_ready, move_valid, move_ready, may_issue, retired, outcome_valid, outcome_ready;
+  logic listed_valid, listed_ready, move_valid, move_ready, may_issue, retired, completion_valid, completion_ready;
 
   hca_list_fetch #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_list_fetch (
       .clk_i, .rst_i(rst), .control_i(control), .job_i(job), .job_valid_i(job_valid), .job_ready_o(job_ready),
@@ -351,12 +351,12 @@ module hca_top
       .move_o(move), .move_valid_o(move_valid), .move_ready_i(move_ready && may_issue), .retired_i(retired),
       .probed_o(probed), .probed_valid_o(probed_valid),
       .reply_valid_o(early_valid), .reply_ready_i(early_ready), .late_done_i(late_done),
-      .outcome_o(outcome), .outcome_valid_o(outcome_valid), .outcome_ready_i(outcome_ready), .active_o(active[SCATTER])
+      .completion_o(completion), .completion_valid_o(completion_valid), .completion_ready_i(completion_ready), .active_o(active[SCATTER])
   );
 
   hca_mover #(.DATA_WIDTH(DATA_WIDTH)) u_mover (
       .clk_i, .rst_i(rst), .move_i(move), .move_valid_i(move_valid), .move_ready_o(move_ready),
-      .read_o(payload_read), .read_spot_o(payload_spot), .read_data_i(payload), .freed_o(payload_freed),
+      .read_o(payload_read), .read_pointer_o(payload_pointer), .read_data_i(payload), .freed_o(payload_freed),
       .write_o(writes[WRITE_ID_PAYLOAD]), .data_o(payload_data), .strobe_o(write_strobes[WRITE_ID_PAYLOAD]),
       .valid_o(writes_valid[WRITE_ID_PAYLOAD]), .ready_i(writes_ready[WRITE_ID_PAYLOAD]), .active_o(active[MOVER])
   );
@@ -368,7 +368,7 @@ module hca_top
       .doorbell_i(word), .doorbell_valid_i(cq_bell), .doorbell_ready_o(cq_bell_ready),
       .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),
       .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .retired_o(retired),
-      .outcome_i(outcome), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
+      .completion_i(completion), .completion_valid_i(completion_valid), .completion_ready_o(completion_ready),
       .reply_o(late_reply), .reply_qpn_o(late_qpn), .reply_valid_o(late_valid), .reply_ready_i(late_ready), .late_done_o(late_done),
       .write_o(writes[WRITE_ID_REPORT]), .data_o(report_data), .strobe_o(write_strobes[WRITE_ID_REPORT]),
       .valid_o(writes_valid[WRITE_ID_REPORT]), .ready_i(writes_ready[WRITE_ID_REPORT]),

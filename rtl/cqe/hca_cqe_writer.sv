@@ -1,4 +1,4 @@
-// The immediate-data CQE writer pipeline: outcomes in; CQEs, counts and events out, never before the data.
+// The immediate-data CQE writer pipeline: completions in; CQEs, counts and events out, never before the data.
 module hca_cqe_writer
   import hca_layout_pkg::*, hca_pkg::*;
 #(
@@ -26,11 +26,11 @@ module hca_cqe_writer
     input  logic issued_i,
     output logic may_issue_o,
     input  logic data_answer_valid_i,
-    output logic retired_o,  // Those of one more outcome have been answered
+    output logic retired_o,  // Those of one more completion have been answered
 
-    input  outcome_t outcome_i,
-    input  logic     outcome_valid_i,
-    output logic     outcome_ready_o,
+    input  completion_t completion_i,
+    input  logic        completion_valid_i,
+    output logic        completion_ready_o,
 
     output reply_t  reply_o,
     output number_t reply_qpn_o,
@@ -50,29 +50,29 @@ module hca_cqe_writer
     output logic irq_o,
     output logic active_o
 );
-  outcome_t outcome;
+  completion_t completion;
   cq_write_t cq_write, entry;
   tag_t done;
   number_t fatal_qpn;
   logic [4:0] active;
-  logic write_failed, outcome_valid, outcome_ready, fatal_valid, fatal_ready, cq_write_valid, cq_write_ready;
+  logic write_failed, completion_valid, completion_ready, fatal_valid, fatal_ready, cq_write_valid, cq_write_ready;
   logic entry_valid, entry_room, done_failed, done_valid, cq_failed, cq_failed_ready, broken, sweep;
 
   assign active_o       = active != '0;
   assign barrier_done_o = done_valid && done.kind == CQ_WRITE_BARRIER;
   assign cq_failed      = done_valid && done_failed && done.kind == CQ_WRITE_ENTRY;
 
-  always_ff @(posedge clk_i) retired_o <= !rst_i && outcome_valid && outcome_ready;
+  always_ff @(posedge clk_i) retired_o <= !rst_i && completion_valid && completion_ready;
 
-  hca_write_fence #(.item_t(outcome_t)) u_fence (
-      .answer_valid_i(data_answer_valid_i), .item_i(outcome_i), .item_valid_i(outcome_valid_i), .item_ready_o(outcome_ready_o),
-      .item_o(outcome), .failed_o(write_failed), .item_valid_o(outcome_valid), .item_ready_i(outcome_ready),
+  hca_write_fence #(.item_t(completion_t)) u_fence (
+      .answer_valid_i(data_answer_valid_i), .item_i(completion_i), .item_valid_i(completion_valid_i), .item_ready_o(completion_ready_o),
+      .item_o(completion), .failed_o(write_failed), .item_valid_o(completion_valid), .item_ready_i(completion_ready),
       .active_o(active[0]), .*
   );
 
   hca_reporter #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_reporter (
       .control_valid_i(control_valid_i[0]), .control_ready_o(control_ready_o[0]),
-      .outcome_i(outcome), .write_failed_i(write_failed), .outcome_valid_i(outcome_valid), .outcome_ready_o(outcome_ready),
+      .completion_i(completion), .write_failed_i(write_failed), .completion_valid_i(completion_valid), .completion_ready_o(completion_ready),
       .fatal_qpn_i(fatal_qpn), .fatal_valid_i(fatal_valid), .fatal_ready_o(fatal_ready),
       .cq_write_o(cq_write), .cq_write_valid_o(cq_write_valid), .cq_write_ready_i(cq_write_ready), .active_o(active[1]), .*
   );

@@ -1,4 +1,4 @@
-// Turns each outcome whose data is visible into what the host and the peer are told: a reply that had to wait, a
+// Turns each completion whose data is visible into what the host and the peer are told: a reply that had to wait, a
 // count, a CQE, events. It is also where a QP enters ERR, so that the first error is the one reported and every
 // later completion of that queue is a flush.
 //
@@ -21,10 +21,10 @@ module hca_reporter
     output logic     control_ready_o,
     output fault_t   fault_o,
 
-    input  outcome_t outcome_i,
-    input  logic     write_failed_i,
-    input  logic     outcome_valid_i,
-    output logic     outcome_ready_o,
+    input  completion_t completion_i,
+    input  logic        write_failed_i,
+    input  logic        completion_valid_i,
+    output logic        completion_ready_o,
 
     // A QP that can no longer report
     input  number_t fatal_qpn_i,
@@ -73,14 +73,14 @@ module hca_reporter
     logic    naks;  // The reply becomes a NAK
   } decision_t;
 
-  typedef enum logic [1:0] {NOTHING, FATAL, CONTROL, OUTCOME} source_e;
+  typedef enum logic [1:0] {NOTHING, FATAL, CONTROL, COMPLETION} source_e;
   typedef enum logic [1:0] {WORD_WRITES, WORD_READS, WORD_RELEASED} word_e;  // As in status_block_t
 
   // ---- READ
 
   source_e source, source_q;
   number_t qpn, qpn_q;
-  outcome_t outcome_q;
+  completion_t completion_q;
   setting_t setting;
   qp_t stored, qp_q;
   logic write_failed_q, reading_q, deciding_q, dirty_q, has_room, starts, decides, unused;
@@ -88,13 +88,13 @@ module hca_reporter
   always_comb begin
     if (fatal_valid_i) {source, qpn} = {FATAL, fatal_qpn_i};
     else if (control_valid_i) {source, qpn} = {deciding_q ? NOTHING : CONTROL, control_i.number};
-    else {source, qpn} = {outcome_valid_i ? OUTCOME : NOTHING, outcome_i.qpn};
+    else {source, qpn} = {completion_valid_i ? COMPLETION : NOTHING, completion_i.qpn};
   end
 
   assign has_room        = !reading_q && (!deciding_q || decides);
   assign starts          = has_room && source != NOTHING;
   assign fatal_ready_o   = has_room;
-  assign outcome_ready_o = has_room && !fatal_valid_i && !control_valid_i;
+  assign completion_ready_o = has_room && !fatal_valid_i && !control_valid_i;
   assign control_ready_o = decides && source_q == CONTROL;
   assign unused          = ^control_i;
 
@@ -104,7 +104,7 @@ module hca_reporter
     if (starts) begin
       source_q       <= source;
       qpn_q          <= qpn;
-      outcome_q      <= outcome_i;
+      completion_q   <= completion_i;
       write_failed_q <= write_failed_i;
     end
   end
@@ -141,51 +141,51 @@ module hca_reporter
     return kind inside {ENTRY_REMOTE_READ, ENTRY_REMOTE_ATOMIC};
   endfunction
 
-  function automatic decision_t on_outcome();
+  function automatic decision_t on_completion();
     decision_t next = '0;
-    status_e earlier = outcome_q.requester ? stored.send_status : stored.recv_status;
+    status_e earlier = completion_q.requester ? stored.send_status : stored.recv_status;
     logic was_broken = earlier != STATUS_SUCCESS;
-    logic breaks = !was_broken && (outcome_q.broke || write_failed_q);
+    logic breaks = !was_broken && (completion_q.broke || write_failed_q);
     logic sound = setting.live && !was_broken && !breaks;
     status_e status = was_broken ? earlier
-                    : !breaks ? outcome_q.status
-                    : !outcome_q.has_wqe ? STATUS_WR_FLUSH_ERR
-                    : outcome_q.broke ? outcome_q.status : STATUS_LOC_PROT_ERR;
-    status_e later = outcome_q.completes && outcome_q.has_wqe ? STATUS_WR_FLUSH_ERR : status;
+                    : !breaks ? completion_q.status
+                    : !completion_q.has_wqe ? STATUS_WR_FLUSH_ERR
+                    : completion_q.broke ? completion_q.status : STATUS_LOC_PROT_ERR;
+    status_e later = completion_q.completes && completion_q.has_wqe ? STATUS_WR_FLUSH_ERR : status;
     // A READ holds its place in the CQ from its request until its last response.
-    logic reserves = outcome_q.credit && !outcome_q.completes;
-    logic redeems = outcome_q.completes && outcome_q.kind == ENTRY_REMOTE_READ && sound && stored.reads_reserved != '0;
-    logic cqe = setting.live && outcome_q.completes &&
-        (outcome_q.has_wqe ? outcome_q.signaled || status != STATUS_SUCCESS : sound && (outcome_q.signaled || redeems));
-    logic counts = sound && outcome_q.completes && outcome_q.status == STATUS_SUCCESS;
-    logic counts_write = counts && setting.count_writes && outcome_q.kind inside {ENTRY_WRITE_IMM, ENTRY_REMOTE_WRITE};
-    logic counts_read = counts && setting.count_reads && counts_as_read(outcome_q.kind);
+    logic reserves = completion_q.cq_reserved && !completion_q.completes;
+    logic redeems = completion_q.completes && completion_q.kind == ENTRY_REMOTE_READ && sound && stored.reads_reserved != '0;
+    logic cqe = setting.live && completion_q.completes &&
+        (completion_q.has_wqe ? completion_q.signaled || status != STATUS_SUCCESS : sound && (completion_q.signaled || redeems));
+    logic counts = sound && completion_q.completes && completion_q.status == STATUS_SUCCESS;
+    logic counts_write = counts && setting.count_writes && completion_q.kind inside {ENTRY_WRITE_IMM, ENTRY_REMOTE_WRITE};
+    logic counts_read = counts && setting.count_reads && counts_as_read(completion_q.kind);
     // What follows a failed write must not look as if that write had landed.
-    logic naks = setting.reliable && !outcome_q.requester && !outcome_q.broke &&
-        (breaks || (was_broken && outcome_q.reply.kind inside {REPLY_READ, REPLY_ATOMIC}));
+    logic naks = setting.reliable && !completion_q.requester && !completion_q.broke &&
+        (breaks || (was_broken && completion_q.reply.kind inside {REPLY_READ, REPLY_ATOMIC}));
     // The completer may be waiting for the responder's NAK, and only an error of its own ends that.
-    logic fails = setting.live && (outcome_q.fails || breaks) && (!stored.failed || outcome_q.requester);
-    events_t events = breaks && !outcome_q.has_wqe && outcome_q.events == '0 ? raise(EVENT_QP_FATAL) : outcome_q.events;
+    logic fails = setting.live && (completion_q.fails || breaks) && (!stored.failed || completion_q.requester);
+    events_t events = breaks && !completion_q.has_wqe && completion_q.events == '0 ? raise(EVENT_QP_FATAL) : completion_q.events;
 
     next.qp = '{
         failed: stored.failed || fails,
-        send_status: (was_broken || breaks) && outcome_q.requester ? later : stored.send_status,
-        recv_status: (was_broken || breaks) && !outcome_q.requester ? later : stored.recv_status,
+        send_status: (was_broken || breaks) && completion_q.requester ? later : stored.send_status,
+        recv_status: (was_broken || breaks) && !completion_q.requester ? later : stored.recv_status,
         reads_reserved: reserves ? stored.reads_reserved + 1'b1 : redeems ? stored.reads_reserved - 1'b1 : stored.reads_reserved,
         writes: counts_write ? stored.writes + 1'b1 : stored.writes,
         reads: counts_read ? stored.reads + 1'b1 : stored.reads
     };
     next.todo = '{
         events: !setting.live ? '0 : stored.failed ? without_fatal(events) : events,
-        barrier: outcome_q.barrier, refund: outcome_q.credit && !reserves && !cqe, cqe: cqe,
-        word: counts_write || counts_read || (setting.live && outcome_q.releases), reply: outcome_q.late || naks
+        barrier: completion_q.barrier, refund: completion_q.cq_reserved && !reserves && !cqe, cqe: cqe,
+        word: counts_write || counts_read || (setting.live && completion_q.releases), reply: completion_q.late || naks
     };
     next.fault = '{
         valid: fails, failed: 1'b1, qpn: qpn_q,
-        nak_follows: naks || (outcome_q.reply.kind != REPLY_NONE && is_fatal(outcome_q.reply.syndrome))
+        nak_follows: naks || (completion_q.reply.kind != REPLY_NONE && is_fatal(completion_q.reply.syndrome))
     };
     next.status = status;
-    next.refund = reads_t'((outcome_q.credit && !reserves) || redeems);
+    next.refund = reads_t'((completion_q.cq_reserved && !reserves) || redeems);
     next.naks   = naks;
     return next;
   endfunction
@@ -210,7 +210,7 @@ module hca_reporter
     return next;
   endfunction
 
-  outcome_t told_q;
+  completion_t told_q;
   todo_t todo_q;
   status_e status_q;
   reads_t refund_q;
@@ -228,7 +228,7 @@ module hca_reporter
       fault_o <= '0;
     end else if (decides) begin
       automatic decision_t decision;
-      if (source_q == OUTCOME) decision = on_outcome();
+      if (source_q == COMPLETION) decision = on_completion();
       else if (source_q == FATAL) decision = on_fatal();
       else decision = on_command();
       qp_q           <= decision.qp;
@@ -237,9 +237,9 @@ module hca_reporter
       status_q       <= decision.status;
       refund_q       <= decision.refund;
       naks_q         <= decision.naks;
-      told_q         <= outcome_q;
+      told_q         <= completion_q;
       reply_qpn_o    <= qpn_q;
-      cq_q           <= source_q == OUTCOME && outcome_q.requester ? setting.send_cq : setting.recv_cq;
+      cq_q           <= source_q == COMPLETION && completion_q.requester ? setting.send_cq : setting.recv_cq;
       status_block_q <= setting.status_block;
     end else begin
       fault_o.valid <= 1'b0;
@@ -292,7 +292,7 @@ module hca_reporter
   assign reply_valid_o = todo_q.reply;
   assign late_done_o   = reply_valid_o && reply_ready_i && told_q.late;
   assign active_o      = starts || reading_q || decides || tells;
-  assign unused_told   = ^{told_q, outcome_q.qpn};
+  assign unused_told   = ^{told_q, completion_q.qpn};
 
   always_comb begin
     reply_o = told_q.reply;

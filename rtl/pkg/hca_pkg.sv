@@ -18,7 +18,7 @@ package hca_pkg;
   typedef logic [2:0] epoch_t;  // Rises each time a requester goes back
   typedef logic [4:0] reads_t;  // Counts READs and atomics, and wraps
   typedef logic [$clog2(BUFFER_LINES):0] line_t;  // A position in a WQE buffer, with a lap bit
-  typedef logic [$clog2(RECEIVE_BUFFER_BYTES):0] spot_t;  // A byte of the receive buffer, with a lap bit
+  typedef logic [$clog2(RECEIVE_BUFFER_BYTES):0] rx_pointer_t;  // A byte of the receive buffer, with a lap bit
   typedef logic [53:0] ticks_t;  // The adapter's clock in units of 1024 ns. It wraps
   typedef logic [COUNTER_COUNT-1:0] counts_t;  // A pulse for each counter_e
   typedef logic [7:0] events_t;  // A bit for each event_e that concerns a QP or SRQ
@@ -244,7 +244,7 @@ package hca_pkg;
     op_traits_t  traits;
     opcode_t     opcode;
     span_t       length;
-    spot_t       payload, free_to;
+    rx_pointer_t payload, free_to;
     psn_t        psn;
     number_t     qpn;
     logic [31:0] source_ip;
@@ -278,7 +278,7 @@ package hca_pkg;
     logic        signaled;  // Success makes a CQE
     logic        has_wqe, has_immediate, has_grh, solicited, slot_held;
     logic        releases;  // An inject request that completed early has finished
-    logic        credit;  // Holds a place in the receive CQ
+    logic        cq_reserved;  // Holds a place in the receive CQ
     logic        fails;  // The QP enters ERR
     logic        broke;  // Data could not be moved; `status` says why
     logic        late;  // The reply has not been sent ahead
@@ -292,7 +292,7 @@ package hca_pkg;
     number_t     qpn;
     logic [31:0] immediate;
     reply_t      reply;
-  } outcome_t;
+  } completion_t;
 
   typedef enum logic [2:0] {PLACE_NONE, PLACE_BUS, PLACE_LIST, PLACE_PROBE, PLACE_FETCH_ADD, PLACE_CMP_SWAP} place_e;
 
@@ -302,10 +302,10 @@ package hca_pkg;
     logic        exact;
     logic        literal;  // The data is `value`, not in the receive buffer
     logic        frees;
-    spot_t       source, free_to;
+    rx_pointer_t source, free_to;
     span_t       length;
     length_t     offset;
-    outcome_t    outcome;
+    completion_t completion;
     logic [63:0] address, value, compare;
   } job_t;
 
@@ -313,7 +313,7 @@ package hca_pkg;
   typedef struct packed {
     logic        literal;
     logic        frees;  // The buffer is then done with, up to `free_to`
-    spot_t       source, free_to;
+    rx_pointer_t source, free_to;
     extent_t     extent;
     logic [63:0] value;
   } move_t;

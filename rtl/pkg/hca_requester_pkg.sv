@@ -48,7 +48,7 @@ package hca_requester_pkg;
     refusal_e    refusal;
     logic [7:0]  syndrome;
     span_t       length;
-    spot_t       payload, free_to;
+    rx_pointer_t payload, free_to;
     logic [31:0] source_ip;
     logic [63:0] original;
   } response_t;

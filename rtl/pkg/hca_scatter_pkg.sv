@@ -10,14 +10,14 @@ package hca_scatter_pkg;
 
   // One burst of a job, at its address on the bus. A job that writes nothing has one, which is empty.
   typedef struct packed {
-    logic        last;  // Of its job; only then does `outcome` count
+    logic        last;  // Of its job; only then does `completion` count
     logic        skipped;  // An earlier job of its queue could not be placed
     status_e     status;  // Why this one cannot be
     logic        atomic, swaps;  // An atomic's operand is the move's value
     logic        joins;  // The atomic has no read of its own: its word is what the one before it leaves
     logic [63:0] compare;
     move_t       move;
-    outcome_t    outcome;
+    completion_t completion;
   } placement_t;
 
   function automatic logic has_list(place_e place);

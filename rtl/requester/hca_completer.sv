@@ -274,21 +274,21 @@ module hca_completer
     end
   end
 
-  function automatic outcome_t passed_on();
-    outcome_t outcome = '0;
+  function automatic completion_t passed_on();
+    completion_t completion = '0;
     logic refused = done_q.status == STATUS_REM_ACCESS_ERR;
-    outcome.barrier   = done_q.kind == DONE_BARRIER;
-    outcome.kind      = ENTRY_REMOTE_READ;
-    outcome.length    = done_q.read_length;
-    outcome.completes = done_q.read_length != '0 && done_q.status == STATUS_SUCCESS;
-    outcome.reply.psn = psn_q;
+    completion.barrier   = done_q.kind == DONE_BARRIER;
+    completion.kind      = ENTRY_REMOTE_READ;
+    completion.length    = done_q.read_length;
+    completion.completes = done_q.read_length != '0 && done_q.status == STATUS_SUCCESS;
+    completion.reply.psn = psn_q;
     if (done_q.status != STATUS_SUCCESS) begin
-      outcome.broke          = 1'b1;
-      outcome.events         = raise(refused ? EVENT_QP_ACCESS_ERR : EVENT_QP_FATAL);
-      outcome.reply.kind     = REPLY_ABORT;
-      outcome.reply.syndrome = refused ? NAK_ACCESS : NAK_OPERATION;
-    end else if (done_q.purged) outcome.reply.kind = done_q.is_ack ? REPLY_ACK_PURGED : REPLY_DATA_PURGED;
-    return outcome;
+      completion.broke          = 1'b1;
+      completion.events         = raise(refused ? EVENT_QP_ACCESS_ERR : EVENT_QP_FATAL);
+      completion.reply.kind     = REPLY_ABORT;
+      completion.reply.syndrome = refused ? NAK_ACCESS : NAK_OPERATION;
+    end else if (done_q.purged) completion.reply.kind = done_q.is_ack ? REPLY_ACK_PURGED : REPLY_DATA_PURGED;
+    return completion;
   endfunction
 
   function automatic job_t job_of(job_e kind);
@@ -296,21 +296,21 @@ module hca_completer
     logic atomic = op_q.qp.record.awaits == AWAIT_ATOMIC;
     logic finishes_head = kind inside {JOB_RETIRE, JOB_FLUSH} || (kind == JOB_DATA && facts_q.psn_is_last);
 
-    if (state_q == SENT && done_q.kind != DONE_REQUEST) job.outcome = passed_on();
-    job.outcome.qpn       = qpn_q;
-    job.outcome.requester = kind != JOB_PASS;
-    job.outcome.index     = state_q inside {SENT, REPORT} ? op_q.qp.reported : op_q.qp.head;
-    job.outcome.has_wqe   = kind inside {JOB_RETIRE, JOB_DATA, JOB_EARLY, JOB_FLUSH};
-    job.frees             = kind inside {JOB_DATA, JOB_FREE} && response_q.kept;
-    job.free_to           = response_q.free_to;
-    job.source            = atomic ? '0 : response_q.payload;
-    job.length            = atomic ? span_t'(ATOMIC_BYTES) : response_q.length;
-    job.offset            = packet_offset(facts_q.ordinal, setting_q.mtu);
-    job.value             = response_q.original;
+    if (state_q == SENT && done_q.kind != DONE_REQUEST) job.completion = passed_on();
+    job.completion.qpn       = qpn_q;
+    job.completion.requester = kind != JOB_PASS;
+    job.completion.index     = state_q inside {SENT, REPORT} ? op_q.qp.reported : op_q.qp.head;
+    job.completion.has_wqe   = kind inside {JOB_RETIRE, JOB_DATA, JOB_EARLY, JOB_FLUSH};
+    job.frees                = kind inside {JOB_DATA, JOB_FREE} && response_q.kept;
+    job.free_to              = response_q.free_to;
+    job.source               = atomic ? '0 : response_q.payload;
+    job.length               = atomic ? span_t'(ATOMIC_BYTES) : response_q.length;
+    job.offset               = packet_offset(facts_q.ordinal, setting_q.mtu);
+    job.value                = response_q.original;
     if (finishes_head) begin
-      job.outcome.completes = !facts_q.early;
-      job.outcome.releases  = facts_q.early;
-      job.outcome.signaled  = kind == JOB_FLUSH || op_q.qp.record.signaled;
+      job.completion.completes = !facts_q.early;
+      job.completion.releases  = facts_q.early;
+      job.completion.signaled  = kind == JOB_FLUSH || op_q.qp.record.signaled;
     end
 
     unique case (kind)
@@ -320,17 +320,17 @@ module hca_completer
         job.literal = atomic;
       end
       JOB_EARLY: begin
-        job.outcome.completes = 1'b1;
-        job.outcome.signaled  = 1'b1;
-        job.outcome.slot_held = 1'b1;
+        job.completion.completes = 1'b1;
+        job.completion.signaled  = 1'b1;
+        job.completion.slot_held = 1'b1;
       end
       JOB_FLUSH: begin
-        job.outcome.status = op_q.status;
-        job.outcome.fails  = setting_q.reliable && op_q.status != STATUS_WR_FLUSH_ERR;
-        if (facts_q.early && op_q.qp.injects) job.outcome.events = raise(EVENT_INJECT_FAILED);
+        job.completion.status = op_q.status;
+        job.completion.fails  = setting_q.reliable && op_q.status != STATUS_WR_FLUSH_ERR;
+        if (facts_q.early && op_q.qp.injects) job.completion.events = raise(EVENT_INJECT_FAILED);
       end
-      JOB_FAIL: job.outcome.fails = 1'b1;
-      JOB_DRAINED: job.outcome.events = raise(EVENT_SQ_DRAINED);
+      JOB_FAIL: job.completion.fails = 1'b1;
+      JOB_DRAINED: job.completion.events = raise(EVENT_SQ_DRAINED);
       default: ;
     endcase
     return job;

@@ -290,21 +290,21 @@ module hca_responder
 
   function automatic job_t receive_job(logic completes, status_e status);
     job_t job = '0;
-    job.outcome.qpn       = qpn_q;
-    job.outcome.rq        = setting_q.rq;
-    job.outcome.index     = qp_q.holds ? qp_q.index : taken_q.head;
-    job.outcome.kind      = ENTRY_RECV;
-    job.outcome.completes = completes;
-    job.outcome.has_wqe   = completes;
-    job.outcome.signaled  = completes;
-    job.outcome.status    = completes ? status : STATUS_SUCCESS;
-    if (claims && at_limit_q) job.outcome.events = raise(EVENT_SRQ_LIMIT);
+    job.completion.qpn       = qpn_q;
+    job.completion.rq        = setting_q.rq;
+    job.completion.index     = qp_q.holds ? qp_q.index : taken_q.head;
+    job.completion.kind      = ENTRY_RECV;
+    job.completion.completes = completes;
+    job.completion.has_wqe   = completes;
+    job.completion.signaled  = completes;
+    job.completion.status    = completes ? status : STATUS_SUCCESS;
+    if (claims && at_limit_q) job.completion.events = raise(EVENT_SRQ_LIMIT);
     return job;
   endfunction
 
   function automatic job_t flush_job();
     job_t job = receive_job(flushes_receive, STATUS_WR_FLUSH_ERR);
-    if (!flushes_receive) job.outcome.events = raise(EVENT_LAST_WQE);
+    if (!flushes_receive) job.completion.events = raise(EVENT_LAST_WQE);
     return job;
   endfunction
 
@@ -331,15 +331,15 @@ module hca_responder
     logic datagram = setting_q.service == SERVICE_UD;
     logic unused_deth = ^deth;
     if (frame_q.kept) job.place = packet.send ? PLACE_LIST : PLACE_BUS;
-    job.outcome.kind          = packet.send ? ENTRY_RECV : packet.immediate ? ENTRY_WRITE_IMM : ENTRY_REMOTE_WRITE;
-    job.outcome.completes     = packet.last;
-    job.outcome.has_wqe       = job.outcome.has_wqe || packet.send;
-    job.outcome.has_immediate = packet.immediate;
-    job.outcome.immediate     = packet.immediate ? flip32(immediate_of(frame_q.extension, datagram, packet.reth)) : '0;
-    job.outcome.has_grh       = datagram;
-    job.outcome.source_qpn    = datagram ? deth.source_qpn : '0;
-    job.outcome.solicited     = frame_q.solicited;
-    job.outcome.length        = advance.offset;
+    job.completion.kind          = packet.send ? ENTRY_RECV : packet.immediate ? ENTRY_WRITE_IMM : ENTRY_REMOTE_WRITE;
+    job.completion.completes     = packet.last;
+    job.completion.has_wqe       = job.completion.has_wqe || packet.send;
+    job.completion.has_immediate = packet.immediate;
+    job.completion.immediate     = packet.immediate ? flip32(immediate_of(frame_q.extension, datagram, packet.reth)) : '0;
+    job.completion.has_grh       = datagram;
+    job.completion.source_qpn    = datagram ? deth.source_qpn : '0;
+    job.completion.solicited     = frame_q.solicited;
+    job.completion.length        = advance.offset;
     return job;
   endfunction
 
@@ -350,36 +350,36 @@ module hca_responder
     logic accepts = verdict.action == DO_ACCEPT;
     job_t job = receive_job(accepts ? packet.last && (packet.send || verdict.takes) : fails_receive(verdict),
                             accepts ? STATUS_SUCCESS : STATUS_LOC_ACCESS_ERR);
-    job.frees         = frame_q.kept && verdict.action != DO_PROBE;
-    job.free_to       = frame_q.free_to;
-    job.source        = frame_q.payload;
-    job.length        = frame_q.length;
-    job.offset        = verdict.action == DO_PROBE ? '0 : advance.start;
-    job.address       = grant.address;
-    job.value         = atomic.swap_add;
-    job.compare       = atomic.compare;
-    job.outcome.reply = reply_to_packet();
+    job.frees            = frame_q.kept && verdict.action != DO_PROBE;
+    job.free_to          = frame_q.free_to;
+    job.source           = frame_q.payload;
+    job.length           = frame_q.length;
+    job.offset           = verdict.action == DO_PROBE ? '0 : advance.start;
+    job.address          = grant.address;
+    job.value            = atomic.swap_add;
+    job.compare          = atomic.compare;
+    job.completion.reply = reply_to_packet();
     // After a probe the packet is judged again, from the same state.
     if (verdict.for_qp && verdict.action != DO_PROBE && !qp_q.established && setting_q.state == STATE_RTR &&
         setting_q.service != SERVICE_UD) begin
-      job.outcome.events |= raise(EVENT_COMM_EST);
+      job.completion.events |= raise(EVENT_COMM_EST);
     end
 
     if (accepts) begin
-      job.outcome.credit   = verdict.notifies;
-      job.outcome.signaled = job.outcome.signaled || verdict.notifies;
+      job.completion.cq_reserved = verdict.notifies;
+      job.completion.signaled    = job.completion.signaled || verdict.notifies;
       if (packet.atomic) begin
-        job.place             = frame_q.opcode.operation == OP_COMPARE_SWAP ? PLACE_CMP_SWAP : PLACE_FETCH_ADD;
-        job.outcome.kind      = ENTRY_REMOTE_ATOMIC;
-        job.outcome.completes = 1'b1;
-        job.outcome.length    = length_t'(ATOMIC_BYTES);
+        job.place                = frame_q.opcode.operation == OP_COMPARE_SWAP ? PLACE_CMP_SWAP : PLACE_FETCH_ADD;
+        job.completion.kind      = ENTRY_REMOTE_ATOMIC;
+        job.completion.completes = 1'b1;
+        job.completion.length    = length_t'(ATOMIC_BYTES);
       end else if (!packet.read) job = with_data(job);
     end else if (verdict.action == DO_PROBE) job.place = PLACE_PROBE;
     else if (verdict.action == DO_FAIL) begin
-      job.outcome.fails = 1'b1;
+      job.completion.fails = 1'b1;
       // An event reports the error only where no receive can.
-      if (fails_receive(verdict)) job.outcome.kind = ENTRY_WRITE_IMM;
-      else job.outcome.events |= raise(verdict.cause);
+      if (fails_receive(verdict)) job.completion.kind = ENTRY_WRITE_IMM;
+      else job.completion.events |= raise(verdict.cause);
     end
     return job;
   endfunction

@@ -80,8 +80,8 @@ module hca_list_fetch
     planning_q <= !rst_i && (reading_q || (planning_q && !plans));
     if (takes) begin
       wanted_q <= '{
-          probe: job_i.place == PLACE_PROBE, receive: !job_i.outcome.requester, exact: job_i.exact,
-          has_grh: job_i.outcome.has_grh, index: job_i.outcome.index, length: job_i.length, offset: job_i.offset
+          probe: job_i.place == PLACE_PROBE, receive: !job_i.completion.requester, exact: job_i.exact,
+          has_grh: job_i.completion.has_grh, index: job_i.completion.index, length: job_i.length, offset: job_i.offset
       };
     end
   end
@@ -97,13 +97,13 @@ module hca_list_fetch
           pd: control_i.given.pd,
           ring: ring_of(control_i.given.sq_base[63:12], control_i.given.sq_log_depth, control_i.given.sq_log_lines)
       }),
-      .read_i(takes), .read_address_i(job_i.outcome.qpn), .read_data_o(send_queue)
+      .read_i(takes), .read_address_i(job_i.completion.qpn), .read_data_o(send_queue)
   );
 
   hca_state_ram #(.data_t(queue_t), .DEPTH(2 * NUM_QPS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)) u_receive_queues (
       .clk_i, .write_i(control_i.store_rq), .write_address_i(control_i.number),
       .write_data_i(queue_t'{pd: rq.pd, ring: ring_of(rq.base[63:12], rq.log_depth, rq.log_lines)}),
-      .read_i(takes), .read_address_i(job_i.outcome.rq), .read_data_o(receive_queue)
+      .read_i(takes), .read_address_i(job_i.completion.rq), .read_data_o(receive_queue)
   );
 
   // ---- PLAN and ADDRESS

@@ -17,9 +17,9 @@ module hca_mover
     output logic  move_ready_o,
 
     output logic                  read_o,
-    output spot_t                 read_spot_o,
+    output rx_pointer_t           read_pointer_o,
     input  logic [DATA_WIDTH-1:0] read_data_i,
-    output spot_t                 freed_o,
+    output rx_pointer_t           freed_o,
 
     output write_t                  write_o,
     output logic [DATA_WIDTH-1:0]   data_o,
@@ -70,11 +70,11 @@ module hca_mover
     if (takes && move_valid) begin
       automatic lane_t first_lane = lane_t'(move.extent.address);
       automatic span_t last_byte = span_t'(first_lane) + move.extent.length - 1'b1;
-      move_q      <= move;
-      read_spot_o <= move.source - spot_t'(first_lane);
-      last_lane_q <= lane_t'(last_byte);
-      beats_q     <= 8'(last_byte >> LOG_BYTES);
-    end else if (read_o) read_spot_o <= read_spot_o + spot_t'(BYTES);
+      move_q         <= move;
+      read_pointer_o <= move.source - rx_pointer_t'(first_lane);
+      last_lane_q    <= lane_t'(last_byte);
+      beats_q        <= 8'(last_byte >> LOG_BYTES);
+    end else if (read_o) read_pointer_o <= read_pointer_o + rx_pointer_t'(BYTES);
 
     if (read_o) left_q <= state_q == PRIME ? beats_q : left_q - 1'b1;
 
@@ -96,7 +96,7 @@ module hca_mover
 
     if (read_o) begin
       latch_q <= '{
-          emits: state_q != PRIME, literal: move_q.literal, value: move_q.value, shift: lane_t'(read_spot_o),
+          emits: state_q != PRIME, literal: move_q.literal, value: move_q.value, shift: lane_t'(read_pointer_o),
           from: state_q == FIRST ? lane_t'(move_q.extent.address) : '0, to: ends ? last_lane_q : '1,
           write: '{first: state_q == FIRST, last: ends, beats: beats_q, address: move_q.extent.address}
       };

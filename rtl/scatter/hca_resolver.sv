@@ -46,16 +46,16 @@ module hca_resolver
   part_e part_q;
   status_e status_q, status;
   burst_t cut, burst;
-  spot_t source_q;
+  rx_pointer_t source_q;
   logic [1:0] broken, broken_q;  // For each side of the QP
   logic is_atomic, skips, skipped_q, last_part_q, cut_valid, cut_ready, has_room, emits, ends, breaks, takes;
 
   assign is_atomic = job_q.place inside {PLACE_FETCH_ADD, PLACE_CMP_SWAP};
-  assign skips     = broken[job_q.outcome.requester];
+  assign skips     = broken[job_q.completion.requester];
   assign has_room  = placement_ready_i && !reset_qp_i;
   assign status    = state_q == LIST && status_q == STATUS_SUCCESS ? burst_i.status : status_q;
   assign ends      = emits && placement_o.last;
-  assign breaks    = placement_o.status != STATUS_SUCCESS || job_q.outcome.broke;
+  assign breaks    = placement_o.status != STATUS_SUCCESS || job_q.completion.broke;
   assign takes     = job_valid_i && job_ready_o;
 
   assign job_ready_o       = state_q == IDLE || ends;
@@ -87,12 +87,12 @@ module hca_resolver
           literal: is_atomic || part_q == ZEROS || job_q.literal, value: part_q == ZEROS ? '0 : job_q.value, source: source_q,
           extent: burst.extent, frees: burst.last && last_part_q && job_q.frees, free_to: job_q.free_to
       },
-      outcome: job_q.outcome
+      completion: job_q.completion
   };
 
   hca_flags #(.WIDTH(2), .DEPTH(NUM_QPS)) u_broken (
-      .clk_i, .write_i(reset_qp_i || (ends && breaks)), .write_number_i(reset_qp_i ? reset_qpn_i : job_q.outcome.qpn),
-      .write_data_i(reset_qp_i ? 2'b00 : broken_q | 2'b01 << job_q.outcome.requester), .number_i(job_q.outcome.qpn), .data_o(broken)
+      .clk_i, .write_i(reset_qp_i || (ends && breaks)), .write_number_i(reset_qp_i ? reset_qpn_i : job_q.completion.qpn),
+      .write_data_i(reset_qp_i ? 2'b00 : broken_q | 2'b01 << job_q.completion.requester), .number_i(job_q.completion.qpn), .data_o(broken)
   );
 
   hca_burst_cutter #(.DATA_WIDTH(DATA_WIDTH)) u_burst_cutter (
@@ -114,14 +114,14 @@ module hca_resolver
       broken_q    <= broken;
       skipped_q   <= skips;
       status_q    <= STATUS_SUCCESS;
-      part_q      <= first_part(job_q.outcome.has_grh);
-      last_part_q <= !(job_q.outcome.has_grh && has_list(job_q.place));
+      part_q      <= first_part(job_q.completion.has_grh);
+      last_part_q <= !(job_q.completion.has_grh && has_list(job_q.place));
       source_q    <= is_atomic ? '0 : job_q.source;
     end else if (emits) begin
       status_q <= status;
-      if (!burst.last) source_q <= source_q + spot_t'(burst.extent.length);
+      if (!burst.last) source_q <= source_q + rx_pointer_t'(burst.extent.length);
       else begin
-        automatic spot_t before_payload = spot_t'(IP_BEFORE_PAYLOAD + (job_q.outcome.has_immediate ? IMMEDIATE_BYTES : 0));
+        automatic rx_pointer_t before_payload = rx_pointer_t'(IP_BEFORE_PAYLOAD + (job_q.completion.has_immediate ? IMMEDIATE_BYTES : 0));
         part_q      <= next_part(part_q);
         last_part_q <= is_last_part(next_part(part_q), job_q.length);
         source_q    <= part_q == ZEROS ? job_q.source - before_payload : job_q.source;

@@ -64,15 +64,15 @@ func startCQE(t *testing.T) *cqeBench {
 	return b
 }
 
-// complete passes on the next receive's outcome, behind so many payload writes.
+// complete passes on the next receive's completion, behind so many payload writes.
 func (b *cqeBench) complete(writes int, immediate [4]byte) {
 	for range writes {
 		b.pulse("issued")
 	}
-	b.set("outcome_qpn", firstQP)
-	b.set("outcome_index", b.next)
-	copy(b.port("outcome_immediate"), immediate[:])
-	b.offer("outcome")
+	b.set("completion_qpn", firstQP)
+	b.set("completion_index", b.next)
+	copy(b.port("completion_immediate"), immediate[:])
+	b.offer("completion")
 	b.next++
 	b.run(50)
 }

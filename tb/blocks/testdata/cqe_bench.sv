@@ -1,4 +1,4 @@
-// The CQE writer pipeline. Every outcome is a write with immediate that has taken a receive.
+// The CQE writer pipeline. Every completion is a write with immediate that has taken a receive.
 module cqe_bench
   import hca_layout_pkg::*, hca_pkg::*;
 (
@@ -17,11 +17,11 @@ module cqe_bench
     input  logic         doorbell_valid,
     input  logic         issued,
     input  logic         data_answer_valid,
-    input  logic [15:0]  outcome_qpn,
-    input  logic [15:0]  outcome_index,
-    input  logic [31:0]  outcome_immediate,
-    input  logic         outcome_valid,
-    output logic         outcome_ready,
+    input  logic [15:0]  completion_qpn,
+    input  logic [15:0]  completion_index,
+    input  logic [31:0]  completion_immediate,
+    input  logic         completion_valid,
+    output logic         completion_ready,
     output logic [63:0]  write_address,
     output logic         write_last,
     output logic [127:0] write_data,
@@ -33,18 +33,18 @@ module cqe_bench
     output logic         irq
 );
   control_t control;
-  outcome_t outcome;
+  completion_t completion;
   write_t write;
   logic [1:0] control_ready;
 
   always_comb begin
-    {control, outcome} = '0;
+    {control, completion} = '0;
     {control.wipe, control.store_qp, control.store_cq} = {wipe, store_qp, store_cq};
     {control.number, control.given} = {number, given};
     control.opcode = command_e'(opcode);
-    {outcome.qpn, outcome.index, outcome.immediate} = {outcome_qpn, outcome_index, outcome_immediate};
-    {outcome.completes, outcome.signaled, outcome.has_wqe, outcome.has_immediate} = '1;
-    outcome.kind = ENTRY_WRITE_IMM;
+    {completion.qpn, completion.index, completion.immediate} = {completion_qpn, completion_index, completion_immediate};
+    {completion.completes, completion.signaled, completion.has_wqe, completion.has_immediate} = '1;
+    completion.kind = ENTRY_WRITE_IMM;
   end
 
   assign {write_address, write_last, command_ready} = {write.address, write.last, control_ready[1]};
@@ -54,7 +54,7 @@ module cqe_bench
       .barrier_done_o(), .fault_o(), .cq_limit_o(), .time_i(now),
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(),
       .issued_i(issued), .may_issue_o(), .data_answer_valid_i(data_answer_valid), .retired_o(),
-      .outcome_i(outcome), .outcome_valid_i(outcome_valid && outcome_ready), .outcome_ready_o(outcome_ready),
+      .completion_i(completion), .completion_valid_i(completion_valid && completion_ready), .completion_ready_o(completion_ready),
       .reply_o(), .reply_qpn_o(), .reply_valid_o(), .reply_ready_i(1'b1), .late_done_o(),
       .write_o(write), .data_o(write_data), .strobe_o(write_strobe), .valid_o(write_valid), .ready_i(write_ready),
       .answer_valid_i(answer_valid), .answer_error_i(answer_error), .events_lost_o(), .irq_o(irq), .active_o()

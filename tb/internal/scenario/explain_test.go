@@ -57,12 +57,12 @@ func TestTheWaveformShowsTheStuckArrow(t *testing.T) {
 	window := heldUp(t)
 	e := &Explanation{Rule: FailedStall, Hang: true, Time: window.To, Modules: []string{"hca_completer", "hca_absent"}}
 	require.NoError(t, e.read(window, true))
-	assert.Regexp(t, `\nstuck in b: outcome, from scatter to cqe_writer; .*not ready since 1\.0\d+ms\nalso stuck in b: `, e.String())
+	assert.Regexp(t, `\nstuck in b: completion, from scatter to cqe_writer; .*not ready since 1\.0\d+ms\nalso stuck in b: `, e.String())
 	assert.Equal(t, "hca_cqe_writer", e.Modules[0])
 
 	list, err := os.ReadFile(strings.TrimSuffix(window.Path, "fst") + "gtkw")
 	require.NoError(t, err)
-	for _, line := range []string{`[dumpfile] "held.fst"`, "b.hca_top.u_scatter.outcome_ready_i", "a.hca_top.u_completer.state_q[2:0]"} {
+	for _, line := range []string{`[dumpfile] "held.fst"`, "b.hca_top.u_scatter.completion_ready_i", "a.hca_top.u_completer.state_q[2:0]"} {
 		assert.Contains(t, string(list), line+"\n")
 	}
 	assert.NotContains(t, string(list), "absent")
