@@ -49,7 +49,7 @@ const (
 	TxErrorNAKs    = Counter(layout.CounterTxErrorNAKs)
 	Duplicates     = Counter(layout.CounterDuplicates)    // RC request packets seen before
 	DropOverflow   = Counter(layout.CounterDropOverflow)  // No room in the receive buffer
-	DropForeign    = Counter(layout.CounterDropForeign)   // Not RoCEv2 over IPv4 for this port's addresses
+	DropForeign    = Counter(layout.CounterDropForeign)   // Not RoCEv2 for this port's addresses and VLANs
 	DropMalformed  = Counter(layout.CounterDropMalformed) // Bad length, IP checksum, transport version or P_Key
 	DropICRC       = Counter(layout.CounterDropICRC)
 	DropNotReady   = Counter(layout.CounterDropNotReady)  // Unknown QP, or a QP whose state takes no packets
@@ -61,4 +61,6 @@ const (
 	DropStale      = Counter(layout.CounterDropStale)     // A response to nothing outstanding
 	BusErrors      = Counter(layout.CounterBusErrors)     // DMA bursts that failed
 	TxPurged       = Counter(layout.CounterTxPurged)      // Frames taken back to let a command pass a stalled MAC, and sent later
+	RxTagged       = Counter(layout.CounterRxTagged)      // Frames that passed the ICRC check and had a VLAN tag
+	RxIpv6         = Counter(layout.CounterRxIpv6)        // Frames that passed the ICRC check and came over IPv6
 )

@@ -25,6 +25,7 @@ constants:
   - [grh_bytes, 40, Header area at the start of every UD receive]
   - [management_qpn, 1, The number that the management QP has on the wire]
   - [management_qkey, 0x80010000, "The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives"]
+  - [max_gids, 8, Entries in the GID table]
   - [event_queue, 0, The CQ number that carries events]
 
 enums:
@@ -215,7 +216,7 @@ enums:
       - [tx_error_naks, 11, ""]
       - [duplicates, 12, RC request packets seen before]
       - [drop_overflow, 13, No room in the receive buffer]
-      - [drop_foreign, 14, Not RoCEv2 over IPv4 for this port's addresses]
+      - [drop_foreign, 14, Not RoCEv2 for this port's addresses and VLANs]
       - [drop_malformed, 15, "Bad length, IP checksum, transport version or P_Key"]
       - [drop_icrc, 16, ""]
       - [drop_not_ready, 17, "Unknown QP, or a QP whose state takes no packets"]
@@ -227,17 +228,29 @@ enums:
       - [drop_stale, 23, A response to nothing outstanding]
       - [bus_errors, 24, DMA bursts that failed]
       - [tx_purged, 25, "Frames taken back to let a command pass a stalled MAC, and sent later"]
+      - [rx_tagged, 26, Frames that passed the ICRC check and had a VLAN tag]
+      - [rx_ipv6, 27, Frames that passed the ICRC check and came over IPv6]
 
 structs:
   - name: path
     doc: Where packets go
     fields:
       - [mac, bytes 6, ""]
-      - [traffic_class, 8, IPv4 TOS]
-      - [hop_limit, 8, IPv4 TTL]
-      - [ip, bytes 4, ""]
+      - [traffic_class, 8, Or IPv4's TOS]
+      - [hop_limit, 8, Or IPv4's TTL]
+      - [ip, bytes 4, "If routed: in a context, the last four bytes of the route's GID; in a WQE, the route's number, low byte first"]
       - [qpn, 24, ""]
-      - [reserved, 8, ""]
+      - [routed, 1, "With gid_table: a route has the addresses. Otherwise packets go as untagged IPv4, from the ip register"]
+      - [reserved, 7, ""]
+  - name: route
+    doc: The part of an address vector that a path has no room for
+    fields:
+      - [subnet_prefix, bytes 8, "The first half of the destination's GID: an IPv6 address, or an IPv4 address mapped into one"]
+      - [interface_id, bytes 8, The second half]
+      - [flow_label, 20, "Sets the UDP source port too, unless it is 0"]
+      - [service_level, 3, The priority in a VLAN tag]
+      - [gid_index, 3, "The source, which must be of the same IP version, and its VLAN"]
+      - [reserved, 38, ""]
   - name: wqe_control
     doc: The first eight bytes of every WQE
     fields:
@@ -283,7 +296,10 @@ structs:
       - [number, 16, "The QP; in an event, the QP, SRQ or CQ"]
       - [wqe_index, 16, ""]
       - [source_qpn, 24, UD only]
-      - [reserved, 8, ""]
+      - [service_level, 3, "UD only: the priority in the frame's VLAN tag"]
+      - [gid_index, 3, "UD only: the first entry of the GID table that the frame was for, or 0"]
+      - [ipv6, 1, "UD only: the header area holds an IPv6 header"]
+      - [reserved, 1, ""]
       - [kind, entry, ""]
       - [status, status, ""]
       - [has_wqe, 1, wqe_index names a WQE that this entry completes]
@@ -403,7 +419,8 @@ structs:
       - [soft_reset, 1, "Capability: the reset register"]
       - [management, 1, "Capability: QP 1, through the management register"]
       - [large_cqs, 1, "Capability: CQs of 2^18 entries"]
-      - [reserved, 9, ""]
+      - [gid_table, 1, "Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes"]
+      - [reserved, 8, ""]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -425,6 +442,18 @@ structs:
     fields:
       - [qpn, 16, "A UD QP, or 0 for none. On the wire it then has no other number than 1"]
       - [reserved, 48, ""]
+  - name: route_word
+    doc: Keeps the route register for datagrams
+    fields: [[number, 16, Below the number of QPs], [reserved, 48, ""]]
+  - name: gid_word
+    doc: Makes the route register's GID an entry of the GID table, or clears that
+    fields:
+      - [index, 3, ""]
+      - [valid, 1, ""]
+      - [has_tag, 1, "Frames are sent with a VLAN tag. With or without one, an entry of VLAN 0 takes both untagged frames and those of VLAN 0"]
+      - [reserved, 11, ""]
+      - [vlan, 12, ""]
+      - [reserved, 36, ""]
   - name: command_word
     doc: Starts a command
     fields:
@@ -481,4 +510,7 @@ registers:
   - [recv_doorbell, 0x208, write, recv_doorbell, 1, ""]
   - [cq_doorbell, 0x210, write, cq_doorbell, 1, ""]
   - [push, 0x240, write, "", 8, "A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell"]
+  - [route, 0x300, write, route, 3, "With gid_table: what the next two registers store, and what a command stores with a qp_context whose path is routed. All three are ignored while busy"]
+  - [store_route, 0x318, write, route_word, 1, ""]
+  - [store_gid, 0x320, write, gid_word, 1, ""]
   - [all_counters, 0x400, read, "", 128, "One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here"]

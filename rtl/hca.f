@@ -30,6 +30,7 @@ host/hca_commands.sv
 host/hca_counters.sv
 host/hca_dma_read.sv
 host/hca_dma_write.sv
+host/hca_gid_table.sv
 host/hca_idle.sv
 host/hca_regions.sv
 host/hca_registers.sv
@@ -52,6 +53,7 @@ transmit/hca_packer.sv
 transmit/hca_stall_guard.sv
 transmit/hca_transmit.sv
 
+receive/hca_address_check.sv
 receive/hca_dispatch.sv
 receive/hca_loopback.sv
 receive/hca_parser.sv

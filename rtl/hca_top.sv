@@ -8,7 +8,8 @@ module hca_top
     parameter int NUM_CQS = 2048,
     parameter int NUM_MRS = 4096,
     parameter int IMMEDIATE = 1,
-    parameter string RAM_STYLE = "block"
+    parameter string RAM_STYLE = "block",
+    parameter int GID_TABLE = 1
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -78,10 +79,11 @@ module hca_top
     input  logic                    m_axis_tready
 );
   hca_parameter_check #(
-      .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(IMMEDIATE)
+      .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(IMMEDIATE),
+      .GID_TABLE(GID_TABLE)
   ) u_parameter_check ();
 
-  localparam bit HAS_IMMEDIATE = IMMEDIATE != 0;
+  localparam bit HAS_IMMEDIATE = IMMEDIATE != 0, HAS_GID_TABLE = GID_TABLE != 0;
   localparam int MOST = NUM_CQS > NUM_MRS ? NUM_CQS : NUM_MRS;
 
   // Stages that carry out commands, and after them the others that report activity
@@ -113,7 +115,10 @@ module hca_top
   logic [$bits(counter_e)-1:0] counter;
   logic [47:0] mac;
   logic [31:0] ip;
-  number_t management;
+  number_t management, vector_number;
+  gid_table_t gids;
+  address_vector_t vector;
+  logic route_valid, vector_valid, to_self;
   logic [WRITES:0] active;
   logic [CONTROLLED-1:0] control_valid, control_ready;
   logic [READ_ID_COUNT-1:0] fetches_valid, fetches_ready, beats_valid;
@@ -128,12 +133,13 @@ module hca_top
   hca_reset u_reset (.request_i(reset_valid), .stop_o(stop), .rst_o(rst), .*);
 
   hca_registers #(
-      .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE)
+      .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE),
+      .GID_TABLE(HAS_GID_TABLE)
   ) u_registers (
       .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
       .count_i(counted), .mac_o(mac), .ip_o(ip), .management_o(management), .push_o(push), .push_held_i(push_held), .word_o(word),
       .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .reset_valid_o(reset_valid),
-      .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .command_valid_o(command_valid),
+      .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .route_valid_o(route_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
       .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
       .cq_doorbell_valid_o(cq_bell), .cq_doorbell_ready_i(cq_bell_ready), .active_o(active[REGISTERS]), .*
@@ -147,6 +153,12 @@ module hca_top
       .send_report_i(send_report), .send_report_valid_i(control_ready[COMPLETER]),
       .recv_report_i(recv_report), .recv_report_valid_i(control_ready[RESPONDER]), .report_o(report),
       .active_o(active[COMMANDS])
+  );
+
+  hca_gid_table #(.GID_TABLE(HAS_GID_TABLE)) u_gid_table (
+      .clk_i, .rst_i(rst), .word_i(word), .word_number_i(mailbox_word), .word_valid_i(route_valid), .control_i(control),
+      .mac_i(mac), .ip_i(ip), .gids_o(gids), .vector_o(vector), .vector_number_o(vector_number), .vector_valid_o(vector_valid),
+      .to_self_o(to_self)
   );
 
   hca_regions #(.NUM_MRS(NUM_MRS), .CLIENTS(3), .RAM_STYLE(RAM_STYLE)) u_regions (
@@ -234,11 +246,12 @@ module hca_top
       .active_o(active[GATHER])
   );
 
-  hca_transmit #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_transmit (
+  hca_transmit #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RAM_STYLE(RAM_STYLE)) u_transmit (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
       .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits, tick: now[10], stall_limit: stall_limit}),
       .mac_i(mac), .ip_i(ip), .management_i(management), .progress_i(progress), .progress_valid_i(progress_valid),
+      .gids_i(gids), .vector_i(vector), .vector_number_i(vector_number), .vector_valid_i(vector_valid), .marking_i('0),
       .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
       .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
       .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast),
@@ -263,8 +276,13 @@ module hca_top
   logic frame_valid, frame_ready, payload_read, job_valid, job_ready, answered_valid, probed_valid;
   logic late_valid, late_ready, late_done, early_valid, early_ready;
 
-  hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_receive (
+  heard_t unused_heard;
+  pause_t unused_pause;
+
+  hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RAM_STYLE(RAM_STYLE)) u_receive (
       .clk_i, .rst_i(rst), .mac_i(mac), .ip_i(ip), .management_i(management),
+      .control_i(control), .gids_i(gids), .vector_i(vector),
+      .takes_cnps_i(1'b0), .takes_pauses_i(1'b0), .heard_o(unused_heard), .pause_o(unused_pause),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
       .loop_data_i(m_axis_tdata), .loop_keep_i(m_axis_tkeep), .loop_last_i(m_axis_tlast),
       .loop_valid_i(loop_valid), .loop_ready_o(loop_ready),
@@ -297,7 +315,7 @@ module hca_top
   hca_completer #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_completer (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[COMPLETER]), .control_ready_o(control_ready[COMPLETER]),
-      .report_o(send_report), .fault_i(fault), .ip_i(ip), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
+      .report_o(send_report), .fault_i(fault), .to_self_i(to_self), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
       .doorbell_i(word), .doorbell_valid_i(send_bell),
       .flush_qpn_i(flush_qpn), .flush_valid_i(flush_valid), .flush_ready_o(flush_ready),
       .tx_done_i(tx_done), .tx_done_valid_i(tx_done_valid), .tx_done_ready_o(tx_done_ready),

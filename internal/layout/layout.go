@@ -36,6 +36,7 @@ const (
 	GRHBytes         = 40         // Header area at the start of every UD receive
 	ManagementQPN    = 1          // The number that the management QP has on the wire
 	ManagementQKey   = 0x80010000 // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
+	MaxGids          = 8          // Entries in the GID table
 	EventQueue       = 0          // The CQ number that carries events
 )
 
@@ -63,6 +64,10 @@ const (
 	RegCQDoorbell       = 0x210
 	RegPush             = 0x240 // A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell
 	RegPushWords        = 8
+	RegRoute            = 0x300 // With gid_table: what the next two registers store, and what a command stores with a qp_context whose path is routed. All three are ignored while busy
+	RegRouteWords       = 3
+	RegStoreRoute       = 0x318
+	RegStoreGid         = 0x320
 	RegAllCounters      = 0x400 // One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here
 	RegAllCountersWords = 128
 )
@@ -797,7 +802,7 @@ const (
 	CounterTxErrorNAKs    Counter = 11
 	CounterDuplicates     Counter = 12 // RC request packets seen before
 	CounterDropOverflow   Counter = 13 // No room in the receive buffer
-	CounterDropForeign    Counter = 14 // Not RoCEv2 over IPv4 for this port's addresses
+	CounterDropForeign    Counter = 14 // Not RoCEv2 for this port's addresses and VLANs
 	CounterDropMalformed  Counter = 15 // Bad length, IP checksum, transport version or P_Key
 	CounterDropICRC       Counter = 16
 	CounterDropNotReady   Counter = 17 // Unknown QP, or a QP whose state takes no packets
@@ -809,6 +814,8 @@ const (
 	CounterDropStale      Counter = 23 // A response to nothing outstanding
 	CounterBusErrors      Counter = 24 // DMA bursts that failed
 	CounterTxPurged       Counter = 25 // Frames taken back to let a command pass a stalled MAC, and sent later
+	CounterRxTagged       Counter = 26 // Frames that passed the ICRC check and had a VLAN tag
+	CounterRxIpv6         Counter = 27 // Frames that passed the ICRC check and came over IPv6
 )
 
 // CounterValues lists every Counter.
@@ -839,6 +846,8 @@ var CounterValues = [...]Counter{
 	CounterDropStale,
 	CounterBusErrors,
 	CounterTxPurged,
+	CounterRxTagged,
+	CounterRxIpv6,
 }
 
 func (v Counter) String() string {
@@ -895,6 +904,10 @@ func (v Counter) String() string {
 		return "bus_errors"
 	case CounterTxPurged:
 		return "tx_purged"
+	case CounterRxTagged:
+		return "rx_tagged"
+	case CounterRxIpv6:
+		return "rx_ipv6"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
 }
@@ -902,10 +915,11 @@ func (v Counter) String() string {
 // Path: Where packets go.
 type Path struct {
 	MAC          [6]byte
-	TrafficClass uint8 // IPv4 TOS
-	HopLimit     uint8 // IPv4 TTL
-	IP           [4]byte
+	TrafficClass uint8   // Or IPv4's TOS
+	HopLimit     uint8   // Or IPv4's TTL
+	IP           [4]byte // If routed: in a context, the last four bytes of the route's GID; in a WQE, the route's number, low byte first
 	QPN          uint32
+	Routed       bool // With gid_table: a route has the addresses. Otherwise packets go as untagged IPv4, from the ip register
 }
 
 // The size of Path, and where its fields start.
@@ -916,6 +930,7 @@ const (
 	PathHopLimitBit     = 56
 	PathIPBit           = 64
 	PathQPNBit          = 96
+	PathRoutedBit       = 120
 )
 
 // Put writes v to the start of b.
@@ -933,7 +948,8 @@ func (v *Path) Put(b []byte) {
 		uint64(v.IP[1])<<8|
 		uint64(v.IP[2])<<16|
 		uint64(v.IP[3])<<24|
-		uint64(v.QPN&0xffffff)<<32)
+		uint64(v.QPN&0xffffff)<<32|
+		bit(v.Routed)<<56)
 }
 
 // GetPath reads the start of b.
@@ -954,6 +970,78 @@ func GetPath(b []byte) (v Path) {
 	v.IP[2] = byte(w1 >> 16)
 	v.IP[3] = byte(w1 >> 24)
 	v.QPN = uint32(w1 >> 32 & 0xffffff)
+	v.Routed = w1>>56&1 != 0
+	return v
+}
+
+// Route: The part of an address vector that a path has no room for.
+type Route struct {
+	SubnetPrefix [8]byte // The first half of the destination's GID: an IPv6 address, or an IPv4 address mapped into one
+	InterfaceID  [8]byte // The second half
+	FlowLabel    uint32  // Sets the UDP source port too, unless it is 0
+	ServiceLevel uint8   // The priority in a VLAN tag
+	GidIndex     uint8   // The source, which must be of the same IP version, and its VLAN
+}
+
+// The size of Route, and where its fields start.
+const (
+	RouteBytes           = 24
+	RouteSubnetPrefixBit = 0
+	RouteInterfaceIDBit  = 64
+	RouteFlowLabelBit    = 128
+	RouteServiceLevelBit = 148
+	RouteGidIndexBit     = 151
+)
+
+// Put writes v to the start of b.
+func (v *Route) Put(b []byte) {
+	_ = b[RouteBytes-1]
+	binary.LittleEndian.PutUint64(b[0:], uint64(v.SubnetPrefix[0])<<0|
+		uint64(v.SubnetPrefix[1])<<8|
+		uint64(v.SubnetPrefix[2])<<16|
+		uint64(v.SubnetPrefix[3])<<24|
+		uint64(v.SubnetPrefix[4])<<32|
+		uint64(v.SubnetPrefix[5])<<40|
+		uint64(v.SubnetPrefix[6])<<48|
+		uint64(v.SubnetPrefix[7])<<56)
+	binary.LittleEndian.PutUint64(b[8:], uint64(v.InterfaceID[0])<<0|
+		uint64(v.InterfaceID[1])<<8|
+		uint64(v.InterfaceID[2])<<16|
+		uint64(v.InterfaceID[3])<<24|
+		uint64(v.InterfaceID[4])<<32|
+		uint64(v.InterfaceID[5])<<40|
+		uint64(v.InterfaceID[6])<<48|
+		uint64(v.InterfaceID[7])<<56)
+	binary.LittleEndian.PutUint64(b[16:], uint64(v.FlowLabel&0xfffff)<<0|
+		uint64(v.ServiceLevel&0x7)<<20|
+		uint64(v.GidIndex&0x7)<<23)
+}
+
+// GetRoute reads the start of b.
+func GetRoute(b []byte) (v Route) {
+	_ = b[RouteBytes-1]
+	w0 := binary.LittleEndian.Uint64(b[0:])
+	w1 := binary.LittleEndian.Uint64(b[8:])
+	w2 := binary.LittleEndian.Uint64(b[16:])
+	v.SubnetPrefix[0] = byte(w0 >> 0)
+	v.SubnetPrefix[1] = byte(w0 >> 8)
+	v.SubnetPrefix[2] = byte(w0 >> 16)
+	v.SubnetPrefix[3] = byte(w0 >> 24)
+	v.SubnetPrefix[4] = byte(w0 >> 32)
+	v.SubnetPrefix[5] = byte(w0 >> 40)
+	v.SubnetPrefix[6] = byte(w0 >> 48)
+	v.SubnetPrefix[7] = byte(w0 >> 56)
+	v.InterfaceID[0] = byte(w1 >> 0)
+	v.InterfaceID[1] = byte(w1 >> 8)
+	v.InterfaceID[2] = byte(w1 >> 16)
+	v.InterfaceID[3] = byte(w1 >> 24)
+	v.InterfaceID[4] = byte(w1 >> 32)
+	v.InterfaceID[5] = byte(w1 >> 40)
+	v.InterfaceID[6] = byte(w1 >> 48)
+	v.InterfaceID[7] = byte(w1 >> 56)
+	v.FlowLabel = uint32(w2 >> 0 & 0xfffff)
+	v.ServiceLevel = uint8(w2 >> 20 & 0x7)
+	v.GidIndex = uint8(w2 >> 23 & 0x7)
 	return v
 }
 
@@ -1206,6 +1294,9 @@ type CQE struct {
 	Number       uint16 // The QP; in an event, the QP, SRQ or CQ
 	WQEIndex     uint16
 	SourceQPN    uint32 // UD only
+	ServiceLevel uint8  // UD only: the priority in the frame's VLAN tag
+	GidIndex     uint8  // UD only: the first entry of the GID table that the frame was for, or 0
+	Ipv6         bool   // UD only: the header area holds an IPv6 header
 	Kind         Entry
 	Status       Status
 	HasWQE       bool // wqe_index names a WQE that this entry completes
@@ -1225,6 +1316,9 @@ const (
 	CQENumberBit       = 128
 	CQEWQEIndexBit     = 144
 	CQESourceQPNBit    = 160
+	CQEServiceLevelBit = 184
+	CQEGidIndexBit     = 187
+	CQEIpv6Bit         = 190
 	CQEKindBit         = 192
 	CQEStatusBit       = 195
 	CQEHasWQEBit       = 200
@@ -1246,7 +1340,10 @@ func (v *CQE) Put(b []byte) {
 	binary.LittleEndian.PutUint64(b[8:], uint64(v.Timestamp&0xffffffffffffffff)<<0)
 	binary.LittleEndian.PutUint64(b[16:], uint64(v.Number&0xffff)<<0|
 		uint64(v.WQEIndex&0xffff)<<16|
-		uint64(v.SourceQPN&0xffffff)<<32)
+		uint64(v.SourceQPN&0xffffff)<<32|
+		uint64(v.ServiceLevel&0x7)<<56|
+		uint64(v.GidIndex&0x7)<<59|
+		bit(v.Ipv6)<<62)
 	binary.LittleEndian.PutUint64(b[24:], uint64(v.Kind&0x7)<<0|
 		uint64(v.Status&0x1f)<<3|
 		bit(v.HasWQE)<<8|
@@ -1273,6 +1370,9 @@ func GetCQE(b []byte) (v CQE) {
 	v.Number = uint16(w2 >> 0 & 0xffff)
 	v.WQEIndex = uint16(w2 >> 16 & 0xffff)
 	v.SourceQPN = uint32(w2 >> 32 & 0xffffff)
+	v.ServiceLevel = uint8(w2 >> 56 & 0x7)
+	v.GidIndex = uint8(w2 >> 59 & 0x7)
+	v.Ipv6 = w2>>62&1 != 0
 	v.Kind = Entry(w3 >> 0 & 0x7)
 	v.Status = Status(w3 >> 3 & 0x1f)
 	v.HasWQE = w3>>8&1 != 0
@@ -1747,6 +1847,7 @@ type Identity struct {
 	SoftReset          bool   // Capability: the reset register
 	Management         bool   // Capability: QP 1, through the management register
 	LargeCQs           bool   // Capability: CQs of 2^18 entries
+	GidTable           bool   // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
 }
 
 // The size of Identity, and where its fields start.
@@ -1761,6 +1862,7 @@ const (
 	IdentitySoftResetBit          = 52
 	IdentityManagementBit         = 53
 	IdentityLargeCQsBit           = 54
+	IdentityGidTableBit           = 55
 )
 
 // Word packs v.
@@ -1773,7 +1875,8 @@ func (v Identity) Word() uint64 {
 		bit(v.CommandsPassFrames)<<51 |
 		bit(v.SoftReset)<<52 |
 		bit(v.Management)<<53 |
-		bit(v.LargeCQs)<<54
+		bit(v.LargeCQs)<<54 |
+		bit(v.GidTable)<<55
 }
 
 // IdentityFromWord unpacks w0.
@@ -1787,6 +1890,7 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.SoftReset = w0>>52&1 != 0
 	v.Management = w0>>53&1 != 0
 	v.LargeCQs = w0>>54&1 != 0
+	v.GidTable = w0>>55&1 != 0
 	return v
 }
 
@@ -1965,6 +2069,74 @@ func (v *PortManagement) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word
 func GetPortManagement(b []byte) PortManagement {
 	return PortManagementFromWord(binary.LittleEndian.Uint64(b))
 }
+
+// RouteWord: Keeps the route register for datagrams.
+type RouteWord struct {
+	Number uint16 // Below the number of QPs
+}
+
+// The size of RouteWord, and where its fields start.
+const (
+	RouteWordBytes     = 8
+	RouteWordNumberBit = 0
+)
+
+// Word packs v.
+func (v RouteWord) Word() uint64 {
+	return uint64(v.Number&0xffff) << 0
+}
+
+// RouteWordFromWord unpacks w0.
+func RouteWordFromWord(w0 uint64) (v RouteWord) {
+	v.Number = uint16(w0 >> 0 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *RouteWord) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetRouteWord reads the start of b.
+func GetRouteWord(b []byte) RouteWord { return RouteWordFromWord(binary.LittleEndian.Uint64(b)) }
+
+// GidWord: Makes the route register's GID an entry of the GID table, or clears that.
+type GidWord struct {
+	Index  uint8
+	Valid  bool
+	HasTag bool // Frames are sent with a VLAN tag. With or without one, an entry of VLAN 0 takes both untagged frames and those of VLAN 0
+	Vlan   uint16
+}
+
+// The size of GidWord, and where its fields start.
+const (
+	GidWordBytes     = 8
+	GidWordIndexBit  = 0
+	GidWordValidBit  = 3
+	GidWordHasTagBit = 4
+	GidWordVlanBit   = 16
+)
+
+// Word packs v.
+func (v GidWord) Word() uint64 {
+	return uint64(v.Index&0x7)<<0 |
+		bit(v.Valid)<<3 |
+		bit(v.HasTag)<<4 |
+		uint64(v.Vlan&0xfff)<<16
+}
+
+// GidWordFromWord unpacks w0.
+func GidWordFromWord(w0 uint64) (v GidWord) {
+	v.Index = uint8(w0 >> 0 & 0x7)
+	v.Valid = w0>>3&1 != 0
+	v.HasTag = w0>>4&1 != 0
+	v.Vlan = uint16(w0 >> 16 & 0xfff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *GidWord) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetGidWord reads the start of b.
+func GetGidWord(b []byte) GidWord { return GidWordFromWord(binary.LittleEndian.Uint64(b)) }
 
 // CommandWord: Starts a command.
 type CommandWord struct {

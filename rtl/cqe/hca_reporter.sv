@@ -269,6 +269,7 @@ module hca_reporter
         kind: told_q.kind, status: status_q, number: reply_qpn_o, wqe_index: told_q.has_wqe ? told_q.index : '0,
         has_wqe: told_q.has_wqe, slot_held: told_q.slot_held, length: 32'(told_q.length), immediate: told_q.immediate,
         has_immediate: told_q.has_immediate, has_grh: told_q.has_grh, source_qpn: told_q.source_qpn,
+        service_level: told_q.reception.service_level, gid_index: told_q.reception.gid_index, ipv6: told_q.reception.ipv6,
         cause: event_e'(0), owner: 1'b0, timestamp: '0, reserved0: '0, reserved1: '0
     };
     return write;

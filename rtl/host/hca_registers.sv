@@ -7,6 +7,7 @@ module hca_registers
     parameter int NUM_QPS = 4,
     parameter int NUM_CQS = 4,
     parameter int NUM_MRS = 4,
+    parameter bit GID_TABLE = 1,
     parameter bit IMMEDIATE = 1
 ) (
     input logic clk_i,
@@ -53,6 +54,7 @@ module hca_registers
     output logic [63:0] word_o,
     output logic [2:0]  mailbox_word_o,
     output logic        mailbox_valid_o,
+    output logic        route_valid_o,  // Of the route register or the two after it; mailbox_word_o says which
     output logic        command_valid_o,
     output logic        reset_valid_o,
     output logic        send_doorbell_valid_o,
@@ -107,6 +109,7 @@ module hca_registers
 
   assign mailbox_word_o        = address[5:3];
   assign mailbox_valid_o       = writes && address[11:6] == REG_MAILBOX[11:6];
+  assign route_valid_o         = writes && address[11:6] == REG_ROUTE[11:6] && !busy_i;
   assign command_valid_o       = writes && address == REG_COMMAND;
   assign reset_valid_o         = writes && address == REG_RESET;
   assign send_doorbell_valid_o = writes && address == REG_SEND_DOORBELL;
@@ -135,7 +138,7 @@ module hca_registers
 
   localparam identity_t IDENTITY = '{
       magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
-      commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, reserved0: '0
+      commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, gid_table: GID_TABLE, reserved0: '0
   };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 

@@ -18,9 +18,10 @@ package hca_layout_pkg;
   localparam int unsigned GRH_BYTES = 40;  // Header area at the start of every UD receive
   localparam int unsigned MANAGEMENT_QPN = 1;  // The number that the management QP has on the wire
   localparam int unsigned MANAGEMENT_QKEY = 32'h80010000;  // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
+  localparam int unsigned MAX_GIDS = 8;  // Entries in the GID table
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
   localparam int unsigned READ_ID_COUNT = 4;
-  localparam int unsigned COUNTER_COUNT = 26;
+  localparam int unsigned COUNTER_COUNT = 28;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
@@ -41,6 +42,9 @@ package hca_layout_pkg;
   localparam logic [11:0] REG_RECV_DOORBELL = 12'h208;
   localparam logic [11:0] REG_CQ_DOORBELL = 12'h210;
   localparam logic [11:0] REG_PUSH = 12'h240;  // A WQE's first line, written in order from word 0 up to its last used word, directly before its doorbell
+  localparam logic [11:0] REG_ROUTE = 12'h300;  // With gid_table: what the next two registers store, and what a command stores with a qp_context whose path is routed. All three are ignored while busy
+  localparam logic [11:0] REG_STORE_ROUTE = 12'h318;
+  localparam logic [11:0] REG_STORE_GID = 12'h320;
   localparam logic [11:0] REG_ALL_COUNTERS = 12'h400;  // One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here
   /* verilator lint_on UNUSEDPARAM */
 
@@ -298,7 +302,7 @@ package hca_layout_pkg;
     COUNTER_TX_ERROR_NAKS = 7'd11,
     COUNTER_DUPLICATES = 7'd12,  // RC request packets seen before
     COUNTER_DROP_OVERFLOW = 7'd13,  // No room in the receive buffer
-    COUNTER_DROP_FOREIGN = 7'd14,  // Not RoCEv2 over IPv4 for this port's addresses
+    COUNTER_DROP_FOREIGN = 7'd14,  // Not RoCEv2 for this port's addresses and VLANs
     COUNTER_DROP_MALFORMED = 7'd15,  // Bad length, IP checksum, transport version or P_Key
     COUNTER_DROP_ICRC = 7'd16,
     COUNTER_DROP_NOT_READY = 7'd17,  // Unknown QP, or a QP whose state takes no packets
@@ -309,18 +313,31 @@ package hca_layout_pkg;
     COUNTER_DROP_CQ_FULL = 7'd22,  // UC notification with no room in its CQ
     COUNTER_DROP_STALE = 7'd23,  // A response to nothing outstanding
     COUNTER_BUS_ERRORS = 7'd24,  // DMA bursts that failed
-    COUNTER_TX_PURGED = 7'd25  // Frames taken back to let a command pass a stalled MAC, and sent later
+    COUNTER_TX_PURGED = 7'd25,  // Frames taken back to let a command pass a stalled MAC, and sent later
+    COUNTER_RX_TAGGED = 7'd26,  // Frames that passed the ICRC check and had a VLAN tag
+    COUNTER_RX_IPV6 = 7'd27  // Frames that passed the ICRC check and came over IPv6
   } counter_e;
 
   // Where packets go
   typedef struct packed {
-    logic [7:0]   reserved0;
+    logic [6:0]   reserved0;
+    logic         routed;  // With gid_table: a route has the addresses. Otherwise packets go as untagged IPv4, from the ip register
     logic [23:0]  qpn;
-    logic [31:0]  ip;
-    logic [7:0]   hop_limit;  // IPv4 TTL
-    logic [7:0]   traffic_class;  // IPv4 TOS
+    logic [31:0]  ip;  // If routed: in a context, the last four bytes of the route's GID; in a WQE, the route's number, low byte first
+    logic [7:0]   hop_limit;  // Or IPv4's TTL
+    logic [7:0]   traffic_class;  // Or IPv4's TOS
     logic [47:0]  mac;
   } path_t;
+
+  // The part of an address vector that a path has no room for
+  typedef struct packed {
+    logic [37:0]  reserved0;
+    logic [2:0]   gid_index;  // The source, which must be of the same IP version, and its VLAN
+    logic [2:0]   service_level;  // The priority in a VLAN tag
+    logic [19:0]  flow_label;  // Sets the UDP source port too, unless it is 0
+    logic [63:0]  interface_id;  // The second half
+    logic [63:0]  subnet_prefix;  // The first half of the destination's GID: an IPv6 address, or an IPv4 address mapped into one
+  } route_t;
 
   // The first eight bytes of every WQE
   typedef struct packed {
@@ -383,7 +400,10 @@ package hca_layout_pkg;
     logic         has_wqe;  // wqe_index names a WQE that this entry completes
     status_e      status;
     entry_e       kind;
-    logic [7:0]   reserved0;
+    logic         reserved0;
+    logic         ipv6;  // UD only: the header area holds an IPv6 header
+    logic [2:0]   gid_index;  // UD only: the first entry of the GID table that the frame was for, or 0
+    logic [2:0]   service_level;  // UD only: the priority in the frame's VLAN tag
     logic [23:0]  source_qpn;  // UD only
     logic [15:0]  wqe_index;
     logic [15:0]  number;  // The QP; in an event, the QP, SRQ or CQ
@@ -502,7 +522,8 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [8:0]   reserved0;
+    logic [7:0]   reserved0;
+    logic         gid_table;  // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
     logic         large_cqs;  // Capability: CQs of 2^18 entries
     logic         management;  // Capability: QP 1, through the management register
     logic         soft_reset;  // Capability: the reset register
@@ -545,6 +566,22 @@ package hca_layout_pkg;
     logic [47:0]  reserved0;
     logic [15:0]  qpn;  // A UD QP, or 0 for none. On the wire it then has no other number than 1
   } port_management_t;
+
+  // Keeps the route register for datagrams
+  typedef struct packed {
+    logic [47:0]  reserved0;
+    logic [15:0]  number;  // Below the number of QPs
+  } route_word_t;
+
+  // Makes the route register's GID an entry of the GID table, or clears that
+  typedef struct packed {
+    logic [35:0]  reserved1;
+    logic [11:0]  vlan;
+    logic [10:0]  reserved0;
+    logic         has_tag;  // Frames are sent with a VLAN tag. With or without one, an entry of VLAN 0 takes both untagged frames and those of VLAN 0
+    logic         valid;
+    logic [2:0]   index;
+  } gid_word_t;
 
   // Starts a command
   typedef struct packed {

@@ -44,6 +44,58 @@ package hca_pkg;
     number_t qpn;
   } fault_t;
 
+  // ---- Addresses
+
+  typedef logic [$clog2(MAX_GIDS)-1:0] gid_index_t;
+
+  typedef struct packed {
+    logic        valid;
+    format_t     format;
+    logic [11:0] vlan;
+    gid_t        gid;
+  } gid_entry_t;
+
+  typedef gid_entry_t [MAX_GIDS-1:0] gid_table_t;
+
+  // A route_t, with its GID in the order of a header.
+  typedef struct packed {
+    gid_index_t  gid_index;
+    logic [2:0]  service_level;
+    logic [19:0] flow_label;
+    gid_t        gid;
+  } address_vector_t;
+
+  // How a frame came, for a datagram's CQE.
+  typedef struct packed {
+    logic       ipv6;
+    gid_index_t gid_index;
+    logic [2:0] service_level;
+  } reception_t;
+
+  // What congestion control wants in the headers.
+  typedef struct packed {
+    logic       ect;  // RC and UC frames say that they may be marked
+    logic [5:0] cnp_dscp;
+    logic [2:0] cnp_priority;
+  } marking_t;
+
+  // What congestion control hears of a good frame for one of the QPs. A pulse.
+  typedef struct packed {
+    logic       valid;
+    logic       cnp;
+    logic       marked;  // Congestion experienced
+    logic       from_peer;  // It came the way that the QP is connected
+    logic [2:0] priority_class;  // As in frame_info_t
+    number_t    qpn;
+  } heard_t;
+
+  // A pause frame that has come. A pulse.
+  typedef struct packed {
+    logic             valid;
+    logic [7:0]       classes;  // Whose time it sets
+    logic [7:0][15:0] quanta;  // Of 512 bit times
+  } pause_t;
+
   // ---- Host memory
 
   typedef struct packed {
@@ -227,10 +279,11 @@ package hca_pkg;
 
   // What the frame buffer must know of a frame.
   typedef struct packed {
-    logic     silent;
-    logic     loopback;
-    refusal_e refusal;  // A NAK is counted only if it leaves
-    tx_done_t done;
+    logic       silent;
+    logic       loopback;
+    refusal_e   refusal;  // A NAK is counted only if it leaves
+    logic [2:0] priority_class;  // That of its VLAN tag, or else the top of its traffic class
+    tx_done_t   done;
   } frame_info_t;
 
   // ---- Receive
@@ -247,7 +300,9 @@ package hca_pkg;
     rx_pointer_t payload, free_to;
     psn_t        psn;
     number_t     qpn;
-    logic [31:0] source_ip;
+    logic [31:0] source_ip;  // The last four bytes
+    logic        stranger;  // The rest of its addresses, or its VLAN, is not that of the QP's path
+    reception_t  reception;
     extension_t  extension;
   } frame_t;
 
@@ -286,6 +341,7 @@ package hca_pkg;
     entry_e      kind;
     status_e     status;
     logic [23:0] source_qpn;
+    reception_t  reception;
     length_t     length;
     number_t     rq;
     index_t      index;

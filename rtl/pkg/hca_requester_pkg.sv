@@ -50,6 +50,7 @@ package hca_requester_pkg;
     span_t       length;
     rx_pointer_t payload, free_to;
     logic [31:0] source_ip;
+    logic        stranger;
     logic [63:0] original;
   } response_t;
 

@@ -5,7 +5,8 @@ package hca_scatter_pkg;
 
   localparam int unsigned PLACEMENTS = 32;  // That can wait for an atomic's word: what comes during one read of host memory
 
-  // A datagram's receive starts with 20 zeros and the IP header. Each part is a walk of its own.
+  // A datagram's receive starts with 20 zeros and the IPv4 header, or with the two halves of the IPv6 header. Each
+  // part is a walk of its own.
   typedef enum logic [1:0] {ZEROS, IP_HEADER, PAYLOAD} part_e;
 
   // One burst of a job, at its address on the bus. A job that writes nothing has one, which is empty.

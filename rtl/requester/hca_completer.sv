@@ -18,7 +18,7 @@ module hca_completer
     output logic         control_ready_o,
     output send_report_t report_o,  // With control_ready_o
     input  fault_t       fault_i,
-    input  logic [31:0]  ip_i,
+    input  logic         to_self_i,  // The command's path leads to this port
 
     input  ticks_t now_i,
     output ticks_t earliest_o,
@@ -89,7 +89,7 @@ module hca_completer
         data: frame_i.traits.data, last: frame_i.traits.last,
         refusal: frame_i.traits.aeth ? refusal_of(aeth.syndrome) : REFUSAL_NONE, syndrome: aeth.syndrome,
         length: frame_i.length, payload: frame_i.payload, free_to: frame_i.free_to, source_ip: frame_i.source_ip,
-        original: aeth.original
+        stranger: frame_i.stranger, original: aeth.original
     };
   endfunction
 
@@ -122,7 +122,7 @@ module hca_completer
       .write_data_i(requester_setting_t'{
         state: control_i.given.state, reliable: control_i.given.service == SERVICE_RC, mtu: control_i.given.mtu,
         retry_cnt: control_i.given.retry_cnt, rnr_retry: control_i.given.rnr_retry, timeout: control_i.given.timeout,
-        own_peer: control_i.given.path.ip == ip_i && control_i.given.path.qpn == 24'(control_i.number),
+        own_peer: to_self_i && control_i.given.path.qpn == 24'(control_i.number),
         peer_ip: control_i.given.path.ip
       }),
       .read_i(picks), .read_address_i(qpn), .read_data_o(next_setting)
@@ -167,6 +167,10 @@ module hca_completer
     endcase
   endfunction
 
+  function automatic logic is_from_peer();
+    return next_response_q.source_ip == next_setting.peer_ip && !next_response_q.stranger;
+  endfunction
+
   function automatic arrival_t arrival();
     span_t mtu = mtu_bytes(next_setting.mtu);
     return '{
@@ -174,7 +178,7 @@ module hca_completer
         current: next_done_q.epoch == stored.epoch, fresh: !index_before(next_done_q.index, stored.sent),
         finished: index_before(next_done_q.index, stored.head), resent: psn_before(next_psn_q, stored.sent_psn),
         next_to_report: next_done_q.index == stored.reported,
-        foreign: !next_setting.reliable || next_response_q.source_ip != next_setting.peer_ip,
+        foreign: !next_setting.reliable || !is_from_peer(),
         stale: psn_before(next_psn_q, stored.unacked_psn) || !psn_before(next_psn_q, stored.sent_psn),
         empty: next_response_q.length == '0, fits_mtu: next_response_q.length <= mtu, fills_mtu: next_response_q.length == mtu
     };
@@ -190,7 +194,7 @@ module hca_completer
     op.qp          = stored;
     op.holds_frame = next_source_q == RESPONSE && next_response_q.kept;
     op.own_nak     = next_source_q == RESPONSE && nak_follows && next_setting.own_peer && next_response_q.known &&
-        next_response_q.source_ip == next_setting.peer_ip && next_response_q.refusal == REFUSAL_ERROR;
+        is_from_peer() && next_response_q.refusal == REFUSAL_ERROR;
     return op;
   endfunction
 

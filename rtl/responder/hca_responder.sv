@@ -338,6 +338,7 @@ module hca_responder
     job.completion.immediate     = packet.immediate ? flip32(immediate_of(frame_q.extension, datagram, packet.reth)) : '0;
     job.completion.has_grh       = datagram;
     job.completion.source_qpn    = datagram ? deth.source_qpn : '0;
+    job.completion.reception     = datagram ? frame_q.reception : '0;
     job.completion.solicited     = frame_q.solicited;
     job.completion.length        = advance.offset;
     return job;

@@ -72,7 +72,7 @@ module hca_responder_rules
     return '{
         ready: frame_i.known && qp_i.started && !dead_i && setting_i.state != STATE_RESET,
         matching: frame_i.opcode.transport == 3'(setting_i.service) &&
-            (datagram ? deth.qkey == setting_i.qkey : frame_i.source_ip == setting_i.peer_ip),
+            (datagram ? deth.qkey == setting_i.qkey : frame_i.source_ip == setting_i.peer_ip && !frame_i.stranger),
         duplicate: psn_before(frame_i.psn, qp_i.expected_psn), expected: frame_i.psn == qp_i.expected_psn,
         known: is_known(), in_order: is_in_order(), permitted: is_permitted(), good_length: has_good_length(),
         needs_key: packet.atomic || (packet.write && !packet.first) || (!packet.send && reth.length != '0),

@@ -50,6 +50,12 @@ module hca_resolver
   logic [1:0] broken, broken_q;  // For each side of the QP
   logic is_atomic, skips, skipped_q, last_part_q, cut_valid, cut_ready, has_room, emits, ends, breaks, takes;
 
+  // Where the last 20 bytes of a datagram's IP header lie, or the 20 before those.
+  function automatic rx_pointer_t header_at(logic earlier);
+    rx_pointer_t plain = rx_pointer_t'(earlier ? IP_BEFORE_PAYLOAD + IP_BYTES : IP_BEFORE_PAYLOAD);
+    return job_q.source - (job_q.completion.has_immediate ? plain + rx_pointer_t'(IMMEDIATE_BYTES) : plain);
+  endfunction
+
   assign is_atomic = job_q.place inside {PLACE_FETCH_ADD, PLACE_CMP_SWAP};
   assign skips     = broken[job_q.completion.requester];
   assign has_room  = placement_ready_i && !reset_qp_i;
@@ -84,7 +90,7 @@ module hca_resolver
       last: burst.last && last_part_q, skipped: skipped_q, status: job_q.place == PLACE_PROBE ? STATUS_SUCCESS : status,
       atomic: state_q == ATOMIC, swaps: job_q.place == PLACE_CMP_SWAP, joins: atomic_joins_i, compare: job_q.compare,
       move: '{
-          literal: is_atomic || part_q == ZEROS || job_q.literal, value: part_q == ZEROS ? '0 : job_q.value, source: source_q,
+          literal: is_atomic || (part_q == ZEROS && !job_q.completion.reception.ipv6) || job_q.literal, value: part_q == ZEROS ? '0 : job_q.value, source: source_q,
           extent: burst.extent, frees: burst.last && last_part_q && job_q.frees, free_to: job_q.free_to
       },
       completion: job_q.completion
@@ -116,15 +122,14 @@ module hca_resolver
       status_q    <= STATUS_SUCCESS;
       part_q      <= first_part(job_q.completion.has_grh);
       last_part_q <= !(job_q.completion.has_grh && has_list(job_q.place));
-      source_q    <= is_atomic ? '0 : job_q.source;
+      source_q    <= is_atomic ? '0 : job_q.completion.reception.ipv6 ? header_at(1'b1) : job_q.source;
     end else if (emits) begin
       status_q <= status;
       if (!burst.last) source_q <= source_q + rx_pointer_t'(burst.extent.length);
       else begin
-        automatic rx_pointer_t before_payload = rx_pointer_t'(IP_BEFORE_PAYLOAD + (job_q.completion.has_immediate ? IMMEDIATE_BYTES : 0));
         part_q      <= next_part(part_q);
         last_part_q <= is_last_part(next_part(part_q), job_q.length);
-        source_q    <= part_q == ZEROS ? job_q.source - before_payload : job_q.source;
+        source_q    <= part_q == ZEROS ? header_at(1'b0) : job_q.source;
       end
     end
 

@@ -25,6 +25,7 @@ module hca_framer
 
     output chunk_t                part_o,
     output logic [DATA_WIDTH-1:0] part_data_o,
+    output format_t               part_format_o,
     output logic                  part_valid_o,
     output frame_info_t           info_o,  // With the last part
 
@@ -57,15 +58,18 @@ module hca_framer
         HEADER:
         if (moves) begin
           automatic header_t header = header_i;
+          automatic ip_t ip = ipv4_of(header_i.network);
           automatic logic [1023:0] bytes;
-          header.ip.checksum = ip_checksum(ip_sum_i);
-          bytes = 1024'(flip_header(header));
+          ip.checksum = ip_checksum(ip_sum_i);
+          if (!header_i.format.ipv6) header.network = ipv6_t'(ip);
+          bytes = 1024'(bytes_of(header));
+          part_format_o <= header_i.format;
           part_data_o <= bytes[{sent_q & ~7'(BYTES - 1), 3'd0}+:DATA_WIDTH];
           part_o      <= '{status: STATUS_SUCCESS, last: 1'b0, count: header_ends ? remaining : 7'(BYTES), start: '0};
           info_o      <= info_i;
           sent_q      <= header_ends ? '0 : sent_q + 7'(BYTES);
           fill_q      <= lane_t'(header_bytes_i);
-          zeros_q     <= 3'(header_i.pad) + 3'(ICRC_BYTES);
+          zeros_q     <= 3'(header_i.transport.pad) + 3'(ICRC_BYTES);
           if (header_ends) state_q <= has_payload_i ? PAYLOAD : TRAILER;
         end
 

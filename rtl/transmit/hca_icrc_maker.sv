@@ -1,7 +1,7 @@
 // Computes the ICRC of frames that have zeros in its place. The CRC runs over whole beats, and two more steps take
 // the surplus zeros out again. Frames are 2 bytes longer than a multiple of 4, so there are 6 + 4k of them.
 module hca_icrc_maker
-  import hca_icrc_pkg::*;
+  import hca_icrc_pkg::*, hca_roce_pkg::*;
 #(
     parameter int DATA_WIDTH = 512
 ) (
@@ -10,6 +10,7 @@ module hca_icrc_maker
 
     input logic [DATA_WIDTH-1:0] beat_i,
     input logic [6:0]            beat_count_i,
+    input format_t               format_i,
     input logic                  beat_last_i,
     input logic                  beat_valid_i,
 
@@ -23,6 +24,7 @@ module hca_icrc_maker
 
   logic [9:0] beats_q;
   logic [31:0] crc, half_q;
+  logic [3:0] position_q;
   logic [3:0] words_q;  // k
   logic summed_q, halved_q;
   logic [12:0] frame_bytes_q;
@@ -30,7 +32,7 @@ module hca_icrc_maker
   assign active_o = beat_valid_i || summed_q || halved_q;
 
   hca_icrc #(.DATA_WIDTH(DATA_WIDTH)) u_crc (
-      .clk_i, .beat_i, .position_i(beats_q > 10'd8 ? 4'd8 : beats_q[3:0]), .valid_i(beat_valid_i), .crc_o(crc)
+      .clk_i, .beat_i, .position_i(position_q), .format_i, .valid_i(beat_valid_i), .crc_o(crc)
   );
 
   function automatic logic [31:0] undo(logic [31:0] value, logic [1023:0] matrix, logic enable);
@@ -46,7 +48,8 @@ module hca_icrc_maker
     halved_q <= summed_q;
     valid_o  <= halved_q;
     if (beat_valid_i) begin
-      beats_q <= beat_last_i ? '0 : beats_q + 1'b1;
+      beats_q    <= beat_last_i ? '0 : beats_q + 1'b1;
+      position_q <= beat_last_i ? '0 : position_q + 4'(position_q != '1);
       if (beat_last_i) begin
         words_q       <= 4'((7'(BYTES) - beat_count_i) >> 2);
         frame_bytes_q <= 13'(beats_q) * 13'(BYTES) + 13'(beat_count_i);
@@ -58,10 +61,11 @@ module hca_icrc_maker
       frame_bytes_o <= frame_bytes_q;
     end
     if (rst_i) begin
-      beats_q  <= '0;
-      summed_q <= 1'b0;
-      halved_q <= 1'b0;
-      valid_o  <= 1'b0;
+      beats_q    <= '0;
+      position_q <= '0;
+      summed_q   <= 1'b0;
+      halved_q   <= 1'b0;
+      valid_o    <= 1'b0;
     end
   end
 
