@@ -96,6 +96,19 @@ package hca_pkg;
     logic [7:0][15:0] quanta;  // Of 512 bit times
   } pause_t;
 
+  // What the rate limiter says of a QP that is about to send.
+  typedef struct packed {
+    logic limited;  // A pause may follow any of its packets
+    logic closed;  // It has sent all that it may. A gate_t will say when that is over
+    logic waits;  // Its last packets have yet to be counted: ask again
+  } pace_t;
+
+  // A change of a QP's `closed`.
+  typedef struct packed {
+    logic    closed;
+    number_t qpn;
+  } gate_t;
+
   // ---- Host memory
 
   typedef struct packed {
