@@ -62,5 +62,5 @@ const (
 	BusErrors      = Counter(layout.CounterBusErrors)     // DMA bursts that failed
 	TxPurged       = Counter(layout.CounterTxPurged)      // Frames taken back to let a command pass a stalled MAC, and sent later
 	RxTagged       = Counter(layout.CounterRxTagged)      // Frames that passed the ICRC check and had a VLAN tag
-	RxIpv6         = Counter(layout.CounterRxIpv6)        // Frames that passed the ICRC check and came over IPv6
+	RxIPv6         = Counter(layout.CounterRxIPv6)        // Frames that passed the ICRC check and came over IPv6
 )

@@ -25,6 +25,11 @@ func MAC(index int) net.HardwareAddr {
 // IP returns the customary address of an adapter: 192.0.2.1 for index 0.
 func IP(index int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, ethernet.Host(index)}) }
 
+// IPv6 returns the customary IPv6 address of an adapter: 2001:db8::1 for index 0.
+func IPv6(index int) netip.Addr {
+	return netip.AddrFrom16([16]byte{0x20, 0x01, 0x0d, 0xb8, 15: ethernet.Host(index)})
+}
+
 // Client is one connection. It can own several adapters. Its methods, and those
 // of its adapters and ports, are safe for concurrent use.
 type Client struct {

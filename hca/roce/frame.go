@@ -1,5 +1,5 @@
-// Package roce encodes and decodes RoCEv2 frames over IPv4, and has the
-// arithmetic of their sequence numbers and timers.
+// Package roce encodes and decodes RoCEv2 frames over IPv4 and IPv6, with or without a
+// VLAN tag, and has the arithmetic of their sequence numbers and timers.
 package roce
 
 import (
@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // Port is the UDP destination port of RoCEv2.
@@ -17,13 +19,14 @@ const Port = 4791
 const DefaultPKey = 0xffff
 
 const (
-	ethernetBytes = 14
-	ipBytes       = 20
-	udpBytes      = 8
-	bthBytes      = 12
-	icrcBytes     = 4
+	ipv4Bytes = 20
+	udpBytes  = 8
+	bthBytes  = 12
+	icrcBytes = 4
 
-	etherTypeIPv4 = 0x0800
+	versionIPv6   = 6
+	flowLabelBits = 0xfffff
+	vlanBits      = 0xfff
 	versionAndIHL = 0x45
 	dontFragment  = 0x4000
 	fragmentBits  = 0x3fff
@@ -32,19 +35,25 @@ const (
 
 // Decode's errors wrap one of these.
 var (
-	ErrForeign   = errors.New("not RoCEv2 over IPv4")
+	ErrForeign   = errors.New("not RoCEv2")
 	ErrMalformed = errors.New("malformed RoCEv2 frame")
 	ErrICRC      = errors.New("wrong ICRC")
 )
 
-// Frame is one RoCEv2 packet with its Ethernet, IPv4 and UDP headers. Only
+// Frame is one RoCEv2 packet with its Ethernet, IP and UDP headers. Only
 // the extension headers that Opcode.Headers names are encoded and decoded.
 type Frame struct {
 	DstMAC, SrcMAC [6]byte
-	SrcIP, DstIP   netip.Addr
-	TOS, TTL       uint8
-	ID             uint16 // IPv4 identification
-	SrcPort        uint16
+	// Tagged says that the frame has a VLAN tag, which holds VLAN and Priority.
+	Tagged   bool
+	VLAN     uint16
+	Priority uint8
+	// DstIP decides the IP version.
+	SrcIP, DstIP netip.Addr
+	TOS, TTL     uint8  // In IPv6, the traffic class and the hop limit
+	FlowLabel    uint32 // IPv6 only
+	ID           uint16 // IPv4 identification
+	SrcPort      uint16
 
 	// BTH
 	Opcode     Opcode
@@ -78,17 +87,22 @@ type Frame struct {
 var be = binary.BigEndian
 
 // Encode returns the frame as it goes on the wire, with payload padding and
-// ICRC but without Ethernet padding or FCS. It panics if an address is not IPv4.
+// ICRC but without Ethernet padding or FCS. It panics if the destination is not
+// IPv6 and an address is not IPv4.
 func (f *Frame) Encode() []byte {
-	pad := -len(f.Payload) & 3
-	b := make([]byte, 0, ethernetBytes+ipBytes+udpBytes+bthBytes+f.Opcode.Headers().size()+len(f.Payload)+pad+icrcBytes)
-	src, dst := f.SrcIP.As4(), f.DstIP.As4()
+	pad, format := -len(f.Payload)&3, ethernet.Format{Tagged: f.Tagged, IPv6: f.DstIP.Unmap().Is6()}
+	b := make([]byte, 0, format.BTHAt()+bthBytes+f.Opcode.Headers().size()+len(f.Payload)+pad+icrcBytes)
 
 	// Seal fills in the lengths and checksums.
 	b = append(append(b, f.DstMAC[:]...), f.SrcMAC[:]...)
-	b = append(be.AppendUint16(b, etherTypeIPv4), versionAndIHL, f.TOS, 0, 0)
-	b = append(be.AppendUint16(be.AppendUint16(b, f.ID), dontFragment), f.TTL, protocolUDP, 0, 0)
-	b = append(append(b, src[:]...), dst[:]...)
+	if f.Tagged {
+		b = be.AppendUint16(be.AppendUint16(b, ethernet.TypeVLAN), uint16(f.Priority)<<13|f.VLAN&vlanBits)
+	}
+	if format.IPv6 {
+		b = f.appendIPv6(b)
+	} else {
+		b = f.appendIPv4(b)
+	}
 	b = append(be.AppendUint16(be.AppendUint16(b, f.SrcPort), Port), 0, 0, 0, 0)
 
 	b = append(b, byte(f.Opcode), bit(f.Solicited, 7)|bit(f.MigReq, 6)|byte(pad)<<4|f.Version&0xf)
@@ -100,6 +114,19 @@ func (f *Frame) Encode() []byte {
 	b = append(b, make([]byte, pad+icrcBytes)...)
 	Seal(b)
 	return b
+}
+
+func (f *Frame) appendIPv4(b []byte) []byte {
+	src, dst := f.SrcIP.As4(), f.DstIP.As4()
+	b = append(be.AppendUint16(b, ethernet.TypeIPv4), versionAndIHL, f.TOS, 0, 0)
+	b = append(be.AppendUint16(be.AppendUint16(b, f.ID), dontFragment), f.TTL, protocolUDP, 0, 0)
+	return append(append(b, src[:]...), dst[:]...)
+}
+
+func (f *Frame) appendIPv6(b []byte) []byte {
+	src, dst := f.SrcIP.As16(), f.DstIP.As16()
+	b = be.AppendUint32(be.AppendUint16(b, ethernet.TypeIPv6), versionIPv6<<28|uint32(f.TOS)<<20|f.FlowLabel&flowLabelBits)
+	return append(append(append(b, 0, 0, protocolUDP, f.TTL), src[:]...), dst[:]...)
 }
 
 func (f *Frame) appendHeaders(b []byte) []byte {
@@ -134,20 +161,29 @@ func (f *Frame) appendHeaders(b []byte) []byte {
 // after the BTH of an opcode that is not Valid counts as payload. With ErrICRC
 // the frame is filled in all the same.
 func Decode(frame []byte) (Frame, error) {
-	packet, err := ipPacket(frame)
+	format := ethernet.FormatOf(frame)
+	packet, err := ipPacket(frame, format)
 	if err != nil {
 		return Frame{}, err
 	}
-	bth := packet[ipBytes+udpBytes:]
+	bth := packet[format.IPBytes()+udpBytes:]
 	f := Frame{
-		DstMAC: [6]byte(frame), SrcMAC: [6]byte(frame[6:]),
-		TOS: packet[1], ID: be.Uint16(packet[4:]), TTL: packet[8],
-		SrcIP: netip.AddrFrom4([4]byte(packet[12:])), DstIP: netip.AddrFrom4([4]byte(packet[16:])),
-		SrcPort: be.Uint16(packet[ipBytes:]),
+		DstMAC: [6]byte(frame), SrcMAC: [6]byte(frame[6:]), SrcPort: be.Uint16(packet[format.IPBytes():]),
 
 		Opcode: Opcode(bth[0]), Solicited: bth[1]&0x80 != 0, MigReq: bth[1]&0x40 != 0, Version: bth[1] & 0xf,
 		PKey: be.Uint16(bth[2:]), FECN: bth[4]&0x80 != 0, BECN: bth[4]&0x40 != 0, DestQP: low24(bth[4:]),
 		AckReq: bth[8]&0x80 != 0, PSN: PSN(low24(bth[8:])),
+	}
+	if format.Tagged {
+		tag := be.Uint16(frame[ethernet.TagAt+2:])
+		f.Tagged, f.VLAN, f.Priority = true, tag&vlanBits, uint8(tag>>13)
+	}
+	if format.IPv6 {
+		f.TOS, f.FlowLabel, f.TTL = uint8(be.Uint16(packet)>>4), be.Uint32(packet)&flowLabelBits, packet[7]
+		f.SrcIP, f.DstIP = netip.AddrFrom16([16]byte(packet[8:])), netip.AddrFrom16([16]byte(packet[24:]))
+	} else {
+		f.TOS, f.ID, f.TTL = packet[1], be.Uint16(packet[4:]), packet[8]
+		f.SrcIP, f.DstIP = netip.AddrFrom4([4]byte(packet[12:])), netip.AddrFrom4([4]byte(packet[16:]))
 	}
 
 	rest, pad := bth[bthBytes:len(bth)-icrcBytes], int(bth[1]>>4&3)
@@ -164,21 +200,25 @@ func Decode(frame []byte) (Frame, error) {
 }
 
 // ipPacket checks everything below the BTH.
-func ipPacket(frame []byte) ([]byte, error) {
-	if len(frame) < ethernetBytes+ipBytes+udpBytes {
+func ipPacket(frame []byte, format ethernet.Format) ([]byte, error) {
+	if len(frame) < format.BTHAt() {
 		return nil, fmt.Errorf("%w: only %d bytes", ErrForeign, len(frame))
 	}
-	packet := frame[ethernetBytes:]
-	udp := packet[ipBytes:]
-	length := int(be.Uint16(packet[2:]))
+	packet, udp, ipBytes := frame[format.IPAt():], frame[format.UDPAt():], format.IPBytes()
+	length, etherType, protocol := format.End(frame)-format.IPAt(), be.Uint16(frame[format.IPAt()-2:]), packet[9]
+	if format.IPv6 {
+		protocol = packet[6]
+	}
 	switch {
-	case be.Uint16(frame[12:]) != etherTypeIPv4:
-		return nil, fmt.Errorf("%w: EtherType %#04x", ErrForeign, be.Uint16(frame[12:]))
-	case packet[0] != versionAndIHL || be.Uint16(packet[6:])&fragmentBits != 0:
+	case format.IPv6 && (packet[0]>>4 != versionIPv6 || netip.AddrFrom16([16]byte(packet[24:])).Is4In6()):
+		return nil, fmt.Errorf("%w: another IP version, or a mapped IPv4 address, in IPv6", ErrForeign)
+	case !format.IPv6 && etherType != ethernet.TypeIPv4:
+		return nil, fmt.Errorf("%w: EtherType %#04x", ErrForeign, etherType)
+	case !format.IPv6 && (packet[0] != versionAndIHL || be.Uint16(packet[6:])&fragmentBits != 0):
 		return nil, fmt.Errorf("%w: another IP version, IP options or a fragment", ErrForeign)
-	case packet[9] != protocolUDP || be.Uint16(udp[2:]) != Port:
+	case protocol != protocolUDP || be.Uint16(udp[2:]) != Port:
 		return nil, fmt.Errorf("%w: not for UDP port %d", ErrForeign, Port)
-	case ipChecksum(packet) != 0:
+	case !format.IPv6 && ipChecksum(packet) != 0:
 		return nil, fmt.Errorf("%w: wrong IP checksum", ErrMalformed)
 	case length > len(packet) || length < ipBytes+udpBytes+bthBytes+icrcBytes || length%4 != 0:
 		return nil, fmt.Errorf("%w: IP length %d in a frame of %d bytes", ErrMalformed, length, len(frame))

@@ -38,6 +38,32 @@ var (
 	})
 )
 
+func overIPv6(f roce.Frame) roce.Frame {
+	f.SrcIP, f.DstIP = netip.MustParseAddr("2001:db8::1"), netip.MustParseAddr("2001:db8::2")
+	return f
+}
+
+// No ICRC covers the tag, the traffic class or the flow label.
+func TestVectorsOfTheOtherFormats(t *testing.T) {
+	const addresses = " 20010db8 00000000 00000000 00000001 20010db8 00000000 00000000 00000002"
+	const transport = " c00012b7 00340000 0b30ffff 00000012 80000100 00000000 00001000 00001234 00000005 deadbeef 68656c6c 6f000000 "
+	tagged := write
+	tagged.Tagged, tagged.VLAN, tagged.Priority = true, 0x123, 5
+	labelled := overIPv6(tagged)
+	labelled.TOS, labelled.FlowLabel = 0x6a, 0xbcdef
+	for text, frame := range map[string]roce.Frame{
+		"86dd 60000000 00341140" + addresses + transport + "310e647e":                         overIPv6(write),
+		"8100a123 86dd 66abcdef 00341140" + addresses + transport + "310e647e":                labelled,
+		"8100a123 0800 45000048 00004000 4011b6a1 c0000201 c0000202" + transport + "61ed89e7": tagged,
+	} {
+		wire := unhex(t, "000000000000 000000000000"+text)
+		assert.Equal(t, wire, frame.Encode())
+		decoded, err := roce.Decode(wire)
+		require.NoError(t, err)
+		assert.Equal(t, frame, decoded)
+	}
+}
+
 func TestVectors(t *testing.T) {
 	for _, test := range []struct {
 		frame roce.Frame
@@ -113,13 +139,17 @@ func TestCapturedFields(t *testing.T) {
 }
 
 func TestICRCCoversAllButTheVariantFields(t *testing.T) {
-	packet := write.Encode()[14:]
-	packet = packet[:len(packet)-4]
-	for i := range packet {
-		changed := slices.Clone(packet)
-		changed[i] ^= 0x10
-		variant := slices.Contains([]int{1, 8, 10, 11, 26, 27, 32}, i)
-		assert.Equal(t, variant, roce.ICRC(changed) == roce.ICRC(packet), "byte %d", i)
+	for _, c := range []struct {
+		frame   roce.Frame
+		variant []int
+	}{{write, []int{1, 8, 10, 11, 26, 27, 32}}, {overIPv6(write), []int{0, 1, 2, 3, 7, 46, 47, 52}}} {
+		packet := c.frame.Encode()[14:]
+		packet = packet[:len(packet)-4]
+		for i := range packet {
+			changed := slices.Clone(packet)
+			changed[i] ^= 0x08
+			assert.Equal(t, slices.Contains(c.variant, i), roce.ICRC(changed) == roce.ICRC(packet), "byte %d to %v", i, c.frame.DstIP)
+		}
 	}
 }
 
@@ -127,6 +157,11 @@ func TestDecodeRefuses(t *testing.T) {
 	flip := func(offset int) []byte {
 		wire := write.Encode()
 		wire[offset] ^= 1
+		return wire
+	}
+	ipv6 := func(offset int, value ...byte) []byte {
+		wire := new(overIPv6(write)).Encode()
+		copy(wire[offset:], value)
 		return wire
 	}
 	cut := write.Encode()[:62]
@@ -144,6 +179,12 @@ func TestDecodeRefuses(t *testing.T) {
 		"UDP length":       {flip(39), roce.ErrMalformed},
 		"cut short":        {write.Encode()[:80], roce.ErrMalformed},
 		"half of the RETH": {cut, roce.ErrMalformed},
+		"IPv4 as IPv6":     {ipv6(14, 0x45), roce.ErrForeign},
+		"extension header": {ipv6(20, 0), roce.ErrForeign},
+		"mapped address":   {ipv6(38, netip.MustParseAddr("::ffff:192.0.2.2").AsSlice()...), roce.ErrForeign},
+		"two tags":         {ipv6(12, 0x81, 0, 0, 1, 0x81, 0), roce.ErrForeign},
+		"IPv6 length":      {ipv6(19, 0x30), roce.ErrMalformed},
+		"IPv6 source":      {ipv6(22, 0), roce.ErrICRC},
 		"payload":          {flip(75), roce.ErrICRC},
 	} {
 		_, err := roce.Decode(test.wire)
@@ -206,6 +247,10 @@ func FuzzDecode(f *testing.F) {
 			f.Add(wire, true)
 		}
 	}
+	ipv6 := overIPv6(write)
+	f.Add(ipv6.Encode(), true)
+	ipv6.Tagged = true
+	f.Add(ipv6.Encode(), true)
 	f.Fuzz(func(t *testing.T, wire []byte, seal bool) {
 		if seal { // or hardly any input would get past the checksums
 			wire = slices.Clone(wire)

@@ -36,7 +36,7 @@ const (
 	GRHBytes         = 40         // Header area at the start of every UD receive
 	ManagementQPN    = 1          // The number that the management QP has on the wire
 	ManagementQKey   = 0x80010000 // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
-	MaxGids          = 8          // Entries in the GID table
+	MaxGIDs          = 8          // Entries in the GID table
 	EventQueue       = 0          // The CQ number that carries events
 )
 
@@ -67,7 +67,7 @@ const (
 	RegRoute            = 0x300 // With gid_table: what the next two registers store, and what a command stores with a qp_context whose path is routed. All three are ignored while busy
 	RegRouteWords       = 3
 	RegStoreRoute       = 0x318
-	RegStoreGid         = 0x320
+	RegStoreGID         = 0x320
 	RegAllCounters      = 0x400 // One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here
 	RegAllCountersWords = 128
 )
@@ -815,7 +815,7 @@ const (
 	CounterBusErrors      Counter = 24 // DMA bursts that failed
 	CounterTxPurged       Counter = 25 // Frames taken back to let a command pass a stalled MAC, and sent later
 	CounterRxTagged       Counter = 26 // Frames that passed the ICRC check and had a VLAN tag
-	CounterRxIpv6         Counter = 27 // Frames that passed the ICRC check and came over IPv6
+	CounterRxIPv6         Counter = 27 // Frames that passed the ICRC check and came over IPv6
 )
 
 // CounterValues lists every Counter.
@@ -847,7 +847,7 @@ var CounterValues = [...]Counter{
 	CounterBusErrors,
 	CounterTxPurged,
 	CounterRxTagged,
-	CounterRxIpv6,
+	CounterRxIPv6,
 }
 
 func (v Counter) String() string {
@@ -906,7 +906,7 @@ func (v Counter) String() string {
 		return "tx_purged"
 	case CounterRxTagged:
 		return "rx_tagged"
-	case CounterRxIpv6:
+	case CounterRxIPv6:
 		return "rx_ipv6"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
@@ -980,7 +980,7 @@ type Route struct {
 	InterfaceID  [8]byte // The second half
 	FlowLabel    uint32  // Sets the UDP source port too, unless it is 0
 	ServiceLevel uint8   // The priority in a VLAN tag
-	GidIndex     uint8   // The source, which must be of the same IP version, and its VLAN
+	GIDIndex     uint8   // The source, which must be of the same IP version, and its VLAN
 }
 
 // The size of Route, and where its fields start.
@@ -990,7 +990,7 @@ const (
 	RouteInterfaceIDBit  = 64
 	RouteFlowLabelBit    = 128
 	RouteServiceLevelBit = 148
-	RouteGidIndexBit     = 151
+	RouteGIDIndexBit     = 151
 )
 
 // Put writes v to the start of b.
@@ -1014,7 +1014,7 @@ func (v *Route) Put(b []byte) {
 		uint64(v.InterfaceID[7])<<56)
 	binary.LittleEndian.PutUint64(b[16:], uint64(v.FlowLabel&0xfffff)<<0|
 		uint64(v.ServiceLevel&0x7)<<20|
-		uint64(v.GidIndex&0x7)<<23)
+		uint64(v.GIDIndex&0x7)<<23)
 }
 
 // GetRoute reads the start of b.
@@ -1041,7 +1041,7 @@ func GetRoute(b []byte) (v Route) {
 	v.InterfaceID[7] = byte(w1 >> 56)
 	v.FlowLabel = uint32(w2 >> 0 & 0xfffff)
 	v.ServiceLevel = uint8(w2 >> 20 & 0x7)
-	v.GidIndex = uint8(w2 >> 23 & 0x7)
+	v.GIDIndex = uint8(w2 >> 23 & 0x7)
 	return v
 }
 
@@ -1295,8 +1295,8 @@ type CQE struct {
 	WQEIndex     uint16
 	SourceQPN    uint32 // UD only
 	ServiceLevel uint8  // UD only: the priority in the frame's VLAN tag
-	GidIndex     uint8  // UD only: the first entry of the GID table that the frame was for, or 0
-	Ipv6         bool   // UD only: the header area holds an IPv6 header
+	GIDIndex     uint8  // UD only: the first entry of the GID table that the frame was for, or 0
+	IPv6         bool   // UD only: the header area holds an IPv6 header
 	Kind         Entry
 	Status       Status
 	HasWQE       bool // wqe_index names a WQE that this entry completes
@@ -1317,8 +1317,8 @@ const (
 	CQEWQEIndexBit     = 144
 	CQESourceQPNBit    = 160
 	CQEServiceLevelBit = 184
-	CQEGidIndexBit     = 187
-	CQEIpv6Bit         = 190
+	CQEGIDIndexBit     = 187
+	CQEIPv6Bit         = 190
 	CQEKindBit         = 192
 	CQEStatusBit       = 195
 	CQEHasWQEBit       = 200
@@ -1342,8 +1342,8 @@ func (v *CQE) Put(b []byte) {
 		uint64(v.WQEIndex&0xffff)<<16|
 		uint64(v.SourceQPN&0xffffff)<<32|
 		uint64(v.ServiceLevel&0x7)<<56|
-		uint64(v.GidIndex&0x7)<<59|
-		bit(v.Ipv6)<<62)
+		uint64(v.GIDIndex&0x7)<<59|
+		bit(v.IPv6)<<62)
 	binary.LittleEndian.PutUint64(b[24:], uint64(v.Kind&0x7)<<0|
 		uint64(v.Status&0x1f)<<3|
 		bit(v.HasWQE)<<8|
@@ -1371,8 +1371,8 @@ func GetCQE(b []byte) (v CQE) {
 	v.WQEIndex = uint16(w2 >> 16 & 0xffff)
 	v.SourceQPN = uint32(w2 >> 32 & 0xffffff)
 	v.ServiceLevel = uint8(w2 >> 56 & 0x7)
-	v.GidIndex = uint8(w2 >> 59 & 0x7)
-	v.Ipv6 = w2>>62&1 != 0
+	v.GIDIndex = uint8(w2 >> 59 & 0x7)
+	v.IPv6 = w2>>62&1 != 0
 	v.Kind = Entry(w3 >> 0 & 0x7)
 	v.Status = Status(w3 >> 3 & 0x1f)
 	v.HasWQE = w3>>8&1 != 0
@@ -1847,7 +1847,7 @@ type Identity struct {
 	SoftReset          bool   // Capability: the reset register
 	Management         bool   // Capability: QP 1, through the management register
 	LargeCQs           bool   // Capability: CQs of 2^18 entries
-	GidTable           bool   // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
+	GIDTable           bool   // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
 }
 
 // The size of Identity, and where its fields start.
@@ -1862,7 +1862,7 @@ const (
 	IdentitySoftResetBit          = 52
 	IdentityManagementBit         = 53
 	IdentityLargeCQsBit           = 54
-	IdentityGidTableBit           = 55
+	IdentityGIDTableBit           = 55
 )
 
 // Word packs v.
@@ -1876,7 +1876,7 @@ func (v Identity) Word() uint64 {
 		bit(v.SoftReset)<<52 |
 		bit(v.Management)<<53 |
 		bit(v.LargeCQs)<<54 |
-		bit(v.GidTable)<<55
+		bit(v.GIDTable)<<55
 }
 
 // IdentityFromWord unpacks w0.
@@ -1890,7 +1890,7 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.SoftReset = w0>>52&1 != 0
 	v.Management = w0>>53&1 != 0
 	v.LargeCQs = w0>>54&1 != 0
-	v.GidTable = w0>>55&1 != 0
+	v.GIDTable = w0>>55&1 != 0
 	return v
 }
 
@@ -2098,45 +2098,45 @@ func (v *RouteWord) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
 // GetRouteWord reads the start of b.
 func GetRouteWord(b []byte) RouteWord { return RouteWordFromWord(binary.LittleEndian.Uint64(b)) }
 
-// GidWord: Makes the route register's GID an entry of the GID table, or clears that.
-type GidWord struct {
+// GIDWord: Makes the route register's GID an entry of the GID table, or clears that.
+type GIDWord struct {
 	Index  uint8
 	Valid  bool
 	HasTag bool // Frames are sent with a VLAN tag. With or without one, an entry of VLAN 0 takes both untagged frames and those of VLAN 0
-	Vlan   uint16
+	VLAN   uint16
 }
 
-// The size of GidWord, and where its fields start.
+// The size of GIDWord, and where its fields start.
 const (
-	GidWordBytes     = 8
-	GidWordIndexBit  = 0
-	GidWordValidBit  = 3
-	GidWordHasTagBit = 4
-	GidWordVlanBit   = 16
+	GIDWordBytes     = 8
+	GIDWordIndexBit  = 0
+	GIDWordValidBit  = 3
+	GIDWordHasTagBit = 4
+	GIDWordVLANBit   = 16
 )
 
 // Word packs v.
-func (v GidWord) Word() uint64 {
+func (v GIDWord) Word() uint64 {
 	return uint64(v.Index&0x7)<<0 |
 		bit(v.Valid)<<3 |
 		bit(v.HasTag)<<4 |
-		uint64(v.Vlan&0xfff)<<16
+		uint64(v.VLAN&0xfff)<<16
 }
 
-// GidWordFromWord unpacks w0.
-func GidWordFromWord(w0 uint64) (v GidWord) {
+// GIDWordFromWord unpacks w0.
+func GIDWordFromWord(w0 uint64) (v GIDWord) {
 	v.Index = uint8(w0 >> 0 & 0x7)
 	v.Valid = w0>>3&1 != 0
 	v.HasTag = w0>>4&1 != 0
-	v.Vlan = uint16(w0 >> 16 & 0xfff)
+	v.VLAN = uint16(w0 >> 16 & 0xfff)
 	return v
 }
 
 // Put writes v to the start of b.
-func (v *GidWord) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+func (v *GIDWord) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
 
-// GetGidWord reads the start of b.
-func GetGidWord(b []byte) GidWord { return GidWordFromWord(binary.LittleEndian.Uint64(b)) }
+// GetGIDWord reads the start of b.
+func GetGIDWord(b []byte) GIDWord { return GIDWordFromWord(binary.LittleEndian.Uint64(b)) }
 
 // CommandWord: Starts a command.
 type CommandWord struct {

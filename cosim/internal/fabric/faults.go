@@ -2,11 +2,12 @@ package fabric
 
 import (
 	"cmp"
-	"encoding/binary"
 	"math/rand/v2"
 	"time"
 
 	"github.com/hcasim/hcasim/cosim/internal/aim"
+
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // Fault is a set of things that the switch does to a frame.
@@ -92,11 +93,12 @@ type flip struct {
 // chooseFlip picks a bit of the transport headers, payload or ICRC, so that only
 // the ICRC can tell. In a frame without those it picks any bit.
 func chooseFlip(frame []byte, dice *rand.Rand) flip {
-	const ipLength, ipHeader, bth, congestionBits = 16, 14, 42, 46
+	format := ethernet.FormatOf(frame)
+	congestionBits := format.BTHAt() + 4
 	first, end := 0, len(frame)
 	if len(frame) > congestionBits+1 {
-		first = bth
-		if packetEnd := ipHeader + int(binary.BigEndian.Uint16(frame[ipLength:])); packetEnd > congestionBits+1 {
+		first = format.BTHAt()
+		if packetEnd := format.End(frame); packetEnd > congestionBits+1 {
 			end = min(end, packetEnd)
 		}
 	}

@@ -28,6 +28,7 @@ func bit(b bool) uint64 {
 
 var initialisms = map[string]string{
 	"qkey": "QKey", "qps": "QPs", "cqs": "CQs", "mrs": "MRs", "sges": "SGEs", "naks": "NAKs",
+	"gid": "GID", "gids": "GIDs", "ipv6": "IPv6", "vlan": "VLAN",
 }
 
 // goName turns snake_case into an exported Go name.

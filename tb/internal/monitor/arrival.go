@@ -2,11 +2,14 @@ package monitor
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
@@ -62,6 +65,12 @@ func (n *node) delivered(s *probe.Sighting) {
 	if length := uint64(frameBytes(s.Data)); f.Opcode.Valid() || len(f.Payload) >= longestHeaders && len(f.Payload) <= maxPayload {
 		n.tally.add(layout.CounterRxPackets, 1)
 		n.tally.add(layout.CounterRxBytes, length)
+		if f.Tagged {
+			n.tally.add(layout.CounterRxTagged, 1)
+		}
+		if f.DstIP.Is6() {
+			n.tally.add(layout.CounterRxIPv6, 1)
+		}
 	} else {
 		// An adapter may expect headers that this service does not have, and so find another length.
 		a.droppable = a.droppable || f.Opcode.Service() != roce.RC || len(f.Payload) > maxPayload
@@ -81,9 +90,9 @@ func (n *node) unsound(s *probe.Sighting) []layout.Counter {
 		f = &spoiled
 	}
 	switch {
-	case len(frame) < bthAt+bthBytes:
+	case len(frame) < ethernet.FormatOf(frame).BTHAt()+bthBytes:
 		return []layout.Counter{layout.CounterDropForeign, layout.CounterDropMalformed}
-	case errors.Is(s.FrameErr, roce.ErrForeign), [6]byte(frame) != n.MAC, [4]byte(frame[ipAt+16:]) != n.IP, n.IP == [4]byte{}:
+	case errors.Is(s.FrameErr, roce.ErrForeign), !n.addressed(frame):
 		return []layout.Counter{layout.CounterDropForeign}
 	case f == nil, s.FrameErr != nil && (!f.Opcode.Valid() || f.Opcode.Has(roce.IETH)):
 		return []layout.Counter{layout.CounterDropMalformed, layout.CounterDropICRC}
@@ -93,6 +102,21 @@ func (n *node) unsound(s *probe.Sighting) []layout.Counter {
 		return []layout.Counter{layout.CounterDropICRC}
 	}
 	return nil
+}
+
+// addressed reports whether a frame, which may be spoiled past its IP header, is for the port.
+func (n *node) addressed(frame []byte) bool {
+	format, f := ethernet.FormatOf(frame), roce.Frame{DstMAC: [6]byte(frame)}
+	if format.Tagged {
+		f.Tagged, f.VLAN = true, binary.BigEndian.Uint16(frame[ethernet.TagAt+2:])&0xfff
+	}
+	if end := format.UDPAt(); format.IPv6 {
+		f.DstIP = netip.AddrFrom16([16]byte(frame[end-16:]))
+	} else {
+		f.DstIP = netip.AddrFrom4([4]byte(frame[end-4:]))
+	}
+	_, own := n.GIDIndex(&f)
+	return own
 }
 
 // dispatch hands a packet to one side of its QP.
@@ -138,14 +162,14 @@ func (q *queue) matches(f *roce.Frame, c *layout.QPContext) bool {
 	if c.Service == layout.ServiceUD {
 		return f.QKey == c.QKey || !f.Opcode.Valid()
 	}
-	return f.SrcIP.As4() == c.Path.IP
+	return q.Adapter.Way(c.Path).Brings(f)
 }
 
 // keepEarly keeps a packet that may still be inside when its QP becomes ready.
 func (n *node) keepEarly(a *arrival) {
 	f, kept := *a.Frame, *a
 	f.Payload = bytes.Clone(f.Payload)
-	kept.Frame, kept.raw, kept.droppable, kept.cause = &f, bytes.Clone(a.raw[:bthAt]), true, new(string)
+	kept.Frame, kept.raw, kept.droppable, kept.cause = &f, bytes.Clone(a.raw[:ethernet.FormatOf(a.raw).BTHAt()]), true, new(string)
 	n.early = append(n.early[max(0, len(n.early)-2*roomFrames):], kept)
 }
 

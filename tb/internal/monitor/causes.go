@@ -76,7 +76,7 @@ func (q *requester) cause(r *probe.Request, status layout.Status) string {
 	if status != layout.StatusBadRespErr {
 		q.node.tally.least[layout.CounterRxErrorNAKs]++
 	}
-	if peer := q.node.peer(r.Path); peer != nil && peer.recv.nakked {
+	if peer := q.node.peer(r.Way()); peer != nil && peer.recv.nakked {
 		return peer.String() + " has failed: " + peer.failure
 	}
 	return q.endings[i].why

@@ -9,7 +9,7 @@ import (
 )
 
 // knownCounters is the number of counters that the monitor can judge.
-const knownCounters = layout.CounterTxPurged + 1
+const knownCounters = layout.CounterRxIPv6 + 1
 
 // tally bounds the adapter's counters. The bounds are equal unless a race has left a packet's fate open.
 type tally struct {
@@ -48,6 +48,8 @@ func (t *tally) allowAny(frames uint64) {
 	for c := layout.CounterRxPackets; c < layout.CounterBusErrors; c++ {
 		t.most[c] += frames
 	}
+	t.allow(layout.CounterRxTagged, frames)
+	t.allow(layout.CounterRxIPv6, frames)
 	t.unlimited(layout.CounterTimeouts)
 }
 

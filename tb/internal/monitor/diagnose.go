@@ -217,13 +217,13 @@ func (q *queue) obstacle() string {
 	if r == nil {
 		return ""
 	}
-	m := q.node.Monitor
-	target, peer := m.probe.AdapterAt(r.Path.IP), m.probe.Peer(r.Path)
+	m, way := q.node.Monitor, r.Way()
+	target, peer := m.probe.AdapterAt(way), m.probe.Peer(way)
 	switch {
 	case target == nil && q.send.acked > probe.Seq(q.Context.SQPSN):
 		return ""
 	case target == nil:
-		return fmt.Sprintf("no adapter has the address %v", netip.AddrFrom4(r.Path.IP))
+		return fmt.Sprintf("no adapter has the address %v", onVLAN(way.To, way.From.VLAN))
 	case target.MAC != r.Path.MAC:
 		return fmt.Sprintf("it sends to MAC %x, but %v has %x", r.Path.MAC, target, target.MAC)
 	case peer == nil:
@@ -244,8 +244,10 @@ func (q *queue) disagreement(r *probe.Request, peer *queue) string {
 		return fmt.Sprintf("it is %v, but %v is %v", q.Context.Service, peer.QP, theirs.Service)
 	case datagram && r.QKey>>31 == 0 && r.QKey != theirs.QKey:
 		return fmt.Sprintf("it sends Q_Key %#x, but %v has %#x", r.QKey, peer.QP, theirs.QKey)
-	case !datagram && (theirs.Path.IP != q.Adapter.IP || theirs.Path.QPN != uint32(q.Number)):
-		return fmt.Sprintf("%v is connected to QP %#x at %v, not to it", peer.QP, theirs.Path.QPN, netip.AddrFrom4(theirs.Path.IP))
+	case !datagram && (peer.Way().To != q.Way().From.IP || peer.Way().From.VLAN != q.Way().From.VLAN || theirs.Path.QPN != uint32(q.Number)):
+		return fmt.Sprintf("%v is connected to QP %#x at %v, not to it", peer.QP, theirs.Path.QPN, onVLAN(peer.Way().To, peer.Way().From.VLAN))
+	case !datagram && peer.Way().From.IP != q.Way().To:
+		return fmt.Sprintf("it sends to %v, but %v is connected from %v", q.Way().To, peer.QP, peer.Way().From.IP)
 	case q.Reliable() && theirs.RQPSN != q.Context.SQPSN:
 		return fmt.Sprintf("it started at PSN %d, but %v expects %d first", q.Context.SQPSN, peer.QP, theirs.RQPSN)
 	case peer.failure != "" && q.failure == "":
@@ -256,6 +258,13 @@ func (q *queue) disagreement(r *probe.Request, peer *queue) string {
 		return fmt.Sprintf("%v may have no room in CQ %d", peer.Adapter, theirs.RecvCQ)
 	}
 	return ""
+}
+
+func onVLAN(ip netip.Addr, vlan uint16) string {
+	if vlan == 0 {
+		return ip.String()
+	}
+	return fmt.Sprintf("%v on VLAN %d", ip, vlan)
 }
 
 func stateName(state layout.State) string { return strings.ToUpper(state.String()) }

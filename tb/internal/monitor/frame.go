@@ -1,28 +1,18 @@
 package monitor
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 	"time"
 
 	"github.com/hcasim/hcasim/cosim"
-	"github.com/hcasim/hcasim/hca/roce"
-	"github.com/hcasim/hcasim/internal/layout"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
 
-// Places in a frame.
-const (
-	ipAt      = 14
-	ipBytes   = 20
-	bthAt     = ipAt + ipBytes + 8
-	bthBytes  = 12
-	icrcBytes = 4
-)
+const bthBytes, icrcBytes = 12, 4
 
 // frameBytes is the length of a frame that decodes, without Ethernet's padding.
-func frameBytes(frame []byte) int { return ipAt + int(binary.BigEndian.Uint16(frame[ipAt+2:])) }
+func frameBytes(frame []byte) int { return ethernet.FormatOf(frame).End(frame) }
 
 // sent judges a frame that leaves the adapter.
 func (n *node) sent(s *probe.Sighting) {
@@ -117,52 +107,4 @@ func mismatch(fields ...field) string {
 		return fmt.Sprintf("%s %v, not %v", f.name, f.got, f.want)
 	}
 	return ""
-}
-
-// envelope is what every frame of a QP has.
-type envelope struct {
-	path       layout.Path
-	mac        [6]byte
-	ip         [4]byte
-	port, pkey uint16
-	version    uint8
-}
-
-func (q *queue) checkFrame(s *probe.Sighting, path layout.Path) {
-	f := s.Frame
-	if q.sourcePort == 0 {
-		q.sourcePort = f.SrcPort | 0xc000
-	}
-	to := layout.Path{MAC: f.DstMAC, TrafficClass: f.TOS, HopLimit: f.TTL, IP: f.DstIP.As4(), QPN: f.DestQP}
-	got := envelope{to, f.SrcMAC, f.SrcIP.As4(), f.SrcPort, f.PKey, f.Version}
-	want := envelope{path, q.Adapter.MAC, q.Adapter.IP, q.sourcePort, roce.DefaultPKey, 0}
-	if q.Context.Service != layout.ServiceUD && (to == q.before.Path || to == q.Context.Path) {
-		want.path = to
-	}
-	if got != want {
-		q.fail(ruleFrame, "sent %s, in %v", mismatch(
-			field{"source MAC", got.mac, want.mac},
-			field{"destination MAC", to.MAC, path.MAC},
-			field{"source IP", got.ip, want.ip},
-			field{"destination IP", to.IP, path.IP},
-			field{"TOS", to.TrafficClass, path.TrafficClass},
-			field{"TTL", to.HopLimit, path.HopLimit},
-			field{"UDP source port", got.port, want.port},
-			field{"transport version", got.version, want.version},
-			field{"P_Key", got.pkey, want.pkey},
-			field{"destination QP", to.QPN, path.QPN},
-		), f)
-	} else if !plain(s.Data, f) {
-		q.fail(ruleFrame, "sent wrong padding, a congestion bit or a reserved bit in %v", f)
-	}
-}
-
-// plain checks the bits that decoding passes over.
-func plain(frame []byte, f *roce.Frame) bool {
-	const dontFragment = 0x4000
-	bth, be := frame[bthAt:], binary.BigEndian
-	pad := int(bth[1] >> 4 & 3)
-	return len(frame) == frameBytes(frame) && be.Uint16(frame[ipAt+6:]) == dontFragment && be.Uint16(frame[bthAt-2:]) == 0 &&
-		bth[4] == 0 && bth[8]&0x7f == 0 && (!f.Opcode.Has(roce.DETH) || bth[bthBytes+4] == 0) &&
-		bytes.Count(frame[len(frame)-icrcBytes-pad:][:pad], []byte{0}) == pad
 }

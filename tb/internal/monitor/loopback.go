@@ -46,6 +46,7 @@ func (n *node) addLoop(q *queue, r *probe.Request) {
 	if q.Context.Service == layout.ServiceUD {
 		l.message.length += layout.GRHBytes
 		q.send.mayJump = true
+		l.message.reception = n.receptionOf(new(frameAlong(r.Way())))
 	}
 	// Without a rest, those that are long over must go now.
 	for len(n.loops) > 0 && n.loops[0].from.Forgotten(n.loops[0].Request) && n.loops[0].done(n.loops[0].target()) {
@@ -67,6 +68,9 @@ func (n *node) addLoop(q *queue, r *probe.Request) {
 	n.tally.unlimited(
 		layout.CounterTxPackets, layout.CounterTxBytes, layout.CounterRxPackets, layout.CounterRxBytes, layout.CounterDropOverflow,
 	)
+	if r.Path.Routed {
+		n.tally.unlimited(layout.CounterRxTagged, layout.CounterRxIPv6)
+	}
 }
 
 // aim follows a loop that its target could take from now on.

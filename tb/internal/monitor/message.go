@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
@@ -15,6 +16,7 @@ import (
 type message struct {
 	head, tail probe.Packet
 	sourceQP   uint32
+	reception  reception
 	first, end probe.Seq
 	whole      bool
 	// number is its MSN; write counts the writes up to it.
@@ -83,8 +85,25 @@ func (m *message) mismatch(cqe *layout.CQE) string {
 		return mismatch(field{"immediate", cqe.Immediate, m.tail.Imm})
 	case datagram && cqe.SourceQPN != m.sourceQP:
 		return mismatch(field{"source QP", cqe.SourceQPN, m.sourceQP})
+	case reception{cqe.GIDIndex, cqe.ServiceLevel, cqe.IPv6} != m.reception:
+		return mismatch(
+			field{"GID index", cqe.GIDIndex, m.reception.gidIndex},
+			field{"service level", cqe.ServiceLevel, m.reception.serviceLevel},
+			field{"ipv6", cqe.IPv6, m.reception.ipv6},
+		)
 	}
 	return ""
+}
+
+// reception is what a CQE says of the way that a datagram came. It is zero for other messages.
+type reception struct {
+	gidIndex, serviceLevel uint8
+	ipv6                   bool
+}
+
+func (n *node) receptionOf(f *roce.Frame) reception {
+	index, _ := n.GIDIndex(f)
+	return reception{uint8(index), f.Priority, f.DstIP.Is6()}
 }
 
 // totals counts the whole messages: all, the writes, and the READs and atomics that count.
@@ -122,12 +141,16 @@ func (a *arrival) payload() []byte {
 	if !a.Opcode.Has(roce.DETH) {
 		return bytes.Clone(a.Payload)
 	}
-	return slices.Concat(make([]byte, layout.GRHBytes-ipBytes), a.raw[ipAt:][:ipBytes], a.Payload)
+	format := ethernet.FormatOf(a.raw)
+	return slices.Concat(make([]byte, layout.GRHBytes-format.IPBytes()), a.raw[format.IPAt():format.UDPAt()], a.Payload)
 }
 
 func (q *responder) begin(a *arrival, head probe.Packet, seq probe.Seq) *message {
 	m := &message{head: head, sourceQP: a.SrcQP, first: seq, end: seq + 1, number: q.messages + 1, since: a.time}
 	m.pieces = m.only.pieces[:0]
+	if head.Opcode.Has(roce.DETH) {
+		m.reception = q.node.receptionOf(a.Frame)
+	}
 	if length := targetBytes(head); length > 0 {
 		m.only.sges[0] = layout.SGE{Address: head.Address, Length: uint32(length), Key: head.RKey}
 		m.buffer = buffer{m.only.sges[:], q.Context.PD, rightFor(head.Opcode)}

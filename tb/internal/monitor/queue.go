@@ -65,9 +65,9 @@ func (n *node) queue(qp *probe.QP) *queue {
 // acting returns the life that work for a QP number goes to, or nil.
 func (n *node) acting(number uint32) *queue { return n.queue(n.QP(number).Acting()) }
 
-// peer returns the QP that a path leads to, or nil.
-func (m *Monitor) peer(path layout.Path) *queue {
-	if qp := m.probe.Peer(path); qp != nil {
+// peer returns the QP that a way leads to, or nil.
+func (m *Monitor) peer(way probe.Way) *queue {
+	if qp := m.probe.Peer(way); qp != nil {
 		return m.nodes[qp.Adapter.Port].queues[qp]
 	}
 	return nil

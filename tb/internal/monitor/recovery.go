@@ -190,7 +190,7 @@ func (q *requester) checkRetriesSpent(r *probe.Request) string {
 
 // blameLink excuses a failure if the link has hit a frame for each try, since the request was first sent.
 func (q *requester) blameLink(r *probe.Request) {
-	peer, i := q.node.peer(q.Context.Path), slices.IndexFunc(q.births, func(b birth) bool { return b.Request == r })
+	peer, i := q.node.peer(q.Way()), slices.IndexFunc(q.births, func(b birth) bool { return b.Request == r })
 	if peer == nil || i < 0 || !peer.healthy() {
 		return
 	}

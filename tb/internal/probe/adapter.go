@@ -45,6 +45,8 @@ type Adapter struct {
 	gone       []*QP
 	completing map[uint64]completion // by burst
 
+	addresses addresses
+
 	mailbox [layout.RegMailboxWords * 8]byte
 	push    [layout.RegPushWords * 8]byte
 }
@@ -99,6 +101,7 @@ func newAdapter(port int) *Adapter {
 		regions: map[uint32]layout.MRContext{}, keys: map[uint16]uint32{},
 		pages: map[uint64]any{}, statusBlocks: map[uint64]*QP{},
 		senders: map[destination][]*QP{}, completing: map[uint64]completion{},
+		addresses: addresses{stored: map[uint16]layout.Route{}, indexes: map[layout.Route]uint32{}},
 	}
 }
 
@@ -181,6 +184,8 @@ func (p *Probe) registerWrite(s *Sighting) {
 		a.TimeOffset = s.Value &^ 1023
 	case offset == layout.RegManagement && a.Identity.Management:
 		a.Management = layout.PortManagementFromWord(s.Value).QPN
+	case offset >= layout.RegRoute && offset <= layout.RegStoreGID && a.Identity.GIDTable:
+		a.addresses.write(offset, s.Value)
 	case offset == layout.RegCommand:
 		p.command = layout.CommandWordFromWord(s.Value)
 		s.Command = &p.command

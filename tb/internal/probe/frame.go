@@ -41,10 +41,10 @@ func (p *Probe) crossed(s *Sighting) {
 // receiver returns the QP whose addresses and service a frame has.
 func (a *Adapter) receiver(f *roce.Frame) *QP {
 	qp := a.QP(a.Addressed(f.DestQP))
-	if qp == nil || f.DstMAC != a.MAC || f.DstIP.As4() != a.IP || Service(f.Opcode) != qp.Context.Service {
+	if _, own := a.GIDIndex(f); qp == nil || !own || Service(f.Opcode) != qp.Context.Service {
 		return nil
 	}
-	if qp.Context.Service != layout.ServiceUD && f.SrcIP.As4() != qp.Context.Path.IP {
+	if qp.Context.Service != layout.ServiceUD && !qp.Way().Brings(f) {
 		return nil
 	}
 	return qp
@@ -53,7 +53,7 @@ func (a *Adapter) receiver(f *roce.Frame) *QP {
 // sender returns the QP that a frame comes from. Of a QP's two lives it takes
 // the later one if that is active.
 func (a *Adapter) sender(f *roce.Frame, active func(*QP) bool) *QP {
-	candidates := a.senders[destination{f.DstIP.As4(), f.DestQP, Service(f.Opcode)}]
+	candidates := a.senders[destination{f.DstIP, f.VLAN, f.DestQP, Service(f.Opcode)}]
 	if qp := a.QP(a.Addressed(f.SrcQP)); qp != nil && Service(f.Opcode) == layout.ServiceUD {
 		candidates = []*QP{qp}
 		if qp.previous != nil {

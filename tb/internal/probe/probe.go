@@ -77,18 +77,18 @@ func (p *Probe) Adapters() []*Adapter {
 	return slices.DeleteFunc(slices.Clone(p.adapters[:]), func(a *Adapter) bool { return a == nil })
 }
 
-// Peer returns the QP to which a path leads, if it is on a simulated adapter.
-func (p *Probe) Peer(path layout.Path) *QP {
-	if a := p.AdapterAt(path.IP); a != nil {
-		return a.QP(a.Addressed(path.QPN))
+// Peer returns the QP to which a way leads, if it is on a simulated adapter.
+func (p *Probe) Peer(way Way) *QP {
+	if a := p.AdapterAt(way); a != nil {
+		return a.QP(a.Addressed(way.QPN))
 	}
 	return nil
 }
 
-// AdapterAt returns the adapter that has an IP address, or nil.
-func (p *Probe) AdapterAt(ip [4]byte) *Adapter {
+// AdapterAt returns the adapter that has the address at the end of a way, or nil.
+func (p *Probe) AdapterAt(way Way) *Adapter {
 	for _, a := range p.adapters {
-		if a != nil && a.IP == ip {
+		if a != nil && a.Has(way.To, way.From.VLAN) {
 			return a
 		}
 	}

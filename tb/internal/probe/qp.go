@@ -2,6 +2,7 @@ package probe
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"sort"
 	"time"
@@ -91,8 +92,11 @@ func (q *QP) Reliable() bool { return q.Context.Service == layout.ServiceRC }
 
 // Loops reports whether the QP is connected to one on its own adapter.
 func (q *QP) Loops() bool {
-	return q.Context.Service != layout.ServiceUD && q.Context.Path.IP == q.Adapter.IP
+	return q.Context.Service != layout.ServiceUD && q.Adapter.loops(q.Context.Path)
 }
+
+// Way returns where an RC or UC QP is connected.
+func (q *QP) Way() Way { return q.Adapter.Way(q.Context.Path) }
 
 // Unfinished returns the requests that no CQE has finished, oldest first.
 func (q *QP) Unfinished() []*Request { return q.queue }
@@ -150,6 +154,7 @@ func (a *Adapter) store(number uint16, command layout.Command, context layout.QP
 		a.claimPages(newWorkRing(context.SQBase, context.SQLogDepth, context.SQLogLines).Span, qp)
 	}
 	a.forgetSender(qp)
+	context.Path = a.addresses.connected(context.Path)
 	qp.Context, qp.resumed = context, qp.resumed || command == layout.CommandResumeQP
 	if context.State != layout.StateReset {
 		a.statusBlocks[context.StatusAddress] = qp
@@ -274,17 +279,19 @@ func (q *QP) RequestAt(seq Seq) *Request {
 
 // destination is what an RC or UC frame says about the QP that sent it.
 type destination struct {
-	ip      [4]byte
+	ip      netip.Addr
+	vlan    uint16
 	qpn     uint32
 	service layout.Service
 }
 
 func (q *QP) destination() destination {
-	return destination{q.Context.Path.IP, q.Context.Path.QPN, q.Context.Service}
+	way := q.Way()
+	return destination{way.To, way.From.VLAN, way.QPN, q.Context.Service}
 }
 
 func (a *Adapter) addSender(qp *QP) {
-	if qp.Context.Service == layout.ServiceUD || qp.Context.Path.IP == [4]byte{} {
+	if qp.Context.Service == layout.ServiceUD || qp.Way().To.IsUnspecified() {
 		return
 	}
 	to := qp.destination()

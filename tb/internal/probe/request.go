@@ -52,7 +52,7 @@ func (r *Request) decode(wqe []byte) {
 	switch {
 	case r.QP.Context.Service == layout.ServiceUD:
 		datagram := layout.GetDatagramWQE(wqe)
-		r.QKey, r.Path = datagram.QKey, datagram.Path
+		r.QKey, r.Path = datagram.QKey, r.QP.Adapter.addresses.addressed(datagram.Path)
 	case r.Atomic() && len(wqe) >= layout.AtomicWQEBytes:
 		atomic := layout.GetAtomicWQE(wqe)
 		r.SwapAdd, r.Compare, head = atomic.SwapAdd, atomic.Compare, layout.AtomicWQEBytes
@@ -90,7 +90,10 @@ func (r *Request) Atomic() bool {
 func (r *Request) Fetches() bool { return r.Control.Opcode == layout.WorkRead || r.Atomic() }
 
 // Loops reports whether the request is addressed to its own adapter.
-func (r *Request) Loops() bool { return r.Known && r.Path.IP == r.QP.Adapter.IP }
+func (r *Request) Loops() bool { return r.Known && r.QP.Adapter.loops(r.Path) }
+
+// Way returns where a known request goes.
+func (r *Request) Way() Way { return r.QP.Adapter.Way(r.Path) }
 
 // PSNs counts the request's PSNs, with that of the READ that asks for a delivery completion. It is 1 until the WQE is known.
 func (r *Request) PSNs() int { return max(r.psns, 1) }

@@ -99,7 +99,7 @@ func look(p *probe.Probe, s *probe.Sighting) (l lookup) {
 	switch f := s.Frame; {
 	case f == nil || s.QP == nil:
 	case s.Kind == cosim.FrameSent && f.Opcode.IsResponse():
-		if peer := p.Peer(s.QP.Context.Path); peer != nil {
+		if peer := p.Peer(s.QP.Way()); peer != nil {
 			l.answered = peer.RequestAt(peer.Next.Near(f.PSN))
 		}
 	case s.Kind == cosim.FrameDelivered && f.Opcode.Has(roce.AtomicETH):
