@@ -26,6 +26,14 @@ const (
 	// with the same ID. On a QP connected with Attr.Fuse it is one WriteWithImm.
 	// See [QP.SendSlots] and [WC.Notice].
 	WriteThenSend
+	// SendWithInv is a Send, on RC, that also invalidates the peer's type 2 window
+	// with the key Invalidate. It does not wait for earlier Reads unless it has Fence.
+	SendWithInv
+	// BindMW binds a memory window as Bind says, and LocalInv invalidates the type 2
+	// window with the key Invalidate. They work on RC and UC and send nothing. Each
+	// waits until all earlier requests have finished, and later ones wait for it.
+	BindMW
+	LocalInv
 )
 
 // The operations that only a target's completions report.
@@ -57,6 +65,9 @@ var operations = [...]operation{
 	CompareSwap:   {layout.WorkCmpSwap, CompareSwap},
 	FetchAdd:      {layout.WorkFetchAdd, FetchAdd},
 	WriteThenSend: {layout.WorkWrite, Write},
+	SendWithInv:   {layout.WorkSendInv, Send},
+	BindMW:        {layout.WorkBindMW, BindMW},
+	LocalInv:      {layout.WorkLocalInv, LocalInv},
 }
 
 func (op Op) traits() layout.WorkTraits { return operations[op].work.Traits() }

@@ -53,6 +53,8 @@ enums:
       - [fetches, "Fills its own buffer from a remote region, and counts towards max_rd_atomic"]
       - [atomic, Has an atomic_wqe]
       - [immediate, Carries immediate data]
+      - [invalidates, Names a key for the peer to invalidate]
+      - [is_local, "Has a bind_wqe, and sends nothing"]
       - [rc, May be posted on RC]
       - [uc, May be posted on UC]
       - [ud, May be posted on UD]
@@ -65,6 +67,9 @@ enums:
       - [cmp_swap, 5, "", {is: fetches atomic rc, target: remote_atomic, driver: CompareSwap, wr: ATOMIC_CMP_AND_SWP, wc: COMP_SWAP}]
       - [fetch_add, 6, "", {is: fetches atomic rc, target: remote_atomic, driver: FetchAdd, wr: ATOMIC_FETCH_AND_ADD, wc: FETCH_ADD}]
       - [recv, 8, The only opcode of a receive WQE]
+      - [send_inv, 9, With windows, {is: send invalidates rc, target: recv, driver: SendWithInv, wr: SEND_WITH_INV}]
+      - [bind_mw, 10, With windows, {is: is_local rc uc, driver: BindMW, wr: BIND_MW, wc: BIND_MW}]
+      - [local_inv, 11, With windows, {is: is_local rc uc, driver: LocalInv, wr: LOCAL_INV, wc: LOCAL_INV}]
   - name: op
     bits: 5
     doc: What a packet does, as in bits 4:0 of a BTH opcode
@@ -81,7 +86,7 @@ enums:
       - [aeth, Has an AETH]
       - [atomic_ack, Has an AtomicAckETH]
       - [immediate, Has an ImmDt]
-      - [ieth, "Has an IETH. The adapter refuses these"]
+      - [ieth, Has an IETH]
       - [rc, Exists on RC]
       - [uc, Exists on UC]
       - [ud, "Exists on UD, after a DETH"]
@@ -125,6 +130,7 @@ enums:
       - [loc_qp_op_err, 2, Also a corrupt or unreadable WQE]
       - [loc_prot_err, 4, Also a bus error on the payload]
       - [wr_flush_err, 5, ""]
+      - [mw_bind_err, 6, A bind or a local invalidate was refused]
       - [bad_resp_err, 7, ""]
       - [loc_access_err, 8, ""]
       - [rem_inv_req_err, 9, ""]
@@ -165,8 +171,15 @@ enums:
     bits: 2
     doc: Which CQE raises a completion event
     values: [[none, 0, Leaves the arming as it is], [solicited, 1, A solicited receive or any error], [any, 2, ""]]
+  - name: mw_kind
+    bits: 2
+    doc: What an entry of the window table is
+    values:
+      - [none, 0, ""]
+      - [type1, 1, "Serves every QP of its PD, and is bound again instead of invalidated"]
+      - [type2, 2, Serves the QP that has bound it]
   - name: command
-    bits: 4
+    bits: 5
     doc: What the command register starts. The context comes from the mailbox
     values:
       - [write_mr, 0, Stores an mr_context]
@@ -184,6 +197,9 @@ enums:
       - [fail_qp, 12, "Stores a qp_context in ERR; flushes follow"]
       - [query_qp, 13, Fills the qp_report register]
       - [sync, 14, "Waits until all work in flight, and its CQEs, have reached memory"]
+      - [write_mw, 15, "Stores an mw_context, unbound"]
+      - [drop_mw, 16, Frees a window and waits for DMA in flight]
+      - [query_mw, 17, Fills the mw_report register]
   - name: read_id
     bits: 2
     doc: The AXI ID of a DMA read
@@ -230,6 +246,10 @@ enums:
       - [tx_purged, 25, "Frames taken back to let a command pass a stalled MAC, and sent later"]
       - [rx_tagged, 26, Frames that passed the ICRC check and had a VLAN tag]
       - [rx_ipv6, 27, Frames that passed the ICRC check and came over IPv6]
+      - [binds, 28, Memory windows bound]
+      - [local_invalidations, 29, Keys invalidated by a local request]
+      - [remote_invalidations, 30, Keys invalidated by a peer's SEND]
+      - [window_errors, 31, Binds and invalidations refused]
 
 structs:
   - name: path
@@ -274,7 +294,7 @@ structs:
     fields:
       - [control, wqe_control, ""]
       - [immediate, bytes 4, ""]
-      - [key, 32, R_Key]
+      - [key, 32, "R_Key; of a send_inv, the one to invalidate"]
       - [remote_address, 64, ""]
       - [reserved, 64, ""]
   - name: datagram_wqe
@@ -287,6 +307,20 @@ structs:
   - name: atomic_wqe
     doc: Head of an atomic WQE. The SGE for the result follows
     fields: [[head, send_wqe, ""], [swap_add, 64, ""], [compare, 64, ""]]
+  - name: bind_wqe
+    doc: A bind_mw or local_inv WQE. Its control has no length, SGEs or inline data; a local_inv uses only the key
+    fields:
+      - [control, wqe_control, ""]
+      - [region_key, 32, ""]
+      - [key, 32, "The window's key, with the low byte that it is to have"]
+      - [address, 64, I/O address in the region]
+      - [length, 64, "Zero unbinds a window of type 1, and needs no region"]
+      - [remote_write, 1, ""]
+      - [remote_read, 1, ""]
+      - [remote_atomic, 1, ""]
+      - [zero_based, 1, "Type 2 only: peers address the first byte as 0"]
+      - [reserved, 60, ""]
+      - [reserved, 64, ""]
   - name: cqe
     doc: An entry of a completion ring or of the event queue
     fields:
@@ -307,7 +341,8 @@ structs:
       - [has_grh, 1, ""]
       - [slot_held, 1, "An inject completion: status_block.send_released frees the slot"]
       - [cause, event, Events only]
-      - [reserved, 47, ""]
+      - [has_invalidated, 1, "The SEND has invalidated the key that stands, big-endian, in immediate"]
+      - [reserved, 46, ""]
       - [owner, 1, "1 while index / depth is even, and else 0"]
   - name: status_block
     doc: Words in host memory that the adapter keeps current for one QP
@@ -328,7 +363,21 @@ structs:
       - [remote_write, 1, ""]
       - [remote_read, 1, ""]
       - [remote_atomic, 1, ""]
-      - [reserved, 12, ""]
+      - [bindable, 1, Windows may be bound to it]
+      - [reserved, 11, ""]
+  - name: mw_context
+    doc: A memory window. Its number is its key without the low byte, modulo the number of windows
+    fields: [[key, 32, "No region's key may differ from it only in the low byte"], [pd, 16, ""], [kind, mw_kind, ""], [reserved, 14, ""]]
+  - name: mw_report
+    doc: What query_mw finds
+    fields:
+      - [key, 32, ""]
+      - [region, 16, The low bits of the key of the region that it is bound to]
+      - [bound, 1, ""]
+      - [reserved, 15, ""]
+  - name: mw_sizes
+    doc: The size of the window table
+    fields: [[windows, 16, ""], [reserved, 48, ""]]
   - name: cq_context
     doc: A completion queue
     fields:
@@ -420,7 +469,8 @@ structs:
       - [management, 1, "Capability: QP 1, through the management register"]
       - [large_cqs, 1, "Capability: CQs of 2^18 entries"]
       - [gid_table, 1, "Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes"]
-      - [reserved, 8, ""]
+      - [windows, 1, "Capability: memory windows, bind_mw, local_inv and send_inv"]
+      - [reserved, 7, ""]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -458,7 +508,7 @@ structs:
     doc: Starts a command
     fields:
       - [opcode, command, ""]
-      - [reserved, 12, ""]
+      - [reserved, 11, ""]
       - [number, 16, "The QP, CQ, receive queue or region"]
       - [argument, 16, ""]
       - [reserved, 16, ""]
@@ -505,6 +555,8 @@ registers:
   - [stall_limit, 0x0a0, read/write, stall_limit, 1, With commands_pass_frames]
   - [reset, 0x0a8, write, "", 1, "With soft_reset: any value returns the adapter to its state after power-on. busy is set until then"]
   - [management, 0x0c0, read/write, port_management, 1, "With management. Change it only while that QP is in RESET"]
+  - [mw_sizes, 0x0f0, read, mw_sizes, 1, With windows]
+  - [mw_report, 0x0f8, read, mw_report, 1, With windows]
   - [counters, 0x100, read, "", 32, One word for each of the first 32 counters]
   - [send_doorbell, 0x200, write, send_doorbell, 1, ""]
   - [recv_doorbell, 0x208, write, recv_doorbell, 1, ""]

@@ -6,6 +6,7 @@ pkg/hca_layout_pkg.sv
 pkg/hca_icrc_pkg.sv
 pkg/hca_roce_pkg.sv
 pkg/hca_pkg.sv
+pkg/hca_keys_pkg.sv
 pkg/hca_requester_pkg.sv
 pkg/hca_responder_pkg.sv
 pkg/hca_scatter_pkg.sv
@@ -32,9 +33,13 @@ host/hca_dma_read.sv
 host/hca_dma_write.sv
 host/hca_gid_table.sv
 host/hca_idle.sv
-host/hca_regions.sv
 host/hca_registers.sv
 host/hca_reset.sv
+
+keys/hca_binder.sv
+keys/hca_keys.sv
+keys/hca_read_fence.sv
+keys/hca_regions.sv
 
 fetch/hca_scheduler.sv
 fetch/hca_segmenter.sv

@@ -87,10 +87,10 @@ module hca_top
   localparam int MOST = NUM_CQS > NUM_MRS ? NUM_CQS : NUM_MRS;
 
   // Stages that carry out commands, and after them the others that report activity
-  localparam int FETCH = 0, SEGMENTER = 1, TRANSMIT = 2, COMPLETER = 3, RESPONDER = 4, REPLIER = 5, SCATTER = 6, CQE = 7;
-  localparam int CONTROLLED = CQE + 2;
-  localparam int GATHER = 8, RECEIVE = 9, LISTS = 10, MOVER = 11, REGISTERS = 12, COMMANDS = 13, READS = 14;
-  localparam int DISPATCH = 15, WRITES = 16;
+  localparam int FETCH = 0, SEGMENTER = 1, TRANSMIT = 2, COMPLETER = 3, RESPONDER = 4, REPLIER = 5, SCATTER = 6, KEYS = 7;
+  localparam int CQE = 8, CONTROLLED = CQE + 2;
+  localparam int GATHER = 9, RECEIVE = 10, LISTS = 11, MOVER = 12, REGISTERS = 13, COMMANDS = 14, READS = 15;
+  localparam int DISPATCH = 16, WRITES = 17;
   // Clients of the region table, the most urgent first
   localparam int KEY_RESPONDER = 0, KEY_SCATTER = 1, KEY_GATHER = 2;
 
@@ -102,6 +102,7 @@ module hca_top
   send_report_t send_report;
   recv_report_t recv_report;
   qp_report_t report;
+  mw_report_t mw_report;
   counts_t transmit_counts, receive_counts, completer_counts, responder_counts;
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
@@ -139,7 +140,7 @@ module hca_top
       .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
       .count_i(counted), .mac_o(mac), .ip_o(ip), .management_o(management), .push_o(push), .push_held_i(push_held), .word_o(word),
       .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .reset_valid_o(reset_valid),
-      .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .route_valid_o(route_valid), .command_valid_o(command_valid),
+      .mw_report_i(mw_report), .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .route_valid_o(route_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
       .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
       .cq_doorbell_valid_o(cq_bell), .cq_doorbell_ready_i(cq_bell_ready), .active_o(active[REGISTERS]), .*
@@ -161,13 +162,25 @@ module hca_top
       .to_self_o(to_self)
   );
 
-  hca_regions #(.NUM_MRS(NUM_MRS), .CLIENTS(3), .RAM_STYLE(RAM_STYLE)) u_regions (
+  local_work_t local_work;
+  invalidation_t invalidation;
+  counts_t key_counts;
+  logic local_work_valid, local_work_done, invalidation_valid, invalidation_done, key_refused, windows_on;
+  logic grant_held, responder_job_leaves, payload_starts, payload_passes, keys_wait;
+
+  hca_keys #(.NUM_MRS(NUM_MRS), .RAM_STYLE(RAM_STYLE)) u_keys (
       .clk_i, .rst_i(rst), .control_i(control),
-      .lookups_i(lookups), .lookups_valid_i(lookups_valid), .lookups_ready_o(lookups_ready), .grant_o(grant)
+      .control_valid_i(control_valid[KEYS]), .control_ready_o(control_ready[KEYS]), .report_o(mw_report),
+      .lookups_i(lookups), .lookups_valid_i(lookups_valid), .lookups_ready_o(lookups_ready), .grant_o(grant),
+      .work_i(local_work), .work_valid_i(local_work_valid), .work_done_o(local_work_done),
+      .invalidation_i(invalidation), .invalidation_valid_i(invalidation_valid), .invalidation_done_o(invalidation_done),
+      .refused_o(key_refused), .grant_held_i(grant_held), .job_left_i(responder_job_leaves),
+      .payload_started_i(payload_starts), .payload_passed_i(payload_passes), .awaits_payload_o(keys_wait),
+      .windows_on_o(windows_on), .counts_o(key_counts), .active_o(active[KEYS])
   );
 
   hca_counters u_counters (
-      .clk_i, .rst_i(rst), .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts),
+      .clk_i, .rst_i(rst), .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts | key_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
       .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .index_i(counter), .count_o(counted)
   );
@@ -229,6 +242,7 @@ module hca_top
       .batch_i(batch), .batch_valid_i(batch_valid), .batch_ready_o(batch_ready),
       .read_o(wqe_read), .read_line_o(wqe_read_line), .line_i(wqe_line),
       .park_o(park), .park_valid_o(park_valid), .park_ready_i(park_ready),
+      .work_o(local_work), .work_valid_o(local_work_valid), .work_done_i(local_work_done), .work_refused_i(key_refused),
       .request_o(request), .request_valid_o(request_valid), .request_ready_i(request_ready), .active_o(active[SEGMENTER])
   );
 
@@ -237,7 +251,7 @@ module hca_top
       .response_i(response), .response_valid_i(response_valid), .response_ready_o(response_ready),
       .read_o(wqe_reread), .read_line_o(wqe_reread_line), .line_i(wqe_line_again), .freed_o(wqes_freed),
       .lookup_o(lookups[KEY_GATHER]), .lookup_valid_o(lookups_valid[KEY_GATHER]),
-      .lookup_ready_i(lookups_ready[KEY_GATHER]), .grant_i(grant),
+      .lookup_ready_i(lookups_ready[KEY_GATHER]), .grant_i(grant), .payload_starts_o(payload_starts),
       .fetch_o(fetches[READ_ID_PAYLOAD]), .fetch_valid_o(fetches_valid[READ_ID_PAYLOAD]),
       .fetch_ready_i(fetches_ready[READ_ID_PAYLOAD]),
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_PAYLOAD]),
@@ -246,10 +260,12 @@ module hca_top
       .active_o(active[GATHER])
   );
 
+  assign payload_passes = chunk_valid && chunk_ready && chunk.last;
+
   hca_transmit #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RAM_STYLE(RAM_STYLE)) u_transmit (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
-      .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits, tick: now[10], stall_limit: stall_limit}),
+      .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits || (busy && keys_wait), tick: now[10], stall_limit: stall_limit}),
       .mac_i(mac), .ip_i(ip), .management_i(management), .progress_i(progress), .progress_valid_i(progress_valid),
       .gids_i(gids), .vector_i(vector), .vector_number_i(vector_number), .vector_valid_i(vector_valid), .marking_i('0),
       .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
@@ -307,10 +323,14 @@ module hca_top
       .doorbell_i(word), .doorbell_valid_i(recv_bell), .doorbell_ready_o(recv_bell_ready),
       .frame_i(dispatched), .frame_valid_i(offered[0]), .frame_ready_o(accepted[0]), .turn_i(turns[0]), .finished_o(finished[0]),
       .lookup_o(lookups[KEY_RESPONDER]), .lookup_valid_o(lookups_valid[KEY_RESPONDER]),
-      .lookup_ready_i(lookups_ready[KEY_RESPONDER]), .grant_i(grant),
+      .lookup_ready_i(lookups_ready[KEY_RESPONDER]), .grant_i(grant), .grant_held_o(grant_held), .windows_on_i(windows_on),
+      .invalidation_o(invalidation), .invalidation_valid_o(invalidation_valid),
+      .invalidation_done_i(invalidation_done), .invalidation_refused_i(key_refused),
       .job_o(responder_job), .job_valid_o(jobs_valid[0]), .job_ready_i(jobs_ready[0]), .probed_i(probed), .probed_valid_i(probed_valid),
       .counts_o(responder_counts), .active_o(active[RESPONDER])
   );
+
+  assign responder_job_leaves = jobs_valid[0] && jobs_ready[0];
 
   hca_completer #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_completer (
       .clk_i, .rst_i(rst), .control_i(control),

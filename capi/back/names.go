@@ -17,6 +17,9 @@ var sendOps = map[C.enum_ibv_wr_opcode]driver.Op{
 	C.IBV_WR_RDMA_READ:            driver.Read,
 	C.IBV_WR_ATOMIC_CMP_AND_SWP:   driver.CompareSwap,
 	C.IBV_WR_ATOMIC_FETCH_AND_ADD: driver.FetchAdd,
+	C.IBV_WR_SEND_WITH_INV:        driver.SendWithInv,
+	C.IBV_WR_BIND_MW:              driver.BindMW,
+	C.IBV_WR_LOCAL_INV:            driver.LocalInv,
 }
 
 var completionOpcodes = [...]C.enum_ibv_wc_opcode{
@@ -25,6 +28,8 @@ var completionOpcodes = [...]C.enum_ibv_wc_opcode{
 	driver.Read:            C.IBV_WC_RDMA_READ,
 	driver.CompareSwap:     C.IBV_WC_COMP_SWAP,
 	driver.FetchAdd:        C.IBV_WC_FETCH_ADD,
+	driver.BindMW:          C.IBV_WC_BIND_MW,
+	driver.LocalInv:        C.IBV_WC_LOCAL_INV,
 	driver.Recv:            C.IBV_WC_RECV,
 	driver.RecvRDMAWithImm: C.IBV_WC_RECV_RDMA_WITH_IMM,
 }

@@ -57,6 +57,8 @@ const (
 	RegStallLimit       = 0x0a0 // With commands_pass_frames
 	RegReset            = 0x0a8 // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
 	RegManagement       = 0x0c0 // With management. Change it only while that QP is in RESET
+	RegMWSizes          = 0x0f0 // With windows
+	RegMWReport         = 0x0f8 // With windows
 	RegCounters         = 0x100 // One word for each of the first 32 counters
 	RegCountersWords    = 32
 	RegSendDoorbell     = 0x200
@@ -158,7 +160,10 @@ const (
 	WorkRead     Work = 4
 	WorkCmpSwap  Work = 5
 	WorkFetchAdd Work = 6
-	WorkRecv     Work = 8 // The only opcode of a receive WQE
+	WorkRecv     Work = 8  // The only opcode of a receive WQE
+	WorkSendInv  Work = 9  // With windows
+	WorkBindMW   Work = 10 // With windows
+	WorkLocalInv Work = 11 // With windows
 )
 
 // WorkValues lists every Work.
@@ -171,6 +176,9 @@ var WorkValues = [...]Work{
 	WorkCmpSwap,
 	WorkFetchAdd,
 	WorkRecv,
+	WorkSendInv,
+	WorkBindMW,
+	WorkLocalInv,
 }
 
 func (v Work) String() string {
@@ -191,20 +199,28 @@ func (v Work) String() string {
 		return "fetch_add"
 	case WorkRecv:
 		return "recv"
+	case WorkSendInv:
+		return "send_inv"
+	case WorkBindMW:
+		return "bind_mw"
+	case WorkLocalInv:
+		return "local_inv"
 	}
 	return "work(" + strconv.Itoa(int(v)) + ")"
 }
 
 // WorkTraits says what a value of Work means.
 type WorkTraits struct {
-	Send      bool // Fills a receive at the peer
-	Write     bool // Puts its payload in a remote region
-	Fetches   bool // Fills its own buffer from a remote region, and counts towards max_rd_atomic
-	Atomic    bool // Has an atomic_wqe
-	Immediate bool // Carries immediate data
-	RC        bool // May be posted on RC
-	UC        bool // May be posted on UC
-	UD        bool // May be posted on UD
+	Send        bool // Fills a receive at the peer
+	Write       bool // Puts its payload in a remote region
+	Fetches     bool // Fills its own buffer from a remote region, and counts towards max_rd_atomic
+	Atomic      bool // Has an atomic_wqe
+	Immediate   bool // Carries immediate data
+	Invalidates bool // Names a key for the peer to invalidate
+	IsLocal     bool // Has a bind_wqe, and sends nothing
+	RC          bool // May be posted on RC
+	UC          bool // May be posted on UC
+	UD          bool // May be posted on UD
 }
 
 var workTraits = [1 << 4]WorkTraits{
@@ -216,6 +232,9 @@ var workTraits = [1 << 4]WorkTraits{
 	WorkCmpSwap:  {Fetches: true, Atomic: true, RC: true},
 	WorkFetchAdd: {Fetches: true, Atomic: true, RC: true},
 	WorkRecv:     {},
+	WorkSendInv:  {Send: true, Invalidates: true, RC: true},
+	WorkBindMW:   {IsLocal: true, RC: true, UC: true},
+	WorkLocalInv: {IsLocal: true, RC: true, UC: true},
 }
 
 // Traits returns those of v, cut to its width. A value without a name has none.
@@ -238,6 +257,8 @@ func (v Work) Target() Entry {
 		return EntryRemoteAtomic
 	case WorkFetchAdd:
 		return EntryRemoteAtomic
+	case WorkSendInv:
+		return EntryRecv
 	}
 	return 0
 }
@@ -365,7 +386,7 @@ type OpTraits struct {
 	AETH      bool // Has an AETH
 	AtomicAck bool // Has an AtomicAckETH
 	Immediate bool // Has an ImmDt
-	IETH      bool // Has an IETH. The adapter refuses these
+	IETH      bool // Has an IETH
 	RC        bool // Exists on RC
 	UC        bool // Exists on UC
 	UD        bool // Exists on UD, after a DETH
@@ -439,6 +460,7 @@ const (
 	StatusLocQPOpErr     Status = 2 // Also a corrupt or unreadable WQE
 	StatusLocProtErr     Status = 4 // Also a bus error on the payload
 	StatusWRFlushErr     Status = 5
+	StatusMWBindErr      Status = 6 // A bind or a local invalidate was refused
 	StatusBadRespErr     Status = 7
 	StatusLocAccessErr   Status = 8
 	StatusRemInvReqErr   Status = 9
@@ -455,6 +477,7 @@ var StatusValues = [...]Status{
 	StatusLocQPOpErr,
 	StatusLocProtErr,
 	StatusWRFlushErr,
+	StatusMWBindErr,
 	StatusBadRespErr,
 	StatusLocAccessErr,
 	StatusRemInvReqErr,
@@ -476,6 +499,8 @@ func (v Status) String() string {
 		return "loc_prot_err"
 	case StatusWRFlushErr:
 		return "wr_flush_err"
+	case StatusMWBindErr:
+		return "mw_bind_err"
 	case StatusBadRespErr:
 		return "bad_resp_err"
 	case StatusLocAccessErr:
@@ -648,6 +673,35 @@ func (v Arm) String() string {
 	return "arm(" + strconv.Itoa(int(v)) + ")"
 }
 
+// MWKind: What an entry of the window table is.
+type MWKind uint8
+
+// Values of MWKind.
+const (
+	MWKindNone  MWKind = 0
+	MWKindType1 MWKind = 1 // Serves every QP of its PD, and is bound again instead of invalidated
+	MWKindType2 MWKind = 2 // Serves the QP that has bound it
+)
+
+// MWKindValues lists every MWKind.
+var MWKindValues = [...]MWKind{
+	MWKindNone,
+	MWKindType1,
+	MWKindType2,
+}
+
+func (v MWKind) String() string {
+	switch v {
+	case MWKindNone:
+		return "none"
+	case MWKindType1:
+		return "type1"
+	case MWKindType2:
+		return "type2"
+	}
+	return "mw_kind(" + strconv.Itoa(int(v)) + ")"
+}
+
 // Command: What the command register starts. The context comes from the mailbox.
 type Command uint8
 
@@ -668,6 +722,9 @@ const (
 	CommandFailQP    Command = 12 // Stores a qp_context in ERR; flushes follow
 	CommandQueryQP   Command = 13 // Fills the qp_report register
 	CommandSync      Command = 14 // Waits until all work in flight, and its CQEs, have reached memory
+	CommandWriteMW   Command = 15 // Stores an mw_context, unbound
+	CommandDropMW    Command = 16 // Frees a window and waits for DMA in flight
+	CommandQueryMW   Command = 17 // Fills the mw_report register
 )
 
 // CommandValues lists every Command.
@@ -687,6 +744,9 @@ var CommandValues = [...]Command{
 	CommandFailQP,
 	CommandQueryQP,
 	CommandSync,
+	CommandWriteMW,
+	CommandDropMW,
+	CommandQueryMW,
 }
 
 func (v Command) String() string {
@@ -721,6 +781,12 @@ func (v Command) String() string {
 		return "query_qp"
 	case CommandSync:
 		return "sync"
+	case CommandWriteMW:
+		return "write_mw"
+	case CommandDropMW:
+		return "drop_mw"
+	case CommandQueryMW:
+		return "query_mw"
 	}
 	return "command(" + strconv.Itoa(int(v)) + ")"
 }
@@ -788,34 +854,38 @@ type Counter uint8
 
 // Values of Counter.
 const (
-	CounterTxPackets      Counter = 0 // Frames sent, loopback included
-	CounterTxBytes        Counter = 1 // Their bytes, without FCS
-	CounterRxPackets      Counter = 2 // Frames that passed the ICRC check
-	CounterRxBytes        Counter = 3 // Their bytes, without FCS
-	CounterResentPackets  Counter = 4 // Request packets sent again
-	CounterTimeouts       Counter = 5 // ACK timeouts
-	CounterRxSequenceNAKs Counter = 6
-	CounterRxRNRNAKs      Counter = 7
-	CounterRxErrorNAKs    Counter = 8
-	CounterTxSequenceNAKs Counter = 9
-	CounterTxRNRNAKs      Counter = 10
-	CounterTxErrorNAKs    Counter = 11
-	CounterDuplicates     Counter = 12 // RC request packets seen before
-	CounterDropOverflow   Counter = 13 // No room in the receive buffer
-	CounterDropForeign    Counter = 14 // Not RoCEv2 for this port's addresses and VLANs
-	CounterDropMalformed  Counter = 15 // Bad length, IP checksum, transport version or P_Key
-	CounterDropICRC       Counter = 16
-	CounterDropNotReady   Counter = 17 // Unknown QP, or a QP whose state takes no packets
-	CounterDropMismatch   Counter = 18 // Another service, source address or Q_Key than the QP's
-	CounterDropSequence   Counter = 19 // RC: ahead of the expected PSN. UC: after a gap
-	CounterDropNoReceive  Counter = 20 // UC or UD with no receive posted
-	CounterDropInvalid    Counter = 21 // UC or UD with a bad opcode, key, right or length
-	CounterDropCQFull     Counter = 22 // UC notification with no room in its CQ
-	CounterDropStale      Counter = 23 // A response to nothing outstanding
-	CounterBusErrors      Counter = 24 // DMA bursts that failed
-	CounterTxPurged       Counter = 25 // Frames taken back to let a command pass a stalled MAC, and sent later
-	CounterRxTagged       Counter = 26 // Frames that passed the ICRC check and had a VLAN tag
-	CounterRxIPv6         Counter = 27 // Frames that passed the ICRC check and came over IPv6
+	CounterTxPackets           Counter = 0 // Frames sent, loopback included
+	CounterTxBytes             Counter = 1 // Their bytes, without FCS
+	CounterRxPackets           Counter = 2 // Frames that passed the ICRC check
+	CounterRxBytes             Counter = 3 // Their bytes, without FCS
+	CounterResentPackets       Counter = 4 // Request packets sent again
+	CounterTimeouts            Counter = 5 // ACK timeouts
+	CounterRxSequenceNAKs      Counter = 6
+	CounterRxRNRNAKs           Counter = 7
+	CounterRxErrorNAKs         Counter = 8
+	CounterTxSequenceNAKs      Counter = 9
+	CounterTxRNRNAKs           Counter = 10
+	CounterTxErrorNAKs         Counter = 11
+	CounterDuplicates          Counter = 12 // RC request packets seen before
+	CounterDropOverflow        Counter = 13 // No room in the receive buffer
+	CounterDropForeign         Counter = 14 // Not RoCEv2 for this port's addresses and VLANs
+	CounterDropMalformed       Counter = 15 // Bad length, IP checksum, transport version or P_Key
+	CounterDropICRC            Counter = 16
+	CounterDropNotReady        Counter = 17 // Unknown QP, or a QP whose state takes no packets
+	CounterDropMismatch        Counter = 18 // Another service, source address or Q_Key than the QP's
+	CounterDropSequence        Counter = 19 // RC: ahead of the expected PSN. UC: after a gap
+	CounterDropNoReceive       Counter = 20 // UC or UD with no receive posted
+	CounterDropInvalid         Counter = 21 // UC or UD with a bad opcode, key, right or length
+	CounterDropCQFull          Counter = 22 // UC notification with no room in its CQ
+	CounterDropStale           Counter = 23 // A response to nothing outstanding
+	CounterBusErrors           Counter = 24 // DMA bursts that failed
+	CounterTxPurged            Counter = 25 // Frames taken back to let a command pass a stalled MAC, and sent later
+	CounterRxTagged            Counter = 26 // Frames that passed the ICRC check and had a VLAN tag
+	CounterRxIPv6              Counter = 27 // Frames that passed the ICRC check and came over IPv6
+	CounterBinds               Counter = 28 // Memory windows bound
+	CounterLocalInvalidations  Counter = 29 // Keys invalidated by a local request
+	CounterRemoteInvalidations Counter = 30 // Keys invalidated by a peer's SEND
+	CounterWindowErrors        Counter = 31 // Binds and invalidations refused
 )
 
 // CounterValues lists every Counter.
@@ -848,6 +918,10 @@ var CounterValues = [...]Counter{
 	CounterTxPurged,
 	CounterRxTagged,
 	CounterRxIPv6,
+	CounterBinds,
+	CounterLocalInvalidations,
+	CounterRemoteInvalidations,
+	CounterWindowErrors,
 }
 
 func (v Counter) String() string {
@@ -908,6 +982,14 @@ func (v Counter) String() string {
 		return "rx_tagged"
 	case CounterRxIPv6:
 		return "rx_ipv6"
+	case CounterBinds:
+		return "binds"
+	case CounterLocalInvalidations:
+		return "local_invalidations"
+	case CounterRemoteInvalidations:
+		return "remote_invalidations"
+	case CounterWindowErrors:
+		return "window_errors"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
 }
@@ -1168,7 +1250,7 @@ func GetRecvWQE(b []byte) (v RecvWQE) {
 type SendWQE struct {
 	Control       WQEControl
 	Immediate     [4]byte
-	Key           uint32 // R_Key
+	Key           uint32 // R_Key; of a send_inv, the one to invalidate
 	RemoteAddress uint64
 }
 
@@ -1286,47 +1368,110 @@ func GetAtomicWQE(b []byte) (v AtomicWQE) {
 	return v
 }
 
+// BindWQE: A bind_mw or local_inv WQE. Its control has no length, SGEs or inline data; a local_inv uses only the key.
+type BindWQE struct {
+	Control      WQEControl
+	RegionKey    uint32
+	Key          uint32 // The window's key, with the low byte that it is to have
+	Address      uint64 // I/O address in the region
+	Length       uint64 // Zero unbinds a window of type 1, and needs no region
+	RemoteWrite  bool
+	RemoteRead   bool
+	RemoteAtomic bool
+	ZeroBased    bool // Type 2 only: peers address the first byte as 0
+}
+
+// The size of BindWQE, and where its fields start.
+const (
+	BindWQEBytes           = 48
+	BindWQEControlBit      = 0
+	BindWQERegionKeyBit    = 64
+	BindWQEKeyBit          = 96
+	BindWQEAddressBit      = 128
+	BindWQELengthBit       = 192
+	BindWQERemoteWriteBit  = 256
+	BindWQERemoteReadBit   = 257
+	BindWQERemoteAtomicBit = 258
+	BindWQEZeroBasedBit    = 259
+)
+
+// Put writes v to the start of b.
+func (v *BindWQE) Put(b []byte) {
+	_ = b[BindWQEBytes-1]
+	v.Control.Put(b[0:])
+	binary.LittleEndian.PutUint64(b[8:], uint64(v.RegionKey&0xffffffff)<<0|
+		uint64(v.Key&0xffffffff)<<32)
+	binary.LittleEndian.PutUint64(b[16:], uint64(v.Address&0xffffffffffffffff)<<0)
+	binary.LittleEndian.PutUint64(b[24:], uint64(v.Length&0xffffffffffffffff)<<0)
+	binary.LittleEndian.PutUint64(b[32:], bit(v.RemoteWrite)<<0|
+		bit(v.RemoteRead)<<1|
+		bit(v.RemoteAtomic)<<2|
+		bit(v.ZeroBased)<<3)
+	binary.LittleEndian.PutUint64(b[40:], 0)
+}
+
+// GetBindWQE reads the start of b.
+func GetBindWQE(b []byte) (v BindWQE) {
+	_ = b[BindWQEBytes-1]
+	w1 := binary.LittleEndian.Uint64(b[8:])
+	w2 := binary.LittleEndian.Uint64(b[16:])
+	w3 := binary.LittleEndian.Uint64(b[24:])
+	w4 := binary.LittleEndian.Uint64(b[32:])
+	v.Control = GetWQEControl(b[0:])
+	v.RegionKey = uint32(w1 >> 0 & 0xffffffff)
+	v.Key = uint32(w1 >> 32 & 0xffffffff)
+	v.Address = uint64(w2 >> 0 & 0xffffffffffffffff)
+	v.Length = uint64(w3 >> 0 & 0xffffffffffffffff)
+	v.RemoteWrite = w4>>0&1 != 0
+	v.RemoteRead = w4>>1&1 != 0
+	v.RemoteAtomic = w4>>2&1 != 0
+	v.ZeroBased = w4>>3&1 != 0
+	return v
+}
+
 // CQE: An entry of a completion ring or of the event queue.
 type CQE struct {
-	Immediate    [4]byte
-	Length       uint32 // Bytes received, written or read; not set for send entries
-	Timestamp    uint64 // Nanoseconds on the adapter's clock
-	Number       uint16 // The QP; in an event, the QP, SRQ or CQ
-	WQEIndex     uint16
-	SourceQPN    uint32 // UD only
-	ServiceLevel uint8  // UD only: the priority in the frame's VLAN tag
-	GIDIndex     uint8  // UD only: the first entry of the GID table that the frame was for, or 0
-	IPv6         bool   // UD only: the header area holds an IPv6 header
-	Kind         Entry
-	Status       Status
-	HasWQE       bool // wqe_index names a WQE that this entry completes
-	HasImmediate bool
-	HasGRH       bool
-	SlotHeld     bool  // An inject completion: status_block.send_released frees the slot
-	Cause        Event // Events only
-	Owner        bool  // 1 while index / depth is even, and else 0
+	Immediate      [4]byte
+	Length         uint32 // Bytes received, written or read; not set for send entries
+	Timestamp      uint64 // Nanoseconds on the adapter's clock
+	Number         uint16 // The QP; in an event, the QP, SRQ or CQ
+	WQEIndex       uint16
+	SourceQPN      uint32 // UD only
+	ServiceLevel   uint8  // UD only: the priority in the frame's VLAN tag
+	GIDIndex       uint8  // UD only: the first entry of the GID table that the frame was for, or 0
+	IPv6           bool   // UD only: the header area holds an IPv6 header
+	Kind           Entry
+	Status         Status
+	HasWQE         bool // wqe_index names a WQE that this entry completes
+	HasImmediate   bool
+	HasGRH         bool
+	SlotHeld       bool  // An inject completion: status_block.send_released frees the slot
+	Cause          Event // Events only
+	HasInvalidated bool  // The SEND has invalidated the key that stands, big-endian, in immediate
+	Owner          bool  // 1 while index / depth is even, and else 0
 }
 
 // The size of CQE, and where its fields start.
 const (
-	CQEBytes           = 32
-	CQEImmediateBit    = 0
-	CQELengthBit       = 32
-	CQETimestampBit    = 64
-	CQENumberBit       = 128
-	CQEWQEIndexBit     = 144
-	CQESourceQPNBit    = 160
-	CQEServiceLevelBit = 184
-	CQEGIDIndexBit     = 187
-	CQEIPv6Bit         = 190
-	CQEKindBit         = 192
-	CQEStatusBit       = 195
-	CQEHasWQEBit       = 200
-	CQEHasImmediateBit = 201
-	CQEHasGRHBit       = 202
-	CQESlotHeldBit     = 203
-	CQECauseBit        = 204
-	CQEOwnerBit        = 255
+	CQEBytes             = 32
+	CQEImmediateBit      = 0
+	CQELengthBit         = 32
+	CQETimestampBit      = 64
+	CQENumberBit         = 128
+	CQEWQEIndexBit       = 144
+	CQESourceQPNBit      = 160
+	CQEServiceLevelBit   = 184
+	CQEGIDIndexBit       = 187
+	CQEIPv6Bit           = 190
+	CQEKindBit           = 192
+	CQEStatusBit         = 195
+	CQEHasWQEBit         = 200
+	CQEHasImmediateBit   = 201
+	CQEHasGRHBit         = 202
+	CQESlotHeldBit       = 203
+	CQECauseBit          = 204
+	CQEHasInvalidatedBit = 208
+	CQEOwnerBit          = 255
 )
 
 // Put writes v to the start of b.
@@ -1351,6 +1496,7 @@ func (v *CQE) Put(b []byte) {
 		bit(v.HasGRH)<<10|
 		bit(v.SlotHeld)<<11|
 		uint64(v.Cause&0xf)<<12|
+		bit(v.HasInvalidated)<<16|
 		bit(v.Owner)<<63)
 }
 
@@ -1380,6 +1526,7 @@ func GetCQE(b []byte) (v CQE) {
 	v.HasGRH = w3>>10&1 != 0
 	v.SlotHeld = w3>>11&1 != 0
 	v.Cause = Event(w3 >> 12 & 0xf)
+	v.HasInvalidated = w3>>16&1 != 0
 	v.Owner = w3>>63&1 != 0
 	return v
 }
@@ -1431,6 +1578,7 @@ type MRContext struct {
 	RemoteWrite  bool
 	RemoteRead   bool
 	RemoteAtomic bool
+	Bindable     bool // Windows may be bound to it
 }
 
 // The size of MRContext, and where its fields start.
@@ -1445,6 +1593,7 @@ const (
 	MRContextRemoteWriteBit  = 241
 	MRContextRemoteReadBit   = 242
 	MRContextRemoteAtomicBit = 243
+	MRContextBindableBit     = 244
 )
 
 // Put writes v to the start of b.
@@ -1458,7 +1607,8 @@ func (v *MRContext) Put(b []byte) {
 		bit(v.LocalWrite)<<48|
 		bit(v.RemoteWrite)<<49|
 		bit(v.RemoteRead)<<50|
-		bit(v.RemoteAtomic)<<51)
+		bit(v.RemoteAtomic)<<51|
+		bit(v.Bindable)<<52)
 }
 
 // GetMRContext reads the start of b.
@@ -1477,8 +1627,109 @@ func GetMRContext(b []byte) (v MRContext) {
 	v.RemoteWrite = w3>>49&1 != 0
 	v.RemoteRead = w3>>50&1 != 0
 	v.RemoteAtomic = w3>>51&1 != 0
+	v.Bindable = w3>>52&1 != 0
 	return v
 }
+
+// MWContext: A memory window. Its number is its key without the low byte, modulo the number of windows.
+type MWContext struct {
+	Key  uint32 // No region's key may differ from it only in the low byte
+	PD   uint16
+	Kind MWKind
+}
+
+// The size of MWContext, and where its fields start.
+const (
+	MWContextBytes   = 8
+	MWContextKeyBit  = 0
+	MWContextPDBit   = 32
+	MWContextKindBit = 48
+)
+
+// Word packs v.
+func (v MWContext) Word() uint64 {
+	return uint64(v.Key&0xffffffff)<<0 |
+		uint64(v.PD&0xffff)<<32 |
+		uint64(v.Kind&0x3)<<48
+}
+
+// MWContextFromWord unpacks w0.
+func MWContextFromWord(w0 uint64) (v MWContext) {
+	v.Key = uint32(w0 >> 0 & 0xffffffff)
+	v.PD = uint16(w0 >> 32 & 0xffff)
+	v.Kind = MWKind(w0 >> 48 & 0x3)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *MWContext) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetMWContext reads the start of b.
+func GetMWContext(b []byte) MWContext { return MWContextFromWord(binary.LittleEndian.Uint64(b)) }
+
+// MWReport: What query_mw finds.
+type MWReport struct {
+	Key    uint32
+	Region uint16 // The low bits of the key of the region that it is bound to
+	Bound  bool
+}
+
+// The size of MWReport, and where its fields start.
+const (
+	MWReportBytes     = 8
+	MWReportKeyBit    = 0
+	MWReportRegionBit = 32
+	MWReportBoundBit  = 48
+)
+
+// Word packs v.
+func (v MWReport) Word() uint64 {
+	return uint64(v.Key&0xffffffff)<<0 |
+		uint64(v.Region&0xffff)<<32 |
+		bit(v.Bound)<<48
+}
+
+// MWReportFromWord unpacks w0.
+func MWReportFromWord(w0 uint64) (v MWReport) {
+	v.Key = uint32(w0 >> 0 & 0xffffffff)
+	v.Region = uint16(w0 >> 32 & 0xffff)
+	v.Bound = w0>>48&1 != 0
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *MWReport) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetMWReport reads the start of b.
+func GetMWReport(b []byte) MWReport { return MWReportFromWord(binary.LittleEndian.Uint64(b)) }
+
+// MWSizes: The size of the window table.
+type MWSizes struct {
+	Windows uint16
+}
+
+// The size of MWSizes, and where its fields start.
+const (
+	MWSizesBytes      = 8
+	MWSizesWindowsBit = 0
+)
+
+// Word packs v.
+func (v MWSizes) Word() uint64 {
+	return uint64(v.Windows&0xffff) << 0
+}
+
+// MWSizesFromWord unpacks w0.
+func MWSizesFromWord(w0 uint64) (v MWSizes) {
+	v.Windows = uint16(w0 >> 0 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *MWSizes) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetMWSizes reads the start of b.
+func GetMWSizes(b []byte) MWSizes { return MWSizesFromWord(binary.LittleEndian.Uint64(b)) }
 
 // CQContext: A completion queue.
 type CQContext struct {
@@ -1848,6 +2099,7 @@ type Identity struct {
 	Management         bool   // Capability: QP 1, through the management register
 	LargeCQs           bool   // Capability: CQs of 2^18 entries
 	GIDTable           bool   // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
+	Windows            bool   // Capability: memory windows, bind_mw, local_inv and send_inv
 }
 
 // The size of Identity, and where its fields start.
@@ -1863,6 +2115,7 @@ const (
 	IdentityManagementBit         = 53
 	IdentityLargeCQsBit           = 54
 	IdentityGIDTableBit           = 55
+	IdentityWindowsBit            = 56
 )
 
 // Word packs v.
@@ -1876,7 +2129,8 @@ func (v Identity) Word() uint64 {
 		bit(v.SoftReset)<<52 |
 		bit(v.Management)<<53 |
 		bit(v.LargeCQs)<<54 |
-		bit(v.GIDTable)<<55
+		bit(v.GIDTable)<<55 |
+		bit(v.Windows)<<56
 }
 
 // IdentityFromWord unpacks w0.
@@ -1891,6 +2145,7 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.Management = w0>>53&1 != 0
 	v.LargeCQs = w0>>54&1 != 0
 	v.GIDTable = w0>>55&1 != 0
+	v.Windows = w0>>56&1 != 0
 	return v
 }
 
@@ -2155,14 +2410,14 @@ const (
 
 // Word packs v.
 func (v CommandWord) Word() uint64 {
-	return uint64(v.Opcode&0xf)<<0 |
+	return uint64(v.Opcode&0x1f)<<0 |
 		uint64(v.Number&0xffff)<<16 |
 		uint64(v.Argument&0xffff)<<32
 }
 
 // CommandWordFromWord unpacks w0.
 func CommandWordFromWord(w0 uint64) (v CommandWord) {
-	v.Opcode = Command(w0 >> 0 & 0xf)
+	v.Opcode = Command(w0 >> 0 & 0x1f)
 	v.Number = uint16(w0 >> 16 & 0xffff)
 	v.Argument = uint16(w0 >> 32 & 0xffff)
 	return v

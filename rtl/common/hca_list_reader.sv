@@ -96,7 +96,10 @@ module hca_list_reader
           probe: walk_i.mode == WALK_PROBE, receive: walk_i.receive, exact: walk_i.exact, log_lines: walk_i.log_lines,
           index: walk_i.index
       };
-      lookup_o <= '{right: walk_i.right, pd: walk_i.pd, sge: '{key: walk_i.key, length: 32'(walk_i.length), address: walk_i.address}};
+      lookup_o <= '{
+          right: walk_i.right, pd: walk_i.pd, qpn: walk_i.qpn,
+          sge: '{key: walk_i.key, length: 32'(walk_i.length), address: walk_i.address}
+      };
       line_q   <= walk_i.line + 1'b1;
       start_q  <= 32'(walk_i.offset);
       stop_q   <= 32'(walk_i.offset) + 32'(walk_i.length);

@@ -270,7 +270,7 @@ module hca_reporter
         has_wqe: told_q.has_wqe, slot_held: told_q.slot_held, length: 32'(told_q.length), immediate: told_q.immediate,
         has_immediate: told_q.has_immediate, has_grh: told_q.has_grh, source_qpn: told_q.source_qpn,
         service_level: told_q.reception.service_level, gid_index: told_q.reception.gid_index, ipv6: told_q.reception.ipv6,
-        cause: event_e'(0), owner: 1'b0, timestamp: '0, reserved0: '0, reserved1: '0
+        has_invalidated: told_q.has_invalidated, cause: event_e'(0), owner: 1'b0, timestamp: '0, reserved0: '0, reserved1: '0
     };
     return write;
   endfunction

@@ -55,18 +55,19 @@ module hca_commands
 
   function automatic steps_t steps_of(command_e opcode);
     unique case (opcode)
-      COMMAND_WRITE_MR: return STORE;
-      COMMAND_DROP_MR, COMMAND_DROP_CQ, COMMAND_SYNC: return STORE | SYNC | BEFORE;
-      COMMAND_WRITE_CQ, COMMAND_WRITE_RQ, COMMAND_ARM_SRQ, COMMAND_QUERY_QP: return STORE | CONTROL;
+      COMMAND_WRITE_MR, COMMAND_WRITE_MW: return STORE;
+      COMMAND_DROP_MR, COMMAND_DROP_MW, COMMAND_DROP_CQ, COMMAND_SYNC: return STORE | SYNC | BEFORE;
+      COMMAND_WRITE_CQ, COMMAND_WRITE_RQ, COMMAND_ARM_SRQ, COMMAND_QUERY_QP, COMMAND_QUERY_MW: return STORE | CONTROL;
       default: return STORE | SYNC | BEFORE | CONTROL | AFTER;
     endcase
   endfunction
 
-  task automatic store(logic qp, logic rq, logic cq, logic mr);
+  task automatic store(logic qp, logic rq, logic cq, logic mr, logic mw);
     control_o.store_qp <= qp;
     control_o.store_rq <= rq;
     control_o.store_cq <= cq;
     control_o.store_mr <= mr;
+    control_o.store_mw <= mw;
   endtask
 
   always_ff @(posedge clk_i) begin
@@ -75,7 +76,7 @@ module hca_commands
     if (barrier_done_i) in_barrier_q <= 1'b0;
     if (send_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.send <= send_report_i;
     if (recv_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.recv <= recv_report_i;
-    if (!control_o.wipe) store(1'b0, 1'b0, 1'b0, 1'b0);
+    if (!control_o.wipe) store(1'b0, 1'b0, 1'b0, 1'b0, 1'b0);
 
     if (control_o.wipe) begin
       control_o.number <= control_o.number + 1'b1;
@@ -95,7 +96,8 @@ module hca_commands
       control_o.opcode <= step == SYNC ? COMMAND_SYNC : opcode_q;
       if (step == STORE) begin
         store(opcode_q inside {[COMMAND_RESET_QP : COMMAND_FAIL_QP]}, opcode_q == COMMAND_WRITE_RQ,
-              opcode_q inside {COMMAND_WRITE_CQ, COMMAND_DROP_CQ}, opcode_q inside {COMMAND_WRITE_MR, COMMAND_DROP_MR});
+              opcode_q inside {COMMAND_WRITE_CQ, COMMAND_DROP_CQ}, opcode_q inside {COMMAND_WRITE_MR, COMMAND_DROP_MR},
+              opcode_q inside {COMMAND_WRITE_MW, COMMAND_DROP_MW});
       end
       if (step inside {SYNC, CONTROL}) control_valid_o <= '1;
       if (step inside {BEFORE, AFTER}) begin
@@ -109,7 +111,7 @@ module hca_commands
       control_o        <= '0;
       control_o.wipe   <= 1'b1;
       control_o.opcode <= COMMAND_SYNC;
-      store(1'b1, 1'b1, 1'b1, 1'b1);
+      store(1'b1, 1'b1, 1'b1, 1'b1, 1'b1);
       todo_q          <= '0;
       control_valid_o <= '0;
       barrier_valid_o <= 1'b0;

@@ -36,6 +36,7 @@ module hca_registers
     input logic        busy_i,
     input logic        events_lost_i,
     input qp_report_t  report_i,
+    input mw_report_t  mw_report_i,
 
     output logic [$bits(counter_e)-1:0] counter_o,
     input  logic [63:0]                 count_i,
@@ -138,7 +139,7 @@ module hca_registers
 
   localparam identity_t IDENTITY = '{
       magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
-      commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, gid_table: GID_TABLE, reserved0: '0
+      commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, gid_table: GID_TABLE, windows: 1'b1, reserved0: '0
   };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 
@@ -169,6 +170,8 @@ module hca_registers
         REG_IP: s_axil_rdata <= 64'(ip_o);
         REG_STALL_LIMIT: s_axil_rdata <= 64'(stall_limit_o);
         REG_MANAGEMENT: s_axil_rdata <= 64'(management_o);
+        REG_MW_SIZES: s_axil_rdata <= mw_sizes_t'{windows: 16'(hca_keys_pkg::windows_for(NUM_MRS)), reserved0: '0};
+        REG_MW_REPORT: s_axil_rdata <= mw_report_i;
         REG_QP_REPORT: s_axil_rdata <= report_i[0+:64];
         REG_QP_REPORT + 12'd8: s_axil_rdata <= report_i[64+:64];
         REG_QP_REPORT + 12'd16: s_axil_rdata <= report_i[128+:64];

@@ -21,7 +21,7 @@ package hca_layout_pkg;
   localparam int unsigned MAX_GIDS = 8;  // Entries in the GID table
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
   localparam int unsigned READ_ID_COUNT = 4;
-  localparam int unsigned COUNTER_COUNT = 28;
+  localparam int unsigned COUNTER_COUNT = 32;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
@@ -37,6 +37,8 @@ package hca_layout_pkg;
   localparam logic [11:0] REG_STALL_LIMIT = 12'h0a0;  // With commands_pass_frames
   localparam logic [11:0] REG_RESET = 12'h0a8;  // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
   localparam logic [11:0] REG_MANAGEMENT = 12'h0c0;  // With management. Change it only while that QP is in RESET
+  localparam logic [11:0] REG_MW_SIZES = 12'h0f0;  // With windows
+  localparam logic [11:0] REG_MW_REPORT = 12'h0f8;  // With windows
   localparam logic [11:0] REG_COUNTERS = 12'h100;  // One word for each of the first 32 counters
   localparam logic [11:0] REG_SEND_DOORBELL = 12'h200;
   localparam logic [11:0] REG_RECV_DOORBELL = 12'h208;
@@ -75,7 +77,10 @@ package hca_layout_pkg;
     WORK_READ = 4'd4,
     WORK_CMP_SWAP = 4'd5,
     WORK_FETCH_ADD = 4'd6,
-    WORK_RECV = 4'd8  // The only opcode of a receive WQE
+    WORK_RECV = 4'd8,  // The only opcode of a receive WQE
+    WORK_SEND_INV = 4'd9,  // With windows
+    WORK_BIND_MW = 4'd10,  // With windows
+    WORK_LOCAL_INV = 4'd11  // With windows
   } work_e;
 
   typedef struct packed {
@@ -84,6 +89,8 @@ package hca_layout_pkg;
     logic fetches;  // Fills its own buffer from a remote region, and counts towards max_rd_atomic
     logic atomic;  // Has an atomic_wqe
     logic immediate;  // Carries immediate data
+    logic invalidates;  // Names a key for the peer to invalidate
+    logic is_local;  // Has a bind_wqe, and sends nothing
     logic rc;  // May be posted on RC
     logic uc;  // May be posted on UC
     logic ud;  // May be posted on UD
@@ -99,6 +106,9 @@ package hca_layout_pkg;
       WORK_READ: return '{fetches: 1'b1, rc: 1'b1, default: 1'b0};
       WORK_CMP_SWAP: return '{fetches: 1'b1, atomic: 1'b1, rc: 1'b1, default: 1'b0};
       WORK_FETCH_ADD: return '{fetches: 1'b1, atomic: 1'b1, rc: 1'b1, default: 1'b0};
+      WORK_SEND_INV: return '{send: 1'b1, invalidates: 1'b1, rc: 1'b1, default: 1'b0};
+      WORK_BIND_MW: return '{is_local: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      WORK_LOCAL_INV: return '{is_local: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
       default: return '0;
     endcase
   endfunction
@@ -143,7 +153,7 @@ package hca_layout_pkg;
     logic aeth;  // Has an AETH
     logic atomic_ack;  // Has an AtomicAckETH
     logic immediate;  // Has an ImmDt
-    logic ieth;  // Has an IETH. The adapter refuses these
+    logic ieth;  // Has an IETH
     logic rc;  // Exists on RC
     logic uc;  // Exists on UC
     logic ud;  // Exists on UD, after a DETH
@@ -193,6 +203,7 @@ package hca_layout_pkg;
     STATUS_LOC_QP_OP_ERR = 5'd2,  // Also a corrupt or unreadable WQE
     STATUS_LOC_PROT_ERR = 5'd4,  // Also a bus error on the payload
     STATUS_WR_FLUSH_ERR = 5'd5,
+    STATUS_MW_BIND_ERR = 5'd6,  // A bind or a local invalidate was refused
     STATUS_BAD_RESP_ERR = 5'd7,
     STATUS_LOC_ACCESS_ERR = 5'd8,
     STATUS_REM_INV_REQ_ERR = 5'd9,
@@ -253,23 +264,33 @@ package hca_layout_pkg;
     ARM_ANY = 2'd2
   } arm_e;
 
+  // What an entry of the window table is
+  typedef enum logic [1:0] {
+    MW_KIND_NONE = 2'd0,
+    MW_KIND_TYPE1 = 2'd1,  // Serves every QP of its PD, and is bound again instead of invalidated
+    MW_KIND_TYPE2 = 2'd2  // Serves the QP that has bound it
+  } mw_kind_e;
+
   // What the command register starts. The context comes from the mailbox
-  typedef enum logic [3:0] {
-    COMMAND_WRITE_MR = 4'd0,  // Stores an mr_context
-    COMMAND_DROP_MR = 4'd1,  // Invalidates a region and waits for DMA in flight
-    COMMAND_WRITE_CQ = 4'd2,  // Stores a cq_context and empties the CQ
-    COMMAND_DROP_CQ = 4'd3,  // Invalidates a CQ and waits for DMA in flight
-    COMMAND_WRITE_RQ = 4'd4,  // Stores an rq_context and empties the receive queue
-    COMMAND_ARM_SRQ = 4'd5,  // Sets a receive queue's limit to the argument
-    COMMAND_RESET_QP = 4'd6,  // Stores a qp_context in RESET, waits for work in flight, clears the QP and loads sq_index
-    COMMAND_UPDATE_QP = 4'd7,  // Stores a qp_context: to INIT, or new attributes in the same state
-    COMMAND_START_RECV = 4'd8,  // Loads rq_psn and msn, and stores a qp_context in RTR
-    COMMAND_START_SEND = 4'd9,  // Loads sq_psn and stores a qp_context in RTS
-    COMMAND_DRAIN_QP = 4'd10,  // Stores a qp_context in SQD; sq_drained follows
-    COMMAND_RESUME_QP = 4'd11,  // Stores a qp_context in RTS, coming from SQD or SQE
-    COMMAND_FAIL_QP = 4'd12,  // Stores a qp_context in ERR; flushes follow
-    COMMAND_QUERY_QP = 4'd13,  // Fills the qp_report register
-    COMMAND_SYNC = 4'd14  // Waits until all work in flight, and its CQEs, have reached memory
+  typedef enum logic [4:0] {
+    COMMAND_WRITE_MR = 5'd0,  // Stores an mr_context
+    COMMAND_DROP_MR = 5'd1,  // Invalidates a region and waits for DMA in flight
+    COMMAND_WRITE_CQ = 5'd2,  // Stores a cq_context and empties the CQ
+    COMMAND_DROP_CQ = 5'd3,  // Invalidates a CQ and waits for DMA in flight
+    COMMAND_WRITE_RQ = 5'd4,  // Stores an rq_context and empties the receive queue
+    COMMAND_ARM_SRQ = 5'd5,  // Sets a receive queue's limit to the argument
+    COMMAND_RESET_QP = 5'd6,  // Stores a qp_context in RESET, waits for work in flight, clears the QP and loads sq_index
+    COMMAND_UPDATE_QP = 5'd7,  // Stores a qp_context: to INIT, or new attributes in the same state
+    COMMAND_START_RECV = 5'd8,  // Loads rq_psn and msn, and stores a qp_context in RTR
+    COMMAND_START_SEND = 5'd9,  // Loads sq_psn and stores a qp_context in RTS
+    COMMAND_DRAIN_QP = 5'd10,  // Stores a qp_context in SQD; sq_drained follows
+    COMMAND_RESUME_QP = 5'd11,  // Stores a qp_context in RTS, coming from SQD or SQE
+    COMMAND_FAIL_QP = 5'd12,  // Stores a qp_context in ERR; flushes follow
+    COMMAND_QUERY_QP = 5'd13,  // Fills the qp_report register
+    COMMAND_SYNC = 5'd14,  // Waits until all work in flight, and its CQEs, have reached memory
+    COMMAND_WRITE_MW = 5'd15,  // Stores an mw_context, unbound
+    COMMAND_DROP_MW = 5'd16,  // Frees a window and waits for DMA in flight
+    COMMAND_QUERY_MW = 5'd17  // Fills the mw_report register
   } command_e;
 
   // The AXI ID of a DMA read
@@ -315,7 +336,11 @@ package hca_layout_pkg;
     COUNTER_BUS_ERRORS = 7'd24,  // DMA bursts that failed
     COUNTER_TX_PURGED = 7'd25,  // Frames taken back to let a command pass a stalled MAC, and sent later
     COUNTER_RX_TAGGED = 7'd26,  // Frames that passed the ICRC check and had a VLAN tag
-    COUNTER_RX_IPV6 = 7'd27  // Frames that passed the ICRC check and came over IPv6
+    COUNTER_RX_IPV6 = 7'd27,  // Frames that passed the ICRC check and came over IPv6
+    COUNTER_BINDS = 7'd28,  // Memory windows bound
+    COUNTER_LOCAL_INVALIDATIONS = 7'd29,  // Keys invalidated by a local request
+    COUNTER_REMOTE_INVALIDATIONS = 7'd30,  // Keys invalidated by a peer's SEND
+    COUNTER_WINDOW_ERRORS = 7'd31  // Binds and invalidations refused
   } counter_e;
 
   // Where packets go
@@ -369,7 +394,7 @@ package hca_layout_pkg;
   typedef struct packed {
     logic [63:0]  reserved0;
     logic [63:0]  remote_address;
-    logic [31:0]  key;  // R_Key
+    logic [31:0]  key;  // R_Key; of a send_inv, the one to invalidate
     logic [31:0]  immediate;
     wqe_control_t control;
   } send_wqe_t;
@@ -389,10 +414,26 @@ package hca_layout_pkg;
     send_wqe_t    head;
   } atomic_wqe_t;
 
+  // A bind_mw or local_inv WQE. Its control has no length, SGEs or inline data; a local_inv uses only the key
+  typedef struct packed {
+    logic [63:0]  reserved1;
+    logic [59:0]  reserved0;
+    logic         zero_based;  // Type 2 only: peers address the first byte as 0
+    logic         remote_atomic;
+    logic         remote_read;
+    logic         remote_write;
+    logic [63:0]  length;  // Zero unbinds a window of type 1, and needs no region
+    logic [63:0]  address;  // I/O address in the region
+    logic [31:0]  key;  // The window's key, with the low byte that it is to have
+    logic [31:0]  region_key;
+    wqe_control_t control;
+  } bind_wqe_t;
+
   // An entry of a completion ring or of the event queue
   typedef struct packed {
     logic         owner;  // 1 while index / depth is even, and else 0
-    logic [46:0]  reserved1;
+    logic [45:0]  reserved1;
+    logic         has_invalidated;  // The SEND has invalidated the key that stands, big-endian, in immediate
     event_e       cause;  // Events only
     logic         slot_held;  // An inject completion: status_block.send_released frees the slot
     logic         has_grh;
@@ -422,7 +463,8 @@ package hca_layout_pkg;
 
   // A memory region. Its number is its key modulo the number of regions
   typedef struct packed {
-    logic [11:0]  reserved0;
+    logic [10:0]  reserved0;
+    logic         bindable;  // Windows may be bound to it
     logic         remote_atomic;
     logic         remote_read;
     logic         remote_write;
@@ -433,6 +475,28 @@ package hca_layout_pkg;
     logic [63:0]  limit;  // I/O address after the last byte
     logic [63:0]  first;  // I/O address of the first byte
   } mr_context_t;
+
+  // A memory window. Its number is its key without the low byte, modulo the number of windows
+  typedef struct packed {
+    logic [13:0]  reserved0;
+    mw_kind_e     kind;
+    logic [15:0]  pd;
+    logic [31:0]  key;  // No region's key may differ from it only in the low byte
+  } mw_context_t;
+
+  // What query_mw finds
+  typedef struct packed {
+    logic [14:0]  reserved0;
+    logic         bound;
+    logic [15:0]  region;  // The low bits of the key of the region that it is bound to
+    logic [31:0]  key;
+  } mw_report_t;
+
+  // The size of the window table
+  typedef struct packed {
+    logic [47:0]  reserved0;
+    logic [15:0]  windows;
+  } mw_sizes_t;
 
   // A completion queue
   typedef struct packed {
@@ -522,7 +586,8 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [7:0]   reserved0;
+    logic [6:0]   reserved0;
+    logic         windows;  // Capability: memory windows, bind_mw, local_inv and send_inv
     logic         gid_table;  // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
     logic         large_cqs;  // Capability: CQs of 2^18 entries
     logic         management;  // Capability: QP 1, through the management register
@@ -588,7 +653,7 @@ package hca_layout_pkg;
     logic [15:0]  reserved1;
     logic [15:0]  argument;
     logic [15:0]  number;  // The QP, CQ, receive queue or region
-    logic [11:0]  reserved0;
+    logic [10:0]  reserved0;
     command_e     opcode;
   } command_word_t;
 

@@ -29,7 +29,7 @@ package hca_pkg;
   // own are then asked, by a valid/ready pair each, to carry out `opcode` between two of their operations.
   typedef struct packed {
     logic        wipe;  // After reset: clear entry `number`
-    logic        store_qp, store_rq, store_cq, store_mr;
+    logic        store_qp, store_rq, store_cq, store_mr, store_mw;
     command_e    opcode;
     number_t     number;
     index_t      argument;
@@ -136,19 +136,33 @@ package hca_pkg;
   } wqe_line_t;
 
   typedef enum logic [2:0] {
-    RIGHT_LOCAL_READ, RIGHT_LOCAL_WRITE, RIGHT_REMOTE_WRITE, RIGHT_REMOTE_READ, RIGHT_REMOTE_ATOMIC
+    RIGHT_LOCAL_READ, RIGHT_LOCAL_WRITE, RIGHT_REMOTE_WRITE, RIGHT_REMOTE_READ, RIGHT_REMOTE_ATOMIC, RIGHT_BIND
   } right_e;
 
   typedef struct packed {
     right_e  right;
     number_t pd;
+    number_t qpn;  // Counts only for a remote right
     sge_t    sge;
   } lookup_t;
 
   typedef struct packed {
     logic        allowed;
+    logic        window;  // The key is a memory window's, or was before its low byte changed
     logic [63:0] address;  // On the bus
   } grant_t;
+
+  // A bind or a local invalidate.
+  typedef struct packed {
+    number_t   qpn, pd;
+    bind_wqe_t wqe;
+  } local_work_t;
+
+  // What a SEND with Invalidate asks for.
+  typedef struct packed {
+    number_t     qpn, pd;
+    logic [31:0] key;
+  } invalidation_t;
 
   typedef enum logic [1:0] {
     WALK_LIST,  // Through the SGEs of a buffered WQE
@@ -166,7 +180,7 @@ package hca_pkg;
     logic [2:0]  log_lines;
     line_t       line;
     index_t      index;
-    number_t     pd;
+    number_t     pd, qpn;
     span_t       length;
     length_t     offset;
     logic [31:0] key;
@@ -208,6 +222,7 @@ package hca_pkg;
   typedef struct packed {
     logic    halted;  // Nothing may be sent
     logic    failed;  // WQEs are to be flushed
+    logic    locals_done;  // Counts binds and local invalidates, modulo 2
     epoch_t  epoch;
     reads_t  reads_done;
     psn_t    head_psn, unacked_psn, sent_psn;
@@ -238,7 +253,7 @@ package hca_pkg;
     psn_t   last_psn;
   } record_t;
 
-  typedef enum logic [1:0] {DONE_NONE, DONE_REQUEST, DONE_RESPONSE, DONE_BARRIER} tx_done_e;
+  typedef enum logic [2:0] {DONE_NONE, DONE_REQUEST, DONE_RESPONSE, DONE_BARRIER, DONE_LOCAL} tx_done_e;
 
   // Tells the completer that a packet has left, or why it could not.
   typedef struct packed {
@@ -247,6 +262,7 @@ package hca_pkg;
     epoch_t   epoch;
     logic     asks;  // The peer must answer it
     logic     is_ack;  // An ACK or NAK
+    logic     replay;  // Of a READ that has been answered once
     logic     purged;  // It has not left, and must be made again
     record_t  record;
     length_t  read_length;  // Of the READ that this response finishes for the first time; else zero
@@ -344,7 +360,7 @@ package hca_pkg;
     logic        requester;  // Concerns the send queue
     logic        completes;  // A WQE or an incoming message ends here
     logic        signaled;  // Success makes a CQE
-    logic        has_wqe, has_immediate, has_grh, solicited, slot_held;
+    logic        has_wqe, has_immediate, has_invalidated, has_grh, solicited, slot_held;
     logic        releases;  // An inject request that completed early has finished
     logic        cq_reserved;  // Holds a place in the receive CQ
     logic        fails;  // The QP enters ERR

@@ -31,6 +31,7 @@ package hca_requester_pkg;
     logic          recovering;  // The gap at unacked_psn has been paid for
     logic          asked;  // A packet that must be answered has left since the last progress
     logic          injects;
+    logic          locals_done;
     status_e       fault;  // Why the WQE at fault_index could not be sent. Those before it finish first
     epoch_t        epoch;
     reads_t        reads_done;
@@ -59,7 +60,7 @@ package hca_requester_pkg;
   typedef enum logic [3:0] {
     JOB_NONE,
     JOB_PASS,  // A response's or barrier's tx_done, which only keeps its place among the jobs
-    JOB_RETIRE, JOB_DATA, JOB_EARLY, JOB_FLUSH,
+    JOB_RETIRE, JOB_DATA, JOB_EARLY, JOB_FLUSH, JOB_LOCAL,
     JOB_FREE,  // Only the frame's space
     JOB_FAIL, JOB_DRAINED
   } job_e;
@@ -226,6 +227,20 @@ package hca_requester_pkg;
         op.job         = JOB_EARLY;
       end else op.step = SETTLE;
     end
+    return op;
+  endfunction
+
+  // The head was a bind or a local invalidate. It has no PSN, and nothing else has been sent.
+  function automatic operation_t after_local(operation_t op, tx_done_t done, logic live);
+    logic unused = ^done;
+    op.qp.locals_done = !op.qp.locals_done;
+    if (!live) return op;
+    if (done.status != STATUS_SUCCESS) return failed(op, done.status);
+    op.qp.head     = op.qp.head + 1'b1;
+    op.qp.reported = op.qp.head;
+    op.qp.sent     = op.qp.head;
+    op.job         = JOB_LOCAL;
+    op.wakes       = 1'b1;
     return op;
   endfunction
 

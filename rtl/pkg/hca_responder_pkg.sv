@@ -58,7 +58,7 @@ package hca_responder_pkg;
     logic [7:0] syndrome;
     event_e     cause;
     logic       for_qp;  // The packet belongs to this QP's connection
-    logic       takes;  // It claims a receive
+    logic       takes;  // It needs a receive
     logic       notifies;  // It makes a CQE that no receive bounds
     logic       needs_key;  // It is accepted only if its region allows
   } verdict_t;
@@ -98,7 +98,7 @@ package hca_responder_pkg;
     return verdict;
   endfunction
 
-  // A write with immediate that its region refuses reports that in its receive.
+  // A write with immediate or a SEND with Invalidate whose key is refused reports that in its receive.
   function automatic logic fails_receive(verdict_t verdict);
     logic unused = ^verdict;
     return verdict.action == DO_FAIL && verdict.takes && verdict.syndrome == NAK_ACCESS;

@@ -263,7 +263,8 @@ module hca_completer
     if (compared_q) begin
       unique case (state_q)
         SENT:
-        if (done_q.kind != DONE_REQUEST) op_d.job = JOB_PASS;
+        if (done_q.kind == DONE_LOCAL) op_d = after_local(op_d, done_q, live);
+        else if (done_q.kind != DONE_REQUEST) op_d.job = JOB_PASS;
         else if (live) op_d = after_sent(op_d, done_q, psn_after_q, arrival_q, facts_q.pending, setting_q.reliable);
         COMMAND: op_d = after_command(op_d, control_i.opcode, control_i.given.sq_index, control_i.given.sq_psn);
         TIMER: if (setting_q.state != STATE_RESET) op_d = after_timer(op_d, facts_q.dead, timer_expired, setting_q.retry_cnt);
@@ -280,7 +281,7 @@ module hca_completer
 
   function automatic completion_t passed_on();
     completion_t completion = '0;
-    logic refused = done_q.status == STATUS_REM_ACCESS_ERR;
+    logic refused = done_q.status inside {STATUS_REM_ACCESS_ERR, STATUS_MW_BIND_ERR};
     completion.barrier   = done_q.kind == DONE_BARRIER;
     completion.kind      = ENTRY_REMOTE_READ;
     completion.length    = done_q.read_length;
@@ -300,11 +301,11 @@ module hca_completer
     logic atomic = op_q.qp.record.awaits == AWAIT_ATOMIC;
     logic finishes_head = kind inside {JOB_RETIRE, JOB_FLUSH} || (kind == JOB_DATA && facts_q.psn_is_last);
 
-    if (state_q == SENT && done_q.kind != DONE_REQUEST) job.completion = passed_on();
+    if (state_q == SENT && done_q.kind inside {DONE_RESPONSE, DONE_BARRIER}) job.completion = passed_on();
     job.completion.qpn       = qpn_q;
     job.completion.requester = kind != JOB_PASS;
     job.completion.index     = state_q inside {SENT, REPORT} ? op_q.qp.reported : op_q.qp.head;
-    job.completion.has_wqe   = kind inside {JOB_RETIRE, JOB_DATA, JOB_EARLY, JOB_FLUSH};
+    job.completion.has_wqe   = kind inside {JOB_RETIRE, JOB_DATA, JOB_EARLY, JOB_FLUSH, JOB_LOCAL};
     job.frees                = kind inside {JOB_DATA, JOB_FREE} && response_q.kept;
     job.free_to              = response_q.free_to;
     job.source               = atomic ? '0 : response_q.payload;
@@ -328,6 +329,7 @@ module hca_completer
         job.completion.signaled  = 1'b1;
         job.completion.slot_held = 1'b1;
       end
+      JOB_LOCAL: {job.completion.completes, job.completion.signaled} = {1'b1, done_q.record.signaled};
       JOB_FLUSH: begin
         job.completion.status = op_q.status;
         job.completion.fails  = setting_q.reliable && op_q.status != STATUS_WR_FLUSH_ERR;
@@ -353,7 +355,7 @@ module hca_completer
     counts_o    <= updates ? op_d.counts : '0;
     ended_q     <= !rst_i && updates && op_d.step == IDLE;
     halts_q     <= !rst_i && updates && op_d.step == FLUSH && state_q != FLUSH;
-    publishes_q <= source_q != TX_DONE || done_q.kind == DONE_REQUEST;
+    publishes_q <= source_q != TX_DONE || done_q.kind inside {DONE_REQUEST, DONE_LOCAL};
   end
 
   hca_state_ram #(.data_t(requester_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_requesters (
@@ -377,7 +379,7 @@ module hca_completer
   assign progress_wakes_o = ended_q && op_q.wakes;
   assign progress_o = '{
       halted: !op_q.qp.started || op_q.qp.failed || op_q.qp.rnr_wait, failed: op_q.qp.failed, epoch: op_q.qp.epoch,
-      reads_done: op_q.qp.reads_done, head_psn: op_q.qp.head_psn, unacked_psn: op_q.qp.unacked_psn,
+      locals_done: op_q.qp.locals_done, reads_done: op_q.qp.reads_done, head_psn: op_q.qp.head_psn, unacked_psn: op_q.qp.unacked_psn,
       sent_psn: op_q.qp.sent_psn, head: op_q.qp.head, qpn: qpn_q
   };
   assign report_o = '{

@@ -39,6 +39,13 @@ module hca_responder
     output logic    lookup_valid_o,
     input  logic    lookup_ready_i,
     input  grant_t  grant_i,
+    output logic    grant_held_o,  // For one of the next two jobs
+
+    input  logic          windows_on_i,
+    output invalidation_t invalidation_o,
+    output logic          invalidation_valid_o,
+    input  logic          invalidation_done_i,
+    input  logic          invalidation_refused_i,
 
     output job_t    job_o,
     output logic    job_valid_o,
@@ -122,7 +129,7 @@ module hca_responder
   assign lookup_valid_o = loads && next_source_q == PACKET && !next_frame_q.traits.send;
   assign lookup_o = '{
       right: next_frame_q.traits.write ? RIGHT_REMOTE_WRITE : next_frame_q.traits.read ? RIGHT_REMOTE_READ : RIGHT_REMOTE_ATOMIC,
-      pd: next_setting.pd,
+      pd: next_setting.pd, qpn: next_number_q,
       sge: next_frame_q.traits.first
           ? sge_t'{key: next_reth.key, length: next_frame_q.traits.atomic ? ATOMIC_BYTES : next_reth.length, address: next_reth.address}
           : sge_t'{key: stored.key, length: 32'(stored.remaining), address: stored.address}
@@ -150,7 +157,7 @@ module hca_responder
   logic [$clog2(FLUSH_TURN)-1:0] flushed_q;
   logic [LOOKUP_CYCLES-1:0] looking_q;
   logic room_exact_q, in_error, dead_q, own_queue_q, measured_q, has_posted_q, at_limit_q, reliable;
-  logic emits, commands, flushes, flushes_receive, claims, resumes_q;
+  logic emits, commands, flushes, flushes_receive, claims, resumes_q, invalidated_q;
 
   assign packet   = frame_q.traits;
   assign reth     = frame_q.extension;
@@ -158,10 +165,15 @@ module hca_responder
   assign reliable = setting_q.service == SERVICE_RC;
   assign grant    = looking_q[LOOKUP_CYCLES-1] ? grant_i : grant_q;
   assign verdict  = judged.needs_key && !grant.allowed ? without_key(judged, reliable) : judged;
-  assign unused   = ^{control_i, fault_i.nak_follows, rq, packet, reth, next_reth, frame_q.source_ip};
+  assign unused   = ^{control_i, fault_i.nak_follows, rq, packet, reth, next_reth, frame_q.source_ip, grant.window};
+
+  // A SEND with Invalidate is accepted only if its key can be, and that answer stands in for a grant.
+  assign invalidation_o       = '{qpn: qpn_q, pd: setting_q.pd, key: immediate_of(frame_q.extension, 1'b0, 1'b0)};
+  assign invalidation_valid_o = state_q == EMIT && packet.ieth && judged.action == DO_ACCEPT && !invalidated_q;
+  assign grant_held_o         = job_valid_o || (state_q inside {MEASURE, JUDGE, EMIT} && !packet.send);
 
   assign loads           = waiting_q && state_q == IDLE && !resumes_q;
-  assign emits           = state_q == EMIT && !job_valid_o && turn_i;
+  assign emits           = state_q == EMIT && !job_valid_o && turn_i && !invalidation_valid_o;
   assign commands        = state_q == COMMAND;
   assign flushes         = state_q == FLUSH && measured_q && !job_valid_o;
   assign flushes_receive = qp_q.holds || (own_queue_q && has_posted_q);
@@ -178,7 +190,7 @@ module hca_responder
       .clk_i, .measure_i(state_q == MEASURE), .judge_i(state_q == JUDGE), .frame_i(frame_q), .setting_i(setting_q), .qp_i(qp_q),
       .dead_i(dead_q || qp_q.failed), .has_receive_i(qp_q.holds || taken_q.head != tail_q), .room_i(room_q),
       .room_exact_i(room_exact_q), .promised_i(promised_q), .allowed_i(allowed_q), .reads_answered_i(answered_q),
-      .verdict_o(judged), .advance_o(advance)
+      .windows_on_i, .verdict_o(judged), .advance_o(advance)
   );
 
   // A queue that is long takes several turns to flush, unless a command waits for it.
@@ -206,6 +218,8 @@ module hca_responder
     measured_q <= state_q != IDLE && !flushes;
     finished_o <= !rst_i && emits && judged.action != DO_PROBE;
     if (looking_q[LOOKUP_CYCLES-1]) grant_q <= grant_i;
+    else if (invalidation_done_i) grant_q.allowed <= !invalidation_refused_i;
+    invalidated_q <= state_q == EMIT && (invalidated_q || invalidation_done_i);
     if (loads) begin
       source_q       <= next_source_q;
       qpn_q          <= next_number_q;
@@ -335,7 +349,8 @@ module hca_responder
     job.completion.completes     = packet.last;
     job.completion.has_wqe       = job.completion.has_wqe || packet.send;
     job.completion.has_immediate = packet.immediate;
-    job.completion.immediate     = packet.immediate ? flip32(immediate_of(frame_q.extension, datagram, packet.reth)) : '0;
+    job.completion.immediate     = packet.immediate || packet.ieth ? flip32(immediate_of(frame_q.extension, datagram, packet.reth)) : '0;
+    job.completion.has_invalidated = packet.ieth;
     job.completion.has_grh       = datagram;
     job.completion.source_qpn    = datagram ? deth.source_qpn : '0;
     job.completion.reception     = datagram ? frame_q.reception : '0;
@@ -379,7 +394,7 @@ module hca_responder
     else if (verdict.action == DO_FAIL) begin
       job.completion.fails = 1'b1;
       // An event reports the error only where no receive can.
-      if (fails_receive(verdict)) job.completion.kind = ENTRY_WRITE_IMM;
+      if (fails_receive(verdict)) job.completion.kind = packet.send ? ENTRY_RECV : ENTRY_WRITE_IMM;
       else job.completion.events |= raise(verdict.cause);
     end
     return job;

@@ -13,6 +13,7 @@ module hca_responder_rules
     input responder_setting_t setting_i,
     input responder_t         qp_i,
     input logic               dead_i,
+    input logic               windows_on_i,
     input logic               has_receive_i,
     input length_t            room_i,  // The receive has at least this length
     input logic               room_exact_i,
@@ -44,7 +45,7 @@ module hca_responder_rules
   assign unused   = ^{frame_i, setting_i, qp_i, packet, reth, deth};
 
   function automatic logic is_known();
-    if (packet.response || packet.ieth || (packet.immediate && !IMMEDIATE)) return 1'b0;
+    if (packet.response || (packet.ieth && !windows_on_i) || (packet.immediate && !IMMEDIATE)) return 1'b0;
     return reliable ? packet.rc : datagram ? packet.ud : packet.uc;
   endfunction
 
@@ -75,8 +76,8 @@ module hca_responder_rules
             (datagram ? deth.qkey == setting_i.qkey : frame_i.source_ip == setting_i.peer_ip && !frame_i.stranger),
         duplicate: psn_before(frame_i.psn, qp_i.expected_psn), expected: frame_i.psn == qp_i.expected_psn,
         known: is_known(), in_order: is_in_order(), permitted: is_permitted(), good_length: has_good_length(),
-        needs_key: packet.atomic || (packet.write && !packet.first) || (!packet.send && reth.length != '0),
-        takes: packet.send ? packet.first : packet.immediate && !setting_i.imm_without_recv,
+        needs_key: packet.atomic || packet.ieth || (packet.write && !packet.first) || (!packet.send && reth.length != '0),
+        takes: packet.send ? packet.first || packet.ieth : packet.immediate && !setting_i.imm_without_recv,
         notifies: packet.write ? packet.last && (packet.immediate ? setting_i.imm_without_recv : setting_i.notify_writes)
                                : setting_i.notify_reads && (packet.atomic || (packet.read && reth.length != '0)),
         has_receive: has_receive_i,

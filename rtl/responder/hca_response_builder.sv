@@ -46,6 +46,7 @@ module hca_response_builder
   typedef struct packed {
     number_t     qpn, pd;
     op_e         operation;
+    logic        replay;
     psn_t        psn;
     logic [7:0]  syndrome;
     logic [23:0] msn;
@@ -79,7 +80,8 @@ module hca_response_builder
     if (planning_q) begin
       automatic logic last = entry_i.cursor.rest <= length_t'(mtu_bytes(turn_q.mtu));
       planned_q <= '{
-          qpn: turn_q.qpn, pd: turn_q.pd, operation: operation(last), psn: entry_i.psn + entry_i.cursor.ordinal,
+          qpn: turn_q.qpn, pd: turn_q.pd, operation: operation(last), replay: !turn_q.fresh,
+          psn: entry_i.psn + entry_i.cursor.ordinal,
           syndrome: SYNDROME_ACK, msn: entry_i.msn, length: last ? span_t'(entry_i.cursor.rest) : mtu_bytes(turn_q.mtu),
           read_length: entry_i.length, key: entry_i.key, operand: entry_i.operand + 64'(entry_i.cursor.offset)
       };
@@ -124,12 +126,14 @@ module hca_response_builder
     request.packet.done.qpn         = response.qpn;
     request.packet.done.psn         = response.psn;
     request.packet.done.is_ack      = response.operation == OP_ACKNOWLEDGE;
+    request.packet.done.replay      = response.replay;
     request.packet.done.read_length = response.read_length;
     // After a READ response has failed, only the NAK that says so gets through.
     request.packet.done.kind        = is_fatal(response.syndrome) ? DONE_NONE : DONE_RESPONSE;
     request.walk.mode               = WALK_REGION;
     request.walk.right              = RIGHT_REMOTE_READ;
     request.walk.pd                 = response.pd;
+    request.walk.qpn                = response.qpn;
     request.walk.key                = response.key;
     request.walk.address            = response.operand;
     request.walk.length             = response.length;

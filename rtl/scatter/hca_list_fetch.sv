@@ -164,7 +164,7 @@ module hca_list_fetch
       exact: list_q.wanted.exact, log_lines: list_q.log_lines, line: list_q.line, index: list_q.wanted.index, pd: list_q.pd,
       length: part_q == PAYLOAD ? list_q.wanted.length : span_t'(hca_roce_pkg::IP_BYTES),
       offset: part_q == PAYLOAD ? list_q.wanted.offset : part_q == IP_HEADER ? length_t'(GRH_BYTES - hca_roce_pkg::IP_BYTES) : '0,
-      key: '0, address: '0
+      qpn: '0, key: '0, address: '0
   };
 
   always_ff @(posedge clk_i) begin
