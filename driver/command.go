@@ -34,17 +34,26 @@ func (d *Device) writeWords(offset uint32, data []byte) error {
 
 // command runs one command to its end. The caller holds d.control.
 func (d *Device) command(word layout.CommandWord, mailbox []byte) error {
+	if err := d.begin(word, mailbox); err != nil {
+		return err
+	}
+	return d.finish(word.Opcode)
+}
+
+// begin starts a command without waiting.
+func (d *Device) begin(word layout.CommandWord, mailbox []byte) error {
 	if d.broken != nil {
 		return d.broken
 	}
 	if err := d.writeWords(layout.RegMailbox, mailbox); err != nil {
 		return err
 	}
-	if err := d.bus.WriteRegister(layout.RegCommand, word.Word()); err != nil {
-		return err
-	}
+	return d.bus.WriteRegister(layout.RegCommand, word.Word())
+}
+
+func (d *Device) finish(opcode layout.Command) error {
 	// A busy adapter ignores commands, so none may follow one that has not ended.
-	d.broken = d.awaitReady(word.Opcode.String())
+	d.broken = d.awaitReady(opcode.String())
 	return d.broken
 }
 

@@ -12,10 +12,12 @@ import (
 // CQ is a completion queue.
 type CQ struct {
 	device *Device
-	size   int
+	size   atomic.Int64
 	life   lifetime
 	// users counts the work queues that complete here. Device.control guards it.
 	users int
+	// promised is the most notifications that the adapter may have accepted. Device.control guards it.
+	promised int
 
 	mu   sync.Mutex
 	ring completionRing
@@ -47,13 +49,14 @@ func (d *Device) createCQ(size int) (*CQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	cq := &CQ{device: d, size: size, life: newLifetime(d.life.ctx), ring: ring}
+	cq := &CQ{device: d, promised: size, life: newLifetime(d.life.ctx), ring: ring}
+	cq.size.Store(int64(size))
 	d.cqs.set(number, cq)
 	return cq, nil
 }
 
 // Size returns how many completions the queue holds.
-func (cq *CQ) Size() int { return cq.size }
+func (cq *CQ) Size() int { return int(cq.size.Load()) }
 
 // Number returns the adapter's number for the queue.
 func (cq *CQ) Number() int { return int(cq.ring.number) }
@@ -104,7 +107,7 @@ func (cq *CQ) whyEmpty() error {
 	if err := cq.device.collectEvents(); err != nil {
 		return err
 	}
-	if cq.ring.written(cq.ring.consumed) {
+	if cq.ring.ready() {
 		return nil
 	}
 	return cq.failure()
@@ -115,7 +118,7 @@ func (cq *CQ) failure() error {
 		return nil
 	}
 	return errorf(ErrCQFailed, "CQ %d has overrun its %d entries or met a bus error; replace it, and poll sooner or make it larger",
-		cq.ring.number, cq.size)
+		cq.ring.number, cq.Size())
 }
 
 // Wait returns the next completion, whatever its status.

@@ -43,10 +43,14 @@ type DeviceAttr struct {
 	Immediate bool
 	// Management says that the adapter can have a QP 1, which package cm needs.
 	Management bool
+	// Resize says that CQs and SRQs can be resized.
+	Resize bool
 	// DataWidth is the width of the data path in bits.
 	DataWidth int
 
 	MaxQPs, MaxCQs, MaxSRQs, MaxMRs, MaxPDs int
+	// MaxCompCounters is 0 if the adapter has no completion counters.
+	MaxCompCounters int
 	// MaxDepth bounds send, receive and shared receive queues.
 	MaxDepth  int
 	MaxCQSize int
@@ -70,12 +74,13 @@ type Device struct {
 	// control serialises commands, and the creation and closing of objects.
 	control sync.Mutex
 	// broken is set once a command has failed to finish.
-	broken error
-	pds    table[PD]
-	mrs    table[MR]
-	cqs    table[CQ]
-	srqs   table[SRQ]
-	qps    table[QP]
+	broken       error
+	pds          table[PD]
+	mrs          table[MR]
+	cqs          table[CQ]
+	srqs         table[SRQ]
+	qps          table[QP]
+	compCounters table[CompCounter]
 	// management is QP 1, if there is one.
 	management *QP
 	// keyTag goes into the upper bits of the next key.
@@ -85,6 +90,8 @@ type Device struct {
 	events eventQueue
 	// status holds a status block for each QP.
 	status dmaMemory
+	// counts is the page of the completion counters, from when the first is created.
+	counts dmaMemory
 	// sendBell keeps other send doorbells from coming between a push and its own.
 	sendBell sync.Mutex
 }
@@ -122,6 +129,7 @@ func (d *Device) start() error {
 	d.cqs = newTable[CQ]("CQs", layout.EventQueue+1, int(d.sizes.CQs)-1)
 	d.srqs = newTable[SRQ]("SRQs", 0, qps)
 	d.qps = newTable[QP]("QPs", qps, qps)
+	d.compCounters = newTable[CompCounter]("completion counters", 1, d.maxCompCounters())
 	// Adapters start from different keys, so that using the wrong side's key fails.
 	d.keyTag = cmp.Or(d.config.Start.KeyTag, uint32(address.IP.As4()[3])<<8)
 
@@ -171,6 +179,7 @@ func (d *Device) Query() DeviceAttr {
 		Immediate: d.identity.Immediate, Management: d.identity.Management, DataWidth: int(d.sizes.DataWidth),
 		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
 		MaxDepth: maxDepth, MaxCQSize: d.maxCQSize(), MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
+		Resize: d.identity.Resize, MaxCompCounters: d.compCounters.size(),
 		MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU,
 		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
 	}
@@ -237,7 +246,9 @@ func (d *Device) Close() error {
 		d.srqs.closeAll((*SRQ).close),
 		d.mrs.closeAll((*MR).close),
 		d.cqs.closeAll((*CQ).close),
+		d.compCounters.closeAll((*CompCounter).close),
 		d.stopEvents(),
+		d.free(d.counts),
 		d.free(d.status),
 		d.bus.Close(),
 	)

@@ -68,4 +68,5 @@ const (
 	LocalInvalidations  = Counter(layout.CounterLocalInvalidations)  // Keys invalidated by a local request
 	RemoteInvalidations = Counter(layout.CounterRemoteInvalidations) // Keys invalidated by a peer's SEND
 	WindowErrors        = Counter(layout.CounterWindowErrors)        // Binds and invalidations refused
+	CompCounterUpdates  = Counter(layout.CounterCompCounterUpdates)  // Writes of a completion counter, by operations or commands
 )

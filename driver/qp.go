@@ -88,6 +88,8 @@ type QP struct {
 
 	// attr is as last stored, but for State. Device.control guards it.
 	attr Attr
+	// attached holds its completion counters. Device.control guards it.
+	attached []attachment
 	// state is the last that the driver knows of. The adapter can move on to SQE or ERR.
 	state         atomic.Uint32
 	fused         atomic.Bool
@@ -199,7 +201,7 @@ func (qp *QP) close() error {
 	qp.life.end()
 	qp.countUses(-1)
 	defer d.qps.set(qp.number, nil)
-	err := qp.halt()
+	err := cmp.Or(qp.halt(), qp.detachCounters())
 	if qp.config.Management {
 		err = cmp.Or(err, d.setManagement(nil))
 	}
@@ -289,7 +291,7 @@ func (qp *QP) context(attr Attr) layout.QPContext {
 		RemoteAtomic:   attr.Access&AccessRemoteAtomic != 0,
 		ImmWithoutRecv: c.Target.ImmWithoutRecv,
 		NotifyWrites:   c.Target.NotifyWrites, NotifyReads: c.Target.NotifyReads,
-		CountWrites: c.Target.CountWrites, CountReads: c.Target.CountReads,
+		CountWrites: c.Target.CountWrites, CountReads: c.Target.CountReads, CountsSends: qp.counted()&sendQueueKinds != 0,
 		SQPSN: attr.SQPSN, Timeout: uint8(attr.Timeout), RetryCnt: uint8(attr.RetryCnt), RNRRetry: uint8(attr.RNRRetry),
 		RQPSN: attr.RQPSN, MinRNRTimer: uint8(attr.MinRNRTimer),
 		MaxRdAtomic: uint8(attr.MaxRdAtomic), MaxDestRdAtomic: uint8(attr.MaxDestRdAtomic),

@@ -51,8 +51,7 @@ func (q *recvQueue) restart(pd *PD, first uint16) error {
 	clear(q.posted)
 	q.tail, q.outstanding = first, 0
 	q.mu.Unlock()
-	queue := layout.RQContext{Base: q.ring.memory.address, PD: pd.number, LogDepth: q.ring.logDepth, LogLines: q.ring.logLines, Index: first}
-	return q.device.command(layout.CommandWord{Opcode: layout.CommandWriteRQ, Number: q.number}, encode(layout.RQContextBytes, queue.Put))
+	return q.device.command(layout.CommandWord{Opcode: layout.CommandWriteRQ, Number: q.number}, q.ring.context(pd, first))
 }
 
 // refuse makes posts fail with reason, or succeed again if it is nil.

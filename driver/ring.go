@@ -33,8 +33,14 @@ type completionRing struct {
 	logDepth uint8
 	// consumed is the index of the next entry to take.
 	consumed uint32
-	// seen is where the last search for the end of the entries stopped.
+	// seen is where the last search for the end of the entries stopped, and never before consumed.
 	seen uint32
+
+	// next has the memory that a resize under way has given the adapter.
+	next *completionRing
+	// origin is the index that the first slot had after the last resize. carried holds entries before it, until all are taken.
+	origin  uint32
+	carried []byte
 }
 
 func (d *Device) newCompletionRing(number uint16, capacity int, first uint32) (completionRing, error) {
@@ -65,10 +71,14 @@ func (r *completionRing) destroy() error {
 }
 
 func (r *completionRing) slot(index uint32) []byte {
-	return r.memory.bytes[(index&(1<<r.logDepth-1))*layout.CQEBytes:][:layout.CQEBytes]
+	position := index - r.origin
+	if back := -position; back-1 < uint32(len(r.carried)/layout.CQEBytes) {
+		return r.carried[len(r.carried)-int(back)*layout.CQEBytes:][:layout.CQEBytes]
+	}
+	return r.memory.bytes[(position&(1<<r.logDepth-1))*layout.CQEBytes:][:layout.CQEBytes]
 }
 
-func (r *completionRing) owner(index uint32) bool { return index>>r.logDepth&1 == 0 }
+func (r *completionRing) owner(index uint32) bool { return (index-r.origin)>>r.logDepth&1 == 0 }
 
 // written reports whether the entry with this index has arrived.
 func (r *completionRing) written(index uint32) bool {
@@ -76,10 +86,25 @@ func (r *completionRing) written(index uint32) bool {
 	return word>>(layout.CQEOwnerBit%64)&1 != 0 == r.owner(index)
 }
 
+// ready reports whether there is an entry to take. Entries land in order, so the
+// first in the next ring shows that this one is complete.
+func (r *completionRing) ready() bool {
+	if r.next != nil && r.next.written(0) {
+		r.move()
+	}
+	return r.written(r.consumed)
+}
+
 // take consumes the next entry, if there is one. The adapter learns of it from the next doorbell.
 func (r *completionRing) take() (layout.CQE, bool) {
-	if !r.written(r.consumed) {
+	if !r.ready() {
 		return layout.CQE{}, false
+	}
+	if r.consumed == r.origin {
+		r.carried = nil
+	}
+	if r.seen == r.consumed {
+		r.seen++
 	}
 	r.consumed++
 	return layout.GetCQE(r.slot(r.consumed - 1)), true
@@ -87,9 +112,6 @@ func (r *completionRing) take() (layout.CQE, bool) {
 
 // end returns the index after the last entry that has arrived.
 func (r *completionRing) end() uint32 {
-	if r.seen-r.consumed > 1<<r.logDepth {
-		r.seen = r.consumed
-	}
 	for r.written(r.seen) {
 		r.seen++
 	}
@@ -121,6 +143,9 @@ func (r *completionRing) remove(unwanted func(layout.CQE) bool) error {
 	if removed == 0 {
 		return nil
 	}
+	if r.origin-r.consumed < removed {
+		r.carried = nil
+	}
 	r.consumed += removed
 	return r.ringDoorbell(layout.ArmNone)
 }
@@ -139,6 +164,12 @@ func (d *Device) newWorkRing(slots, wqeBytes int, from Allocator) (workRing, err
 	var err error
 	r.memory, err = d.allocFrom(from, wqeBytes<<r.logDepth)
 	return r, err
+}
+
+// context returns the mailbox that makes this the ring of a receive queue.
+func (r *workRing) context(pd *PD, first uint16) []byte {
+	queue := layout.RQContext{Base: r.memory.address, PD: pd.number, LogDepth: r.logDepth, LogLines: r.logLines, Index: first}
+	return encode(layout.RQContextBytes, queue.Put)
 }
 
 func (r *workRing) slots() int { return 1 << r.logDepth }

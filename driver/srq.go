@@ -15,6 +15,10 @@ const (
 	srqLeastSlots      = 1024
 )
 
+func srqSlots(depth int) int {
+	return min(max(srqSlotsPerReceive*depth, srqLeastSlots), 1<<layout.MaxLogDepth)
+}
+
 // SRQConfig sizes a shared receive queue.
 type SRQConfig struct {
 	// Depth is the number of receives that it holds; 0 means 64.
@@ -27,9 +31,10 @@ type SRQConfig struct {
 
 // SRQ is a receive queue that several QPs share.
 type SRQ struct {
-	pd    *PD
-	queue *recvQueue
-	limit atomic.Int32
+	pd        *PD
+	queue     *recvQueue
+	allocator Allocator
+	limit     atomic.Int32
 	// Device.control guards these.
 	users  int
 	closed bool
@@ -51,22 +56,25 @@ func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
 	if err != nil {
 		return nil, err
 	}
-	slots := min(max(srqSlotsPerReceive*depth, srqLeastSlots), 1<<layout.MaxLogDepth)
-	queue, err := d.newRecvQueue(number, depth, slots, config.SGEs, config.Allocator)
+	queue, err := d.newRecvQueue(number, depth, srqSlots(depth), config.SGEs, config.Allocator)
 	if err != nil {
 		return nil, err
 	}
 	if err := queue.restart(pd, d.config.Start.SRQIndex); err != nil {
 		return nil, cmp.Or(err, d.free(queue.ring.memory))
 	}
-	srq := &SRQ{pd: pd, queue: queue}
+	srq := &SRQ{pd: pd, queue: queue, allocator: config.Allocator}
 	pd.users++
 	d.srqs.set(number, srq)
 	return srq, nil
 }
 
 // Config returns the queue's actual sizes.
-func (s *SRQ) Config() SRQConfig { return SRQConfig{Depth: s.queue.depth, SGEs: s.queue.sges} }
+func (s *SRQ) Config() SRQConfig {
+	s.queue.mu.Lock()
+	defer s.queue.mu.Unlock()
+	return SRQConfig{Depth: s.queue.depth, SGEs: s.queue.sges}
+}
 
 // Number returns the adapter's number for the queue.
 func (s *SRQ) Number() int { return int(s.queue.number) }

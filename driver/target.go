@@ -24,7 +24,10 @@ type Target struct {
 	CountWrites, CountReads bool
 }
 
-// Count names one of a QP's completion counters. They restart at RESET.
+// completes reports whether the QP makes completions that no receive bounds.
+func (t Target) completes() bool { return t.ImmWithoutRecv || t.NotifyWrites || t.NotifyReads }
+
+// Count names one of a QP's own counts, which restart at RESET. A [CompCounter] can be shared, and counts more.
 type Count uint8
 
 const (
@@ -34,7 +37,7 @@ const (
 	RemoteReads
 )
 
-// Count reads a completion counter from host memory. No time passes.
+// Count reads one of the QP's own counts from host memory. No time passes.
 func (qp *QP) Count(which Count) (uint64, error) {
 	var bit int
 	switch target := qp.config.Target; {
@@ -53,7 +56,7 @@ func (qp *QP) Count(which Count) (uint64, error) {
 	return loadWord(qp.send.status[bit/8:]), nil
 }
 
-// WaitCount waits until a completion counter has reached threshold, and returns its value.
+// WaitCount waits until one of the QP's own counts has reached threshold, and returns its value.
 func (qp *QP) WaitCount(ctx context.Context, which Count, threshold uint64) (value uint64, err error) {
 	err = qp.device.wait(ctx, qp.life, func() (reached bool, err error) {
 		value, err = qp.Count(which)

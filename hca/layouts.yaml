@@ -26,6 +26,7 @@ constants:
   - [management_qpn, 1, The number that the management QP has on the wire]
   - [management_qkey, 0x80010000, "The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives"]
   - [max_gids, 8, Entries in the GID table]
+  - [comp_counters, 256, "Completion counters, with number 0, which stands for none"]
   - [event_queue, 0, The CQ number that carries events]
 
 enums:
@@ -200,6 +201,24 @@ enums:
       - [write_mw, 15, "Stores an mw_context, unbound"]
       - [drop_mw, 16, Frees a window and waits for DMA in flight]
       - [query_mw, 17, Fills the mw_report register]
+      - [map_counters, 20, "With comp_counters: the mailbox's first word is the bus address of a page, which holds a comp_counter for each number"]
+      - [attach_counters, 21, "Stores a QP's attachments. They outlast reset_qp"]
+      - [set_count, 22, "Sets a word of that page, by its number, to the mailbox's first word, and waits until that is in memory"]
+      - [add_count, 23, "Likewise, but adds"]
+      - [resize_cq, 24, "With resize: gives a CQ other than the event queue the capacity and ring of a cq_context, and waits until the old ring's last entry is in memory. Doorbells go on counting as before"]
+      - [move_rq, 25, "With resize: gives a receive queue the ring of an rq_context, which holds the same WQEs, and waits for reads of the old one"]
+  - name: counted
+    bits: 3
+    doc: What a completion counter can be attached for, in the order of the verbs' mask
+    values:
+      - [send, 0, ""]
+      - [recv, 1, Also one that a write with immediate takes]
+      - [read, 2, ""]
+      - [remote_read, 3, Of at least one byte]
+      - [write, 4, ""]
+      - [remote_write, 5, ""]
+      - [atomic, 6, ""]
+      - [remote_atomic, 7, ""]
   - name: read_id
     bits: 2
     doc: The AXI ID of a DMA read
@@ -213,7 +232,7 @@ enums:
     doc: The AXI ID of a DMA write
     values:
       - [payload, 0, Payload and atomic results]
-      - [report, 1, "CQEs, events and status blocks"]
+      - [report, 1, "CQEs, events, status blocks and completion counters"]
   - name: counter
     bits: 7
     doc: Index into the counters and all_counters registers
@@ -250,6 +269,7 @@ enums:
       - [local_invalidations, 29, Keys invalidated by a local request]
       - [remote_invalidations, 30, Keys invalidated by a peer's SEND]
       - [window_errors, 31, Binds and invalidations refused]
+      - [comp_counter_updates, 32, "Writes of a completion counter, by operations or commands"]
 
 structs:
   - name: path
@@ -351,6 +371,15 @@ structs:
       - [remote_reads, 64, Atomics count too]
       - [send_released, 64, "Low 16 bits: index after the last inject request that was completed early and has now finished"]
       - [reserved, 64, ""]
+  - name: comp_counter
+    doc: Words in host memory that the adapter keeps current for one completion counter
+    fields: [[done, 64, Operations or their bytes], [errors, 64, Operations]]
+  - name: attachments
+    doc: A QP's completion counters
+    fields:
+      - [counters, 64, "For each value of counted, from the low byte up, a counter's number"]
+      - [in_bytes, 8, "A bit for each: bytes are counted, and not operations"]
+      - [reserved, 56, ""]
   - name: mr_context
     doc: A memory region. Its number is its key modulo the number of regions
     fields:
@@ -384,7 +413,7 @@ structs:
       - [base, 64, "Bus address of the ring, page-aligned"]
       - [capacity, 20, Entries that it holds]
       - [log_depth, 5, The ring has at least twice the capacity]
-      - [index, 20, Of the first entry]
+      - [index, 20, "Of the first entry. For resize_cq it gives only the slot and owner bit of the next"]
       - [reserved, 19, ""]
   - name: rq_context
     doc: A receive queue. A QP's own has the QP's number; shared ones have the numbers below the first QP's
@@ -419,7 +448,8 @@ structs:
       - [notify_reads, 1, An incoming READ or atomic makes a CQE]
       - [count_writes, 1, Keeps status_block.remote_writes]
       - [count_reads, 1, Keeps status_block.remote_reads]
-      - [reserved, 9, ""]
+      - [counts_sends, 1, "With comp_counters: each send WQE is read again as it completes, for its counter"]
+      - [reserved, 8, ""]
       - [sq_psn, 24, ""]
       - [timeout, 5, ""]
       - [retry_cnt, 3, ""]
@@ -470,7 +500,9 @@ structs:
       - [large_cqs, 1, "Capability: CQs of 2^18 entries"]
       - [gid_table, 1, "Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes"]
       - [windows, 1, "Capability: memory windows, bind_mw, local_inv and send_inv"]
-      - [reserved, 7, ""]
+      - [comp_counters, 1, "Capability: completion counters"]
+      - [resize, 1, "Capability: resize_cq and move_rq"]
+      - [reserved, 5, ""]
   - name: sizes
     doc: The build's parameters
     fields:

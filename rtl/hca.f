@@ -80,6 +80,8 @@ scatter/hca_placer.sv
 scatter/hca_resolver.sv
 scatter/hca_scatter.sv
 
+cqe/hca_attachments.sv
+cqe/hca_comp_counters.sv
 cqe/hca_cq_rings.sv
 cqe/hca_cq_sweeper.sv
 cqe/hca_cqe_writer.sv

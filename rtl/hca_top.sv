@@ -103,7 +103,7 @@ module hca_top
   recv_report_t recv_report;
   qp_report_t report;
   mw_report_t mw_report;
-  counts_t transmit_counts, receive_counts, completer_counts, responder_counts;
+  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, cqe_counts;
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
   grant_t grant;
@@ -180,7 +180,7 @@ module hca_top
   );
 
   hca_counters u_counters (
-      .clk_i, .rst_i(rst), .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts | key_counts),
+      .clk_i, .rst_i(rst), .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts | cqe_counts | key_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
       .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .index_i(counter), .count_o(counted)
   );
@@ -411,6 +411,6 @@ module hca_top
       .write_o(writes[WRITE_ID_REPORT]), .data_o(report_data), .strobe_o(write_strobes[WRITE_ID_REPORT]),
       .valid_o(writes_valid[WRITE_ID_REPORT]), .ready_i(writes_ready[WRITE_ID_REPORT]),
       .answer_valid_i(answers_valid[WRITE_ID_REPORT]), .answer_error_i(answer_error),
-      .events_lost_o(events_lost), .irq_o, .active_o(active[CQE])
+      .events_lost_o(events_lost), .irq_o, .counts_o(cqe_counts), .active_o(active[CQE])
   );
 endmodule

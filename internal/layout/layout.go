@@ -37,6 +37,7 @@ const (
 	ManagementQPN    = 1          // The number that the management QP has on the wire
 	ManagementQKey   = 0x80010000 // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
 	MaxGIDs          = 8          // Entries in the GID table
+	CompCounters     = 256        // Completion counters, with number 0, which stands for none
 	EventQueue       = 0          // The CQ number that carries events
 )
 
@@ -707,24 +708,30 @@ type Command uint8
 
 // Values of Command.
 const (
-	CommandWriteMR   Command = 0  // Stores an mr_context
-	CommandDropMR    Command = 1  // Invalidates a region and waits for DMA in flight
-	CommandWriteCQ   Command = 2  // Stores a cq_context and empties the CQ
-	CommandDropCQ    Command = 3  // Invalidates a CQ and waits for DMA in flight
-	CommandWriteRQ   Command = 4  // Stores an rq_context and empties the receive queue
-	CommandArmSRQ    Command = 5  // Sets a receive queue's limit to the argument
-	CommandResetQP   Command = 6  // Stores a qp_context in RESET, waits for work in flight, clears the QP and loads sq_index
-	CommandUpdateQP  Command = 7  // Stores a qp_context: to INIT, or new attributes in the same state
-	CommandStartRecv Command = 8  // Loads rq_psn and msn, and stores a qp_context in RTR
-	CommandStartSend Command = 9  // Loads sq_psn and stores a qp_context in RTS
-	CommandDrainQP   Command = 10 // Stores a qp_context in SQD; sq_drained follows
-	CommandResumeQP  Command = 11 // Stores a qp_context in RTS, coming from SQD or SQE
-	CommandFailQP    Command = 12 // Stores a qp_context in ERR; flushes follow
-	CommandQueryQP   Command = 13 // Fills the qp_report register
-	CommandSync      Command = 14 // Waits until all work in flight, and its CQEs, have reached memory
-	CommandWriteMW   Command = 15 // Stores an mw_context, unbound
-	CommandDropMW    Command = 16 // Frees a window and waits for DMA in flight
-	CommandQueryMW   Command = 17 // Fills the mw_report register
+	CommandWriteMR        Command = 0  // Stores an mr_context
+	CommandDropMR         Command = 1  // Invalidates a region and waits for DMA in flight
+	CommandWriteCQ        Command = 2  // Stores a cq_context and empties the CQ
+	CommandDropCQ         Command = 3  // Invalidates a CQ and waits for DMA in flight
+	CommandWriteRQ        Command = 4  // Stores an rq_context and empties the receive queue
+	CommandArmSRQ         Command = 5  // Sets a receive queue's limit to the argument
+	CommandResetQP        Command = 6  // Stores a qp_context in RESET, waits for work in flight, clears the QP and loads sq_index
+	CommandUpdateQP       Command = 7  // Stores a qp_context: to INIT, or new attributes in the same state
+	CommandStartRecv      Command = 8  // Loads rq_psn and msn, and stores a qp_context in RTR
+	CommandStartSend      Command = 9  // Loads sq_psn and stores a qp_context in RTS
+	CommandDrainQP        Command = 10 // Stores a qp_context in SQD; sq_drained follows
+	CommandResumeQP       Command = 11 // Stores a qp_context in RTS, coming from SQD or SQE
+	CommandFailQP         Command = 12 // Stores a qp_context in ERR; flushes follow
+	CommandQueryQP        Command = 13 // Fills the qp_report register
+	CommandSync           Command = 14 // Waits until all work in flight, and its CQEs, have reached memory
+	CommandWriteMW        Command = 15 // Stores an mw_context, unbound
+	CommandDropMW         Command = 16 // Frees a window and waits for DMA in flight
+	CommandQueryMW        Command = 17 // Fills the mw_report register
+	CommandMapCounters    Command = 20 // With comp_counters: the mailbox's first word is the bus address of a page, which holds a comp_counter for each number
+	CommandAttachCounters Command = 21 // Stores a QP's attachments. They outlast reset_qp
+	CommandSetCount       Command = 22 // Sets a word of that page, by its number, to the mailbox's first word, and waits until that is in memory
+	CommandAddCount       Command = 23 // Likewise, but adds
+	CommandResizeCQ       Command = 24 // With resize: gives a CQ other than the event queue the capacity and ring of a cq_context, and waits until the old ring's last entry is in memory. Doorbells go on counting as before
+	CommandMoveRQ         Command = 25 // With resize: gives a receive queue the ring of an rq_context, which holds the same WQEs, and waits for reads of the old one
 )
 
 // CommandValues lists every Command.
@@ -747,6 +754,12 @@ var CommandValues = [...]Command{
 	CommandWriteMW,
 	CommandDropMW,
 	CommandQueryMW,
+	CommandMapCounters,
+	CommandAttachCounters,
+	CommandSetCount,
+	CommandAddCount,
+	CommandResizeCQ,
+	CommandMoveRQ,
 }
 
 func (v Command) String() string {
@@ -787,8 +800,69 @@ func (v Command) String() string {
 		return "drop_mw"
 	case CommandQueryMW:
 		return "query_mw"
+	case CommandMapCounters:
+		return "map_counters"
+	case CommandAttachCounters:
+		return "attach_counters"
+	case CommandSetCount:
+		return "set_count"
+	case CommandAddCount:
+		return "add_count"
+	case CommandResizeCQ:
+		return "resize_cq"
+	case CommandMoveRQ:
+		return "move_rq"
 	}
 	return "command(" + strconv.Itoa(int(v)) + ")"
+}
+
+// Counted: What a completion counter can be attached for, in the order of the verbs' mask.
+type Counted uint8
+
+// Values of Counted.
+const (
+	CountedSend         Counted = 0
+	CountedRecv         Counted = 1 // Also one that a write with immediate takes
+	CountedRead         Counted = 2
+	CountedRemoteRead   Counted = 3 // Of at least one byte
+	CountedWrite        Counted = 4
+	CountedRemoteWrite  Counted = 5
+	CountedAtomic       Counted = 6
+	CountedRemoteAtomic Counted = 7
+)
+
+// CountedValues lists every Counted.
+var CountedValues = [...]Counted{
+	CountedSend,
+	CountedRecv,
+	CountedRead,
+	CountedRemoteRead,
+	CountedWrite,
+	CountedRemoteWrite,
+	CountedAtomic,
+	CountedRemoteAtomic,
+}
+
+func (v Counted) String() string {
+	switch v {
+	case CountedSend:
+		return "send"
+	case CountedRecv:
+		return "recv"
+	case CountedRead:
+		return "read"
+	case CountedRemoteRead:
+		return "remote_read"
+	case CountedWrite:
+		return "write"
+	case CountedRemoteWrite:
+		return "remote_write"
+	case CountedAtomic:
+		return "atomic"
+	case CountedRemoteAtomic:
+		return "remote_atomic"
+	}
+	return "counted(" + strconv.Itoa(int(v)) + ")"
 }
 
 // ReadID: The AXI ID of a DMA read.
@@ -830,7 +904,7 @@ type WriteID uint8
 // Values of WriteID.
 const (
 	WriteIDPayload WriteID = 0 // Payload and atomic results
-	WriteIDReport  WriteID = 1 // CQEs, events and status blocks
+	WriteIDReport  WriteID = 1 // CQEs, events, status blocks and completion counters
 )
 
 // WriteIDValues lists every WriteID.
@@ -886,6 +960,7 @@ const (
 	CounterLocalInvalidations  Counter = 29 // Keys invalidated by a local request
 	CounterRemoteInvalidations Counter = 30 // Keys invalidated by a peer's SEND
 	CounterWindowErrors        Counter = 31 // Binds and invalidations refused
+	CounterCompCounterUpdates  Counter = 32 // Writes of a completion counter, by operations or commands
 )
 
 // CounterValues lists every Counter.
@@ -922,6 +997,7 @@ var CounterValues = [...]Counter{
 	CounterLocalInvalidations,
 	CounterRemoteInvalidations,
 	CounterWindowErrors,
+	CounterCompCounterUpdates,
 }
 
 func (v Counter) String() string {
@@ -990,6 +1066,8 @@ func (v Counter) String() string {
 		return "remote_invalidations"
 	case CounterWindowErrors:
 		return "window_errors"
+	case CounterCompCounterUpdates:
+		return "comp_counter_updates"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
 }
@@ -1567,6 +1645,66 @@ func GetStatusBlock(b []byte) (v StatusBlock) {
 	return v
 }
 
+// CompCounter: Words in host memory that the adapter keeps current for one completion counter.
+type CompCounter struct {
+	Done   uint64 // Operations or their bytes
+	Errors uint64 // Operations
+}
+
+// The size of CompCounter, and where its fields start.
+const (
+	CompCounterBytes     = 16
+	CompCounterDoneBit   = 0
+	CompCounterErrorsBit = 64
+)
+
+// Put writes v to the start of b.
+func (v *CompCounter) Put(b []byte) {
+	_ = b[CompCounterBytes-1]
+	binary.LittleEndian.PutUint64(b[0:], uint64(v.Done&0xffffffffffffffff)<<0)
+	binary.LittleEndian.PutUint64(b[8:], uint64(v.Errors&0xffffffffffffffff)<<0)
+}
+
+// GetCompCounter reads the start of b.
+func GetCompCounter(b []byte) (v CompCounter) {
+	_ = b[CompCounterBytes-1]
+	w0 := binary.LittleEndian.Uint64(b[0:])
+	w1 := binary.LittleEndian.Uint64(b[8:])
+	v.Done = uint64(w0 >> 0 & 0xffffffffffffffff)
+	v.Errors = uint64(w1 >> 0 & 0xffffffffffffffff)
+	return v
+}
+
+// Attachments: A QP's completion counters.
+type Attachments struct {
+	Counters uint64 // For each value of counted, from the low byte up, a counter's number
+	InBytes  uint8  // A bit for each: bytes are counted, and not operations
+}
+
+// The size of Attachments, and where its fields start.
+const (
+	AttachmentsBytes       = 16
+	AttachmentsCountersBit = 0
+	AttachmentsInBytesBit  = 64
+)
+
+// Put writes v to the start of b.
+func (v *Attachments) Put(b []byte) {
+	_ = b[AttachmentsBytes-1]
+	binary.LittleEndian.PutUint64(b[0:], uint64(v.Counters&0xffffffffffffffff)<<0)
+	binary.LittleEndian.PutUint64(b[8:], uint64(v.InBytes&0xff)<<0)
+}
+
+// GetAttachments reads the start of b.
+func GetAttachments(b []byte) (v Attachments) {
+	_ = b[AttachmentsBytes-1]
+	w0 := binary.LittleEndian.Uint64(b[0:])
+	w1 := binary.LittleEndian.Uint64(b[8:])
+	v.Counters = uint64(w0 >> 0 & 0xffffffffffffffff)
+	v.InBytes = uint8(w1 >> 0 & 0xff)
+	return v
+}
+
 // MRContext: A memory region. Its number is its key modulo the number of regions.
 type MRContext struct {
 	First        uint64 // I/O address of the first byte
@@ -1736,7 +1874,7 @@ type CQContext struct {
 	Base     uint64 // Bus address of the ring, page-aligned
 	Capacity uint32 // Entries that it holds
 	LogDepth uint8  // The ring has at least twice the capacity
-	Index    uint32 // Of the first entry
+	Index    uint32 // Of the first entry. For resize_cq it gives only the slot and owner bit of the next
 }
 
 // The size of CQContext, and where its fields start.
@@ -1834,6 +1972,7 @@ type QPContext struct {
 	NotifyReads     bool // An incoming READ or atomic makes a CQE
 	CountWrites     bool // Keeps status_block.remote_writes
 	CountReads      bool // Keeps status_block.remote_reads
+	CountsSends     bool // With comp_counters: each send WQE is read again as it completes, for its counter
 	SQPSN           uint32
 	Timeout         uint8
 	RetryCnt        uint8
@@ -1870,6 +2009,7 @@ const (
 	QPContextNotifyReadsBit     = 372
 	QPContextCountWritesBit     = 373
 	QPContextCountReadsBit      = 374
+	QPContextCountsSendsBit     = 375
 	QPContextSQPSNBit           = 384
 	QPContextTimeoutBit         = 408
 	QPContextRetryCntBit        = 413
@@ -1905,7 +2045,8 @@ func (v *QPContext) Put(b []byte) {
 		bit(v.NotifyWrites)<<51|
 		bit(v.NotifyReads)<<52|
 		bit(v.CountWrites)<<53|
-		bit(v.CountReads)<<54)
+		bit(v.CountReads)<<54|
+		bit(v.CountsSends)<<55)
 	binary.LittleEndian.PutUint64(b[48:], uint64(v.SQPSN&0xffffff)<<0|
 		uint64(v.Timeout&0x1f)<<24|
 		uint64(v.RetryCnt&0x7)<<29|
@@ -1948,6 +2089,7 @@ func GetQPContext(b []byte) (v QPContext) {
 	v.NotifyReads = w5>>52&1 != 0
 	v.CountWrites = w5>>53&1 != 0
 	v.CountReads = w5>>54&1 != 0
+	v.CountsSends = w5>>55&1 != 0
 	v.SQPSN = uint32(w6 >> 0 & 0xffffff)
 	v.Timeout = uint8(w6 >> 24 & 0x1f)
 	v.RetryCnt = uint8(w6 >> 29 & 0x7)
@@ -2100,6 +2242,8 @@ type Identity struct {
 	LargeCQs           bool   // Capability: CQs of 2^18 entries
 	GIDTable           bool   // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
 	Windows            bool   // Capability: memory windows, bind_mw, local_inv and send_inv
+	CompCounters       bool   // Capability: completion counters
+	Resize             bool   // Capability: resize_cq and move_rq
 }
 
 // The size of Identity, and where its fields start.
@@ -2116,6 +2260,8 @@ const (
 	IdentityLargeCQsBit           = 54
 	IdentityGIDTableBit           = 55
 	IdentityWindowsBit            = 56
+	IdentityCompCountersBit       = 57
+	IdentityResizeBit             = 58
 )
 
 // Word packs v.
@@ -2130,7 +2276,9 @@ func (v Identity) Word() uint64 {
 		bit(v.Management)<<53 |
 		bit(v.LargeCQs)<<54 |
 		bit(v.GIDTable)<<55 |
-		bit(v.Windows)<<56
+		bit(v.Windows)<<56 |
+		bit(v.CompCounters)<<57 |
+		bit(v.Resize)<<58
 }
 
 // IdentityFromWord unpacks w0.
@@ -2146,6 +2294,8 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.LargeCQs = w0>>54&1 != 0
 	v.GIDTable = w0>>55&1 != 0
 	v.Windows = w0>>56&1 != 0
+	v.CompCounters = w0>>57&1 != 0
+	v.Resize = w0>>58&1 != 0
 	return v
 }
 

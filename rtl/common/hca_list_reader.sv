@@ -74,7 +74,7 @@ module hca_list_reader
       state_q <= walk_i.mode inside {WALK_LIST, WALK_PROBE} ? HEAD : OFFER;
       piece_o <= '{
           kind: walk_i.mode == WALK_BUS ? PIECE_BUS : PIECE_REMOTE, status: STATUS_SUCCESS, last: 1'b1,
-          length: walk_i.length, skip: '0, wqe_length: '0
+          length: walk_i.length, skip: '0, head: '0
       };
     end else if (state_q == HEAD) state_q <= CUT;
     else if (cuts) begin
@@ -85,7 +85,8 @@ module hca_list_reader
       piece_o <= '{
           kind: stops ? PIECE_EMPTY : PIECE_LOCAL, status: status, last: stops || last,
           length: last ? span_t'(stop_q) - span_t'(start_q) : span_t'(sge.length) - span_t'(start_q),
-          skip: length_t'(start_q), wqe_length: control_q.length
+          skip: length_t'(start_q),
+          head: '{work: error_q || control_q.index != expected_q.index ? WORK_RECV : control_q.opcode, length: control_q.length}
       };
     end else if (offered) state_q <= piece_o.last ? IDLE : CUT;
   end

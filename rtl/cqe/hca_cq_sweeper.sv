@@ -1,5 +1,5 @@
 // Names the QPs that can no longer report: those of a broken CQ, found by a scan of one QP a cycle, and those whose
-// status block the bus refused.
+// status block or count the bus refused.
 module hca_cq_sweeper
   import hca_pkg::*;
 #(

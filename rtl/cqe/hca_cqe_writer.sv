@@ -46,12 +46,14 @@ module hca_cqe_writer
     input  logic                    answer_valid_i,
     input  logic                    answer_error_i,  // Of either kind of answer
 
-    output logic events_lost_o,
-    output logic irq_o,
-    output logic active_o
+    output logic    events_lost_o,
+    output logic    irq_o,
+    output counts_t counts_o,
+    output logic    active_o
 );
   completion_t completion;
-  cq_write_t cq_write, entry;
+  cq_write_t cq_write, entry, valued;
+  logic [63:0] value;
   tag_t done;
   number_t fatal_qpn;
   logic [4:0] active;
@@ -86,14 +88,26 @@ module hca_cqe_writer
       .broken_o(broken), .refused_o(sweep), .active_o(active[2]), .*
   );
 
+  hca_comp_counters #(.RAM_STYLE(RAM_STYLE)) u_counters (
+      .clk_i, .rst_i, .word_i(comp_word_t'(cq_write.address[11:3])), .amount_i(cq_write.cqe[63:0]), .replaces_i(cq_write.kind == CQ_WRITE_SET),
+      .valid_i(cq_write_valid && cq_write_ready && is_amount(cq_write.kind)), .value_o(value)
+  );
+
+  always_comb begin
+    valued = entry;
+    if (is_amount(entry.kind)) valued.cqe[63:0] = value;
+  end
+
+  always_ff @(posedge clk_i) counts_o <= entry_valid && is_amount(entry.kind) ? count(COUNTER_COMP_COUNTER_UPDATES) : '0;
+
   hca_entry_writer #(.DATA_WIDTH(DATA_WIDTH)) u_entry_writer (
-      .entry_i(entry), .entry_valid_i(entry_valid), .entry_room_o(entry_room), .done_o(done), .done_failed_o(done_failed),
+      .entry_i(valued), .entry_valid_i(entry_valid), .entry_room_o(entry_room), .done_o(done), .done_failed_o(done_failed),
       .done_valid_o(done_valid), .done_ready_i(!cq_failed || cq_failed_ready), .active_o(active[3]), .*
   );
 
   hca_cq_sweeper #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_sweeper (
       .cq_i(cq_limit_o.cq), .cq_broken_i(broken), .cq_valid_i(cq_limit_o.valid), .sweep_i(sweep),
-      .refused_qpn_i(done.number), .refused_valid_i(done_valid && done_failed && done.kind == CQ_WRITE_WORD),
+      .refused_qpn_i(done.number), .refused_valid_i(done_valid && done_failed && done.kind inside {CQ_WRITE_WORD, CQ_WRITE_COUNT}),
       .fatal_qpn_o(fatal_qpn), .fatal_valid_o(fatal_valid), .fatal_ready_i(fatal_ready), .active_o(active[4]), .*
   );
 endmodule

@@ -1,4 +1,4 @@
-// Writes CQEs and status words to memory, in order and low bytes first, so that an owner bit lands last, and
+// Writes CQEs, status words and counts to memory, in order and low bytes first, so that an owner bit lands last, and
 // follows each until the bus has answered it.
 module hca_entry_writer
   import hca_layout_pkg::*, hca_pkg::*;
@@ -73,7 +73,7 @@ module hca_entry_writer
   end
 
   hca_fifo #(.data_t(entry_t), .DEPTH(DEPTH), .SLACK(1), .FULL(DEPTH - 12)) u_entries (
-      .clk_i, .rst_i, .data_i(entry_t'{is_word: entry_i.kind == CQ_WRITE_WORD, address: entry_i.address, cqe: entry_i.cqe}),
+      .clk_i, .rst_i, .data_i(entry_t'{is_word: entry_i.kind != CQ_WRITE_ENTRY, address: entry_i.address, cqe: entry_i.cqe}),
       .valid_i(entry_valid_i && entry_i.kind != CQ_WRITE_BARRIER), .ready_o(unused_room),
       .data_o(entry), .valid_o(entry_valid), .ready_i(takes && last)
   );

@@ -1,5 +1,5 @@
-// Turns each completion whose data is visible into what the host and the peer are told: a reply that had to wait, a
-// count, a CQE, events. It is also where a QP enters ERR, so that the first error is the one reported and every
+// Turns each completion whose data is visible into what the host and the peer are told: a reply that had to wait,
+// counts, a CQE, events. It is also where a QP enters ERR, so that the first error is the one reported and every
 // later completion of that queue is a flush.
 //
 //   READ    the QP's tables are on their way
@@ -61,7 +61,7 @@ module hca_reporter
   // Told from the lowest bit up.
   typedef struct packed {
     events_t events;
-    logic    barrier, refund, cqe, word, reply;
+    logic    barrier, refund, cqe, amount, remote_count, local_count, word, reply;
   } todo_t;
 
   typedef struct packed {
@@ -71,6 +71,7 @@ module hca_reporter
     status_e status;
     reads_t  refund;
     logic    naks;  // The reply becomes a NAK
+    logic    remote_error;  // The peer's request has failed the QP
   } decision_t;
 
   typedef enum logic [1:0] {NOTHING, FATAL, CONTROL, COMPLETION} source_e;
@@ -83,6 +84,8 @@ module hca_reporter
   completion_t completion_q;
   setting_t setting;
   qp_t stored, qp_q;
+  attachment_t local_counter, remote_counter;
+  logic unreadable;
   logic write_failed_q, reading_q, deciding_q, dirty_q, has_room, starts, decides, unused;
 
   always_comb begin
@@ -123,6 +126,12 @@ module hca_reporter
   hca_state_ram #(.data_t(qp_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_qps (
       .clk_i, .write_i(dirty_q || control_i.wipe), .write_address_i(control_i.wipe ? control_i.number : reply_qpn_o),
       .write_data_i(qp_q), .read_i(starts), .read_address_i(qpn), .read_data_o(stored)
+  );
+
+  hca_attachments #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_attachments (
+      .clk_i, .write_i(control_i.wipe || (control_valid_i && control_i.opcode == COMMAND_ATTACH_COUNTERS)), .write_qpn_i(control_i.number),
+      .given_i(control_i.given[$bits(attachments_t)-1:0]), .read_i(starts), .qpn_i(qpn), .requester_i(completion_i.requester),
+      .work_i(completion_i.work), .kind_i(completion_i.kind), .local_o(local_counter), .remote_o(remote_counter), .unreadable_o(unreadable)
   );
 
   // ---- DECIDE
@@ -177,7 +186,9 @@ module hca_reporter
     };
     next.todo = '{
         events: !setting.live ? '0 : stored.failed ? without_fatal(events) : events,
-        barrier: completion_q.barrier, refund: completion_q.cq_reserved && !reserves && !cqe, cqe: cqe,
+        barrier: completion_q.barrier, refund: completion_q.cq_reserved && !reserves && !cqe, cqe: cqe, amount: 1'b0,
+        remote_count: remote_counter.counter != '0 && (counts || fails),
+        local_count: local_counter.counter != '0 && setting.live && completion_q.completes && completion_q.has_wqe,
         word: counts_write || counts_read || (setting.live && completion_q.releases), reply: completion_q.late || naks
     };
     next.fault = '{
@@ -187,6 +198,7 @@ module hca_reporter
     next.status = status;
     next.refund = reads_t'((completion_q.cq_reserved && !reserves) || redeems);
     next.naks   = naks;
+    next.remote_error = !counts;
     return next;
   endfunction
 
@@ -205,6 +217,7 @@ module hca_reporter
     logic resets = control_i.opcode == COMMAND_RESET_QP;
     next.qp          = resets ? '0 : stored;
     next.todo.refund = resets && stored.reads_reserved != '0;
+    next.todo.amount = control_i.opcode inside {COMMAND_SET_COUNT, COMMAND_ADD_COUNT};
     next.refund      = stored.reads_reserved;
     next.fault       = '{valid: resets, failed: 1'b0, nak_follows: 1'b0, qpn: qpn_q};
     return next;
@@ -216,7 +229,9 @@ module hca_reporter
   reads_t refund_q;
   number_t cq_q;
   logic [58:0] status_block_q;
-  logic naks_q, tells;
+  logic [51:0] counters_page_q;
+  attachment_t local_counter_q, remote_counter_q;
+  logic naks_q, unreadable_q, remote_error_q, tells;
 
   assign decides = deciding_q && todo_q == '0;
 
@@ -241,6 +256,9 @@ module hca_reporter
       reply_qpn_o    <= qpn_q;
       cq_q           <= source_q == COMPLETION && completion_q.requester ? setting.send_cq : setting.recv_cq;
       status_block_q <= setting.status_block;
+      {local_counter_q, unreadable_q}    <= {local_counter, unreadable};
+      {remote_counter_q, remote_error_q} <= {remote_counter, decision.remote_error};
+      if (source_q == CONTROL && control_i.opcode == COMMAND_MAP_COUNTERS) counters_page_q <= control_i.given[63:12];
     end else begin
       fault_o.valid <= 1'b0;
       if (tells) todo_q <= todo_q & (todo_q - 1'b1);
@@ -259,6 +277,18 @@ module hca_reporter
     return write;
   endfunction
 
+  // A command's mailbox and number stand until its barrier has arrived.
+  function automatic cq_write_t count_write();
+    cq_write_t write = '0;
+    attachment_t attachment = todo_q.local_count ? local_counter_q : remote_counter_q;
+    logic error = todo_q.local_count ? status_q != STATUS_SUCCESS || unreadable_q : remote_error_q;
+    write.kind      = !todo_q.amount ? CQ_WRITE_COUNT : control_i.opcode == COMMAND_SET_COUNT ? CQ_WRITE_SET : CQ_WRITE_ADD;
+    write.number    = reply_qpn_o;
+    write.address   = {counters_page_q, todo_q.amount ? comp_word_t'(control_i.number) : {attachment.counter, error}, 3'd0};
+    write.cqe[63:0] = todo_q.amount ? control_i.given[63:0] : attachment.bytes && !error ? 64'(told_q.length) : 64'd1;
+    return write;
+  endfunction
+
   function automatic cq_write_t cqe_write();
     cq_write_t write = '0;
     write.kind      = todo_q.cqe ? CQ_WRITE_ENTRY : todo_q.refund ? CQ_WRITE_REFUND : CQ_WRITE_BARRIER;
@@ -267,8 +297,8 @@ module hca_reporter
     write.solicited = told_q.solicited || status_q != STATUS_SUCCESS;
     write.cqe = '{
         kind: told_q.kind, status: status_q, number: reply_qpn_o, wqe_index: told_q.has_wqe ? told_q.index : '0,
-        has_wqe: told_q.has_wqe, slot_held: told_q.slot_held, length: 32'(told_q.length), immediate: told_q.immediate,
-        has_immediate: told_q.has_immediate, has_grh: told_q.has_grh, source_qpn: told_q.source_qpn,
+        has_wqe: told_q.has_wqe, slot_held: told_q.slot_held, length: told_q.requester ? '0 : 32'(told_q.length),
+        immediate: told_q.immediate, has_immediate: told_q.has_immediate, has_grh: told_q.has_grh, source_qpn: told_q.source_qpn,
         service_level: told_q.reception.service_level, gid_index: told_q.reception.gid_index, ipv6: told_q.reception.ipv6,
         has_invalidated: told_q.has_invalidated, cause: event_e'(0), owner: 1'b0, timestamp: '0, reserved0: '0, reserved1: '0
     };
@@ -304,6 +334,7 @@ module hca_reporter
     cq_write_valid_o <= !rst_i && (writes || (cq_write_valid_o && !cq_write_ready_i));
     if (writes) begin
       if (todo_q.word) cq_write_o <= word_write();
+      else if (todo_q.local_count || todo_q.remote_count || todo_q.amount) cq_write_o <= count_write();
       else if (todo_q.cqe || todo_q.refund || todo_q.barrier) cq_write_o <= cqe_write();
       else cq_write_o <= event_write();
     end

@@ -56,8 +56,10 @@ module hca_commands
   function automatic steps_t steps_of(command_e opcode);
     unique case (opcode)
       COMMAND_WRITE_MR, COMMAND_WRITE_MW: return STORE;
-      COMMAND_DROP_MR, COMMAND_DROP_MW, COMMAND_DROP_CQ, COMMAND_SYNC: return STORE | SYNC | BEFORE;
+      COMMAND_DROP_MR, COMMAND_DROP_MW, COMMAND_DROP_CQ, COMMAND_MOVE_RQ, COMMAND_SYNC: return STORE | SYNC | BEFORE;
       COMMAND_WRITE_CQ, COMMAND_WRITE_RQ, COMMAND_ARM_SRQ, COMMAND_QUERY_QP, COMMAND_QUERY_MW: return STORE | CONTROL;
+      COMMAND_MAP_COUNTERS, COMMAND_ATTACH_COUNTERS: return CONTROL;
+      COMMAND_SET_COUNT, COMMAND_ADD_COUNT, COMMAND_RESIZE_CQ: return CONTROL | AFTER;
       default: return STORE | SYNC | BEFORE | CONTROL | AFTER;
     endcase
   endfunction
@@ -71,7 +73,8 @@ module hca_commands
   endtask
 
   always_ff @(posedge clk_i) begin
-    control_valid_o <= control_valid_o & ~control_ready_i;
+    control_valid_o   <= control_valid_o & ~control_ready_i;
+    control_o.move_rq <= !waiting && step == STORE && opcode_q == COMMAND_MOVE_RQ;
     if (barrier_ready_i) barrier_valid_o <= 1'b0;
     if (barrier_done_i) in_barrier_q <= 1'b0;
     if (send_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.send <= send_report_i;

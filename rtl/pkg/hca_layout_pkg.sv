@@ -19,9 +19,11 @@ package hca_layout_pkg;
   localparam int unsigned MANAGEMENT_QPN = 1;  // The number that the management QP has on the wire
   localparam int unsigned MANAGEMENT_QKEY = 32'h80010000;  // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
   localparam int unsigned MAX_GIDS = 8;  // Entries in the GID table
+  localparam int unsigned COMP_COUNTERS = 256;  // Completion counters, with number 0, which stands for none
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
+  localparam int unsigned COUNTED_COUNT = 8;
   localparam int unsigned READ_ID_COUNT = 4;
-  localparam int unsigned COUNTER_COUNT = 32;
+  localparam int unsigned COUNTER_COUNT = 33;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
@@ -290,8 +292,26 @@ package hca_layout_pkg;
     COMMAND_SYNC = 5'd14,  // Waits until all work in flight, and its CQEs, have reached memory
     COMMAND_WRITE_MW = 5'd15,  // Stores an mw_context, unbound
     COMMAND_DROP_MW = 5'd16,  // Frees a window and waits for DMA in flight
-    COMMAND_QUERY_MW = 5'd17  // Fills the mw_report register
+    COMMAND_QUERY_MW = 5'd17,  // Fills the mw_report register
+    COMMAND_MAP_COUNTERS = 5'd20,  // With comp_counters: the mailbox's first word is the bus address of a page, which holds a comp_counter for each number
+    COMMAND_ATTACH_COUNTERS = 5'd21,  // Stores a QP's attachments. They outlast reset_qp
+    COMMAND_SET_COUNT = 5'd22,  // Sets a word of that page, by its number, to the mailbox's first word, and waits until that is in memory
+    COMMAND_ADD_COUNT = 5'd23,  // Likewise, but adds
+    COMMAND_RESIZE_CQ = 5'd24,  // With resize: gives a CQ other than the event queue the capacity and ring of a cq_context, and waits until the old ring's last entry is in memory. Doorbells go on counting as before
+    COMMAND_MOVE_RQ = 5'd25  // With resize: gives a receive queue the ring of an rq_context, which holds the same WQEs, and waits for reads of the old one
   } command_e;
+
+  // What a completion counter can be attached for, in the order of the verbs' mask
+  typedef enum logic [2:0] {
+    COUNTED_SEND = 3'd0,
+    COUNTED_RECV = 3'd1,  // Also one that a write with immediate takes
+    COUNTED_READ = 3'd2,
+    COUNTED_REMOTE_READ = 3'd3,  // Of at least one byte
+    COUNTED_WRITE = 3'd4,
+    COUNTED_REMOTE_WRITE = 3'd5,
+    COUNTED_ATOMIC = 3'd6,
+    COUNTED_REMOTE_ATOMIC = 3'd7
+  } counted_e;
 
   // The AXI ID of a DMA read
   typedef enum logic [1:0] {
@@ -304,7 +324,7 @@ package hca_layout_pkg;
   // The AXI ID of a DMA write
   typedef enum logic [0:0] {
     WRITE_ID_PAYLOAD = 1'd0,  // Payload and atomic results
-    WRITE_ID_REPORT = 1'd1  // CQEs, events and status blocks
+    WRITE_ID_REPORT = 1'd1  // CQEs, events, status blocks and completion counters
   } write_id_e;
 
   // Index into the counters and all_counters registers
@@ -340,7 +360,8 @@ package hca_layout_pkg;
     COUNTER_BINDS = 7'd28,  // Memory windows bound
     COUNTER_LOCAL_INVALIDATIONS = 7'd29,  // Keys invalidated by a local request
     COUNTER_REMOTE_INVALIDATIONS = 7'd30,  // Keys invalidated by a peer's SEND
-    COUNTER_WINDOW_ERRORS = 7'd31  // Binds and invalidations refused
+    COUNTER_WINDOW_ERRORS = 7'd31,  // Binds and invalidations refused
+    COUNTER_COMP_COUNTER_UPDATES = 7'd32  // Writes of a completion counter, by operations or commands
   } counter_e;
 
   // Where packets go
@@ -461,6 +482,19 @@ package hca_layout_pkg;
     logic [63:0]  remote_writes;
   } status_block_t;
 
+  // Words in host memory that the adapter keeps current for one completion counter
+  typedef struct packed {
+    logic [63:0]  errors;  // Operations
+    logic [63:0]  done;  // Operations or their bytes
+  } comp_counter_t;
+
+  // A QP's completion counters
+  typedef struct packed {
+    logic [55:0]  reserved0;
+    logic [7:0]   in_bytes;  // A bit for each: bytes are counted, and not operations
+    logic [63:0]  counters;  // For each value of counted, from the low byte up, a counter's number
+  } attachments_t;
+
   // A memory region. Its number is its key modulo the number of regions
   typedef struct packed {
     logic [10:0]  reserved0;
@@ -501,7 +535,7 @@ package hca_layout_pkg;
   // A completion queue
   typedef struct packed {
     logic [18:0]  reserved0;
-    logic [19:0]  index;  // Of the first entry
+    logic [19:0]  index;  // Of the first entry. For resize_cq it gives only the slot and owner bit of the next
     logic [4:0]   log_depth;  // The ring has at least twice the capacity
     logic [19:0]  capacity;  // Entries that it holds
     logic [63:0]  base;  // Bus address of the ring, page-aligned
@@ -530,7 +564,8 @@ package hca_layout_pkg;
     logic [2:0]   retry_cnt;
     logic [4:0]   timeout;
     logic [23:0]  sq_psn;
-    logic [8:0]   reserved0;
+    logic [7:0]   reserved0;
+    logic         counts_sends;  // With comp_counters: each send WQE is read again as it completes, for its counter
     logic         count_reads;  // Keeps status_block.remote_reads
     logic         count_writes;  // Keeps status_block.remote_writes
     logic         notify_reads;  // An incoming READ or atomic makes a CQE
@@ -586,7 +621,9 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [6:0]   reserved0;
+    logic [4:0]   reserved0;
+    logic         resize;  // Capability: resize_cq and move_rq
+    logic         comp_counters;  // Capability: completion counters
     logic         windows;  // Capability: memory windows, bind_mw, local_inv and send_inv
     logic         gid_table;  // Capability: IPv6, VLAN tags, service levels and flow labels, through the GID table and routes
     logic         large_cqs;  // Capability: CQs of 2^18 entries

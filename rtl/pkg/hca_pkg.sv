@@ -29,7 +29,7 @@ package hca_pkg;
   // own are then asked, by a valid/ready pair each, to carry out `opcode` between two of their operations.
   typedef struct packed {
     logic        wipe;  // After reset: clear entry `number`
-    logic        store_qp, store_rq, store_cq, store_mr, store_mw;
+    logic        store_qp, store_rq, move_rq, store_cq, store_mr, store_mw;
     command_e    opcode;
     number_t     number;
     index_t      argument;
@@ -189,14 +189,20 @@ package hca_pkg;
 
   typedef enum logic [1:0] {PIECE_EMPTY, PIECE_LOCAL, PIECE_REMOTE, PIECE_BUS} piece_e;
 
+  // What a walk has found in the head of its WQE.
+  typedef struct packed {
+    work_e       work;  // WORK_RECV if it could not be read, or was another WQE
+    logic [31:0] length;
+  } wqe_head_t;
+
   // The part of a walk that lies in one SGE. A walk that fails or only probes ends with an empty one.
   typedef struct packed {
-    piece_e      kind;
-    status_e     status;
-    logic        last;
-    span_t       length;
-    length_t     skip;  // Bytes of the SGE before it
-    logic [31:0] wqe_length;
+    piece_e    kind;
+    status_e   status;
+    logic      last;
+    span_t     length;
+    length_t   skip;  // Bytes of the SGE before it
+    wqe_head_t head;
   } piece_t;
 
   // A walk that fails ends with an empty burst that has the status.
@@ -368,6 +374,7 @@ package hca_pkg;
     logic        late;  // The reply has not been sent ahead
     events_t     events;
     entry_e      kind;
+    work_e       work;  // With `length`, from a send WQE that the job has read
     status_e     status;
     logic [23:0] source_qpn;
     reception_t  reception;
@@ -403,14 +410,24 @@ package hca_pkg;
     logic [63:0] value;
   } move_t;
 
-  typedef enum logic [1:0] {CQ_WRITE_ENTRY, CQ_WRITE_WORD, CQ_WRITE_REFUND, CQ_WRITE_BARRIER} cq_write_e;
+  typedef struct packed {
+    logic [$clog2(COMP_COUNTERS)-1:0] counter;  // 0 for none
+    logic                             bytes;
+  } attachment_t;
+
+  typedef logic [$clog2(COMP_COUNTERS):0] comp_word_t;  // A counter's number, and a bit for its errors
+
+  // The last three bring an amount for a completion counter: from a QP, or from a command.
+  typedef enum logic [2:0] {
+    CQ_WRITE_ENTRY, CQ_WRITE_WORD, CQ_WRITE_REFUND, CQ_WRITE_BARRIER, CQ_WRITE_COUNT, CQ_WRITE_ADD, CQ_WRITE_SET
+  } cq_write_e;
 
   // A report on its way to memory.
   typedef struct packed {
     cq_write_e   kind;
     logic        solicited;
     reads_t      refund;  // Places in the CQ that are no longer held
-    number_t     number;  // The CQ; for a word, the QP
+    number_t     number;  // The CQ; for a word or a count, the QP
     logic [63:0] address;
     cqe_t        cqe;  // A word is its low 64 bits
   } cq_write_t;
@@ -495,6 +512,10 @@ package hca_pkg;
   function automatic logic [9:0] beats_of(logic [5:0] address, span_t length, int log_bytes);
     span_t mask = span_t'((1 << log_bytes) - 1);
     return 10'(((span_t'(address) & mask) + length + mask) >> log_bytes);
+  endfunction
+
+  function automatic logic is_amount(cq_write_e kind);
+    return kind inside {CQ_WRITE_COUNT, CQ_WRITE_ADD, CQ_WRITE_SET};
   endfunction
 
   function automatic logic is_purged(reply_e kind);

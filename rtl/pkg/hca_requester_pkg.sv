@@ -21,6 +21,7 @@ package hca_requester_pkg;
     logic        reliable;
     logic [2:0]  mtu, retry_cnt, rnr_retry;
     logic [4:0]  timeout;
+    logic        counts_sends;
     logic        own_peer;  // The QP is connected to itself
     logic [31:0] peer_ip;
   } requester_setting_t;

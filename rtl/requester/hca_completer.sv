@@ -123,7 +123,7 @@ module hca_completer
         state: control_i.given.state, reliable: control_i.given.service == SERVICE_RC, mtu: control_i.given.mtu,
         retry_cnt: control_i.given.retry_cnt, rnr_retry: control_i.given.rnr_retry, timeout: control_i.given.timeout,
         own_peer: to_self_i && control_i.given.path.qpn == 24'(control_i.number),
-        peer_ip: control_i.given.path.ip
+        counts_sends: control_i.given.counts_sends, peer_ip: control_i.given.path.ip
       }),
       .read_i(picks), .read_address_i(qpn), .read_data_o(next_setting)
   );
@@ -339,6 +339,7 @@ module hca_completer
       JOB_DRAINED: job.completion.events = raise(EVENT_SQ_DRAINED);
       default: ;
     endcase
+    if (setting_q.counts_sends && job.completion.requester && job.completion.completes && job.place == PLACE_NONE) job.place = PLACE_PROBE;
     return job;
   endfunction
 

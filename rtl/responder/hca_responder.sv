@@ -395,7 +395,10 @@ module hca_responder
       job.completion.fails = 1'b1;
       // An event reports the error only where no receive can.
       if (fails_receive(verdict)) job.completion.kind = packet.send ? ENTRY_RECV : ENTRY_WRITE_IMM;
-      else job.completion.events |= raise(verdict.cause);
+      else begin
+        job.completion.events |= raise(verdict.cause);
+        job.completion.kind = packet.write ? ENTRY_REMOTE_WRITE : packet.read ? ENTRY_REMOTE_READ : packet.atomic ? ENTRY_REMOTE_ATOMIC : ENTRY_RECV;
+      end
     end
     return job;
   endfunction

@@ -101,7 +101,7 @@ module hca_list_fetch
   );
 
   hca_state_ram #(.data_t(queue_t), .DEPTH(2 * NUM_QPS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)) u_receive_queues (
-      .clk_i, .write_i(control_i.store_rq), .write_address_i(control_i.number),
+      .clk_i, .write_i(control_i.store_rq || control_i.move_rq), .write_address_i(control_i.number),
       .write_data_i(queue_t'{pd: rq.pd, ring: ring_of(rq.base[63:12], rq.log_depth, rq.log_lines)}),
       .read_i(takes), .read_address_i(job_i.completion.rq), .read_data_o(receive_queue)
   );

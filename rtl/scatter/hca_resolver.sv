@@ -17,10 +17,10 @@ module hca_resolver
     output logic job_ready_o,
 
     // Of the jobs that have a list, in their order
-    input  burst_t      burst_i,
-    input  logic [31:0] wqe_length_i,
-    input  logic        burst_valid_i,
-    output logic        burst_ready_o,
+    input  burst_t    burst_i,
+    input  wqe_head_t head_i,
+    input  logic      burst_valid_i,
+    output logic      burst_ready_o,
 
     output length_t probed_o,
     output logic    probed_valid_o,
@@ -54,6 +54,12 @@ module hca_resolver
   function automatic rx_pointer_t header_at(logic earlier);
     rx_pointer_t plain = rx_pointer_t'(earlier ? IP_BEFORE_PAYLOAD + IP_BYTES : IP_BEFORE_PAYLOAD);
     return job_q.source - (job_q.completion.has_immediate ? plain + rx_pointer_t'(IMMEDIATE_BYTES) : plain);
+  endfunction
+
+  // Of a send WQE the adapter keeps neither opcode nor length, and its completion counter needs both.
+  function automatic completion_t with_head(completion_t completion);
+    if (completion.requester) {completion.work, completion.length} = {head_i.work, length_t'(head_i.length)};
+    return completion;
   endfunction
 
   assign is_atomic = job_q.place inside {PLACE_FETCH_ADD, PLACE_CMP_SWAP};
@@ -93,7 +99,7 @@ module hca_resolver
           literal: is_atomic || (part_q == ZEROS && !job_q.completion.reception.ipv6) || job_q.literal, value: part_q == ZEROS ? '0 : job_q.value, source: source_q,
           extent: burst.extent, frees: burst.last && last_part_q && job_q.frees, free_to: job_q.free_to
       },
-      completion: job_q.completion
+      completion: with_head(job_q.completion)
   };
 
   hca_flags #(.WIDTH(2), .DEPTH(NUM_QPS)) u_broken (
@@ -134,8 +140,8 @@ module hca_resolver
     end
 
     // A receive that cannot be read is long enough.
-    probed_valid_o <= !rst_i && ends && job_q.place == PLACE_PROBE;
-    if (ends) probed_o <= status != STATUS_SUCCESS || skipped_q || wqe_length_i[31] ? '1 : length_t'(wqe_length_i);
+    probed_valid_o <= !rst_i && ends && job_q.place == PLACE_PROBE && !job_q.completion.requester;
+    if (ends) probed_o <= status != STATUS_SUCCESS || skipped_q || head_i.length[31] ? '1 : length_t'(head_i.length);
   end
 
   // ---- Promises

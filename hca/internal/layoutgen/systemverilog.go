@@ -7,7 +7,7 @@ import (
 )
 
 // indexes are the enums by which the RTL sizes an array.
-var indexes = []string{"read_id", "counter"}
+var indexes = []string{"read_id", "counter", "counted"}
 
 func (s *spec) systemVerilog() []byte {
 	var t text

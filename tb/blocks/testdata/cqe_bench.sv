@@ -8,7 +8,7 @@ module cqe_bench
     input  logic         wipe,
     input  logic         store_qp,
     input  logic         store_cq,
-    input  logic [3:0]   opcode,
+    input  logic [4:0]   opcode,
     input  logic [15:0]  number,
     input  logic [511:0] given,
     input  logic         command_valid,
@@ -57,6 +57,6 @@ module cqe_bench
       .completion_i(completion), .completion_valid_i(completion_valid && completion_ready), .completion_ready_o(completion_ready),
       .reply_o(), .reply_qpn_o(), .reply_valid_o(), .reply_ready_i(1'b1), .late_done_o(),
       .write_o(write), .data_o(write_data), .strobe_o(write_strobe), .valid_o(write_valid), .ready_i(write_ready),
-      .answer_valid_i(answer_valid), .answer_error_i(answer_error), .events_lost_o(), .irq_o(irq), .active_o()
+      .answer_valid_i(answer_valid), .answer_error_i(answer_error), .events_lost_o(), .irq_o(irq), .counts_o(), .active_o()
   );
 endmodule
