@@ -47,7 +47,11 @@ func (qp *QP) Connect(peer Endpoint, attr Attr) error {
 		toRTR.required[kind] | toRTR.optional[kind]&AttrFuse,
 		transitions[[2]State{RTR, RTS}].required[kind],
 	}
-	if _, err := qp.attr.with(attr, steps[0]|steps[1]|steps[2]); err != nil {
+	final, err := qp.attr.with(attr, steps[0]|steps[1]|steps[2])
+	if err == nil {
+		_, err = qp.device.wayTo(final.Dest)
+	}
+	if err != nil {
 		return err
 	}
 	for i, state := range []State{Init, RTR, RTS} {

@@ -175,7 +175,7 @@ func (cq *CQ) complete(entry *layout.CQE, wc *WC) error {
 		wc.Imm = entry.Immediate
 	}
 	if entry.HasGRH {
-		wc.SrcQPN = entry.SourceQPN
+		wc.SrcQPN, wc.IPv6, wc.GIDIndex, wc.ServiceLevel = entry.SourceQPN, entry.IPv6, entry.GIDIndex, entry.ServiceLevel
 	}
 	if !entry.HasWQE {
 		return nil

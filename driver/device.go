@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hcasim/hcasim/hca"
@@ -22,7 +23,7 @@ const (
 
 // Config is what Open needs to know.
 type Config struct {
-	// Address is the port's own. Only its IP is required.
+	// Address is the port's own. Only its IP is required. AddAddress gives it more.
 	Address Address
 	// NoDoorbellPush makes the adapter fetch every WQE from memory. Otherwise a
 	// lone WQE of up to 64 bytes for an idle queue travels with its doorbell.
@@ -45,6 +46,8 @@ type DeviceAttr struct {
 	Management bool
 	// Resize says that CQs and SRQs can be resized.
 	Resize bool
+	// MaxAddresses is the size of the GID table. If it is 1 there is none, and so no IPv6, VLANs or flow labels.
+	MaxAddresses int
 	// DataWidth is the width of the data path in bits.
 	DataWidth int
 
@@ -71,6 +74,9 @@ type Device struct {
 	sizes    layout.Sizes
 	life     lifetime
 
+	// addresses is the GID table. It changes by replacement, under control.
+	addresses atomic.Pointer[[]Address]
+
 	// control serialises commands, and the creation and closing of objects.
 	control sync.Mutex
 	// broken is set once a command has failed to finish.
@@ -81,6 +87,7 @@ type Device struct {
 	srqs         table[SRQ]
 	qps          table[QP]
 	compCounters table[CompCounter]
+	routes       datagramRoutes
 	// management is QP 1, if there is one.
 	management *QP
 	// keyTag goes into the upper bits of the next key.
@@ -130,13 +137,11 @@ func (d *Device) start() error {
 	d.srqs = newTable[SRQ]("SRQs", 0, qps)
 	d.qps = newTable[QP]("QPs", qps, qps)
 	d.compCounters = newTable[CompCounter]("completion counters", 1, d.maxCompCounters())
+	d.routes.kept = map[layout.Route]*datagramRoute{}
 	// Adapters start from different keys, so that using the wrong side's key fails.
-	d.keyTag = cmp.Or(d.config.Start.KeyTag, uint32(address.IP.As4()[3])<<8)
+	d.keyTag = cmp.Or(d.config.Start.KeyTag, uint32(address.IP.As16()[15])<<8)
 
-	err = cmp.Or(
-		d.bus.WriteRegister(layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()),
-		d.bus.WriteRegister(layout.RegIP, layout.PortIP{IP: address.IP.As4()}.Word()),
-	)
+	err = d.startAddresses()
 	if offset := d.config.Start.timeOffset(); offset != 0 {
 		err = cmp.Or(err, d.bus.WriteRegister(layout.RegTimeOffset, offset))
 	}
@@ -180,7 +185,7 @@ func (d *Device) Query() DeviceAttr {
 		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
 		MaxDepth: maxDepth, MaxCQSize: d.maxCQSize(), MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
 		Resize: d.identity.Resize, MaxCompCounters: d.compCounters.size(),
-		MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU,
+		MaxAddresses: d.maxAddresses(), MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU,
 		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
 	}
 }
@@ -196,7 +201,7 @@ func (d *Device) maxCQSize() int {
 // Bus returns the device's bus, for a wait on several queues; see [CQ.Take].
 func (d *Device) Bus() hca.Bus { return d.bus }
 
-// Address returns the port's address, with its defaults filled in.
+// Address returns the port's first address, with its defaults filled in.
 func (d *Device) Address() Address { return d.config.Address }
 
 // QPs returns the open queue pairs in order of number.

@@ -24,7 +24,7 @@ func TestQuery(t *testing.T) {
 	assert.Equal(t, driver.DeviceAttr{
 		Immediate: true, Management: true, DataWidth: 512,
 		MaxQPs: 1024, MaxCQs: 2047, MaxSRQs: 1024, MaxMRs: 4096, MaxPDs: 65536,
-		MaxDepth: 16384, MaxCQSize: 262144, MaxSGEs: 32, MaxRdAtomic: 16, MaxMessage: 1 << 30, MaxMTU: 4096,
+		MaxDepth: 16384, MaxCQSize: 262144, MaxSGEs: 32, MaxRdAtomic: 16, MaxAddresses: 8, MaxMessage: 1 << 30, MaxMTU: 4096,
 		MaxInline: map[driver.QPType]int{driver.RC: 992, driver.UC: 992, driver.UD: 992},
 	}, sim.Nodes[0].Device.Query())
 	assert.Equal(t, driver.Address{IP: netip.MustParseAddr("192.0.2.2"), MAC: [6]byte{2, 0, 0, 0, 0, 2}, HopLimit: 64},
@@ -97,7 +97,7 @@ func TestOpenRefuses(t *testing.T) {
 		text     string
 	}{
 		{netip.Addr{}, 0, driver.ErrInvalid, "needs an IPv4 address"},
-		{netip.MustParseAddr("2001:db8::1"), 0, driver.ErrInvalid, "2001:db8::1"},
+		{netip.MustParseAddr("ff02::1"), 0, driver.ErrInvalid, "ff02::1"},
 		{client.IP(0), 0xbad, driver.ErrAdapter, "its identity is 0xbad"},
 		{client.IP(0), layout.Identity{Magic: layout.Magic, Version: 99}.Word(), driver.ErrAdapter, "version 99"},
 	} {

@@ -240,6 +240,9 @@ func (qp *QP) halt() error {
 // which only a flush can tell. The flush goes to a CQ of its own if one is to be
 // had, so that it cannot overrun or wake a CQ that other QPs use.
 func (qp *QP) returnSharedReceive() error {
+	if err := qp.device.offerRoute(qp.attr.Dest); err != nil {
+		return err
+	}
 	failed := qp.context(qp.attr)
 	failed.State = layout.StateErr
 	sink, err := qp.device.createCQ(qp.config.SendDepth + qp.recv.depth)
@@ -266,6 +269,9 @@ func (qp *QP) restartQueues() error {
 
 // store runs a command that gives the QP new attributes.
 func (qp *QP) store(command layout.Command, attr Attr) error {
+	if err := qp.device.offerRoute(attr.Dest); err != nil {
+		return err
+	}
 	err := qp.command(command, qp.context(attr))
 	if err == nil {
 		qp.attr = attr
@@ -285,7 +291,7 @@ func (qp *QP) context(attr Attr) layout.QPContext {
 		StatusAddress: qp.statusBlock().address,
 		PD:            qp.pd.number, SendCQ: c.SendCQ.ring.number, RecvCQ: c.RecvCQ.ring.number, RQ: qp.recv.number,
 		State: layout.State(attr.State), Service: layout.Service(c.Type),
-		Path: attr.Dest.path(attr.DestQPN), MTU: log2Ceil(mtu / 128), QKey: attr.QKey,
+		Path: qp.device.pathTo(attr.Dest, attr.DestQPN), MTU: log2Ceil(mtu / 128), QKey: attr.QKey,
 		RemoteWrite:    attr.Access&AccessRemoteWrite != 0,
 		RemoteRead:     attr.Access&AccessRemoteRead != 0,
 		RemoteAtomic:   attr.Access&AccessRemoteAtomic != 0,

@@ -179,7 +179,7 @@ func (qp *QP) writeWQE(wr *SendWR, op *operation) int {
 	case op.work == layout.WorkFetchAdd:
 		(&layout.AtomicWQE{Head: wqe, SwapAdd: wr.Add}).Put(slot)
 	case qp.config.Type == UD && wr.To.AH != nil:
-		path := wr.To.AH.address.path(wr.To.QPN)
+		path := wr.To.AH.pathTo(wr.To.QPN)
 		(&layout.DatagramWQE{Control: wqe.Control, Immediate: wqe.Immediate, QKey: wr.To.QKey, Path: path}).Put(slot)
 	default:
 		wqe.Put(slot)

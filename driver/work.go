@@ -156,8 +156,8 @@ type RecvWR struct {
 	Local []SGE
 }
 
-// GRHBytes is the size of the header area that starts every UD receive: 20
-// zeros, then the packet's IPv4 header.
+// GRHBytes is the size of the header area that starts every UD receive: the
+// packet's IPv6 header, or 20 zeros and its IPv4 header.
 const GRHBytes = layout.GRHBytes
 
 // Status is the outcome of a request, numbered as in verbs.
@@ -181,6 +181,10 @@ type WC struct {
 	HasImm bool
 	// HasGRH says that the buffer starts with the header area.
 	HasGRH bool
+	// With HasGRH: IPv6 says which header that is, GIDIndex to which of [Device.Addresses]
+	// the datagram came, and ServiceLevel what priority its VLAN tag had.
+	IPv6                   bool
+	GIDIndex, ServiceLevel uint8
 	// NoRecv marks a target's completion that used no receive, and so has no ID.
 	NoRecv bool
 	// Time is the adapter's clock when it made the completion.
