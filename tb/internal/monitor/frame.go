@@ -50,6 +50,9 @@ func (n *node) sent(s *probe.Sighting) {
 // stall is the latest time for which the MAC has taken no frames, and the limit that software has set for that.
 type stall struct{ from, until, limit time.Duration }
 
+// stallOverhang is how long the bus model's random pauses can go on refusing a beat after a stall has ended.
+const stallOverhang = 500 * time.Nanosecond
+
 func (n *node) stalled(s *probe.Sighting) {
 	if cosim.Channel(s.ID) != cosim.Transmit {
 		return
@@ -62,7 +65,9 @@ func (n *node) stalled(s *probe.Sighting) {
 
 // checkPurge gives up on the QPs' frames once a command may have thrown away those that a stalled MAC has not taken.
 func (n *node) checkPurge() {
-	if st := n.stall; st.limit == 0 || !n.command.running || n.command.started > st.until || min(n.now, st.until)+timerTick < st.from+st.limit {
+	st := n.stall
+	until := st.until + stallOverhang
+	if st.limit == 0 || !n.command.running || n.command.started > until || min(n.now, until)+timerTick < st.from+st.limit {
 		return
 	}
 	for _, q := range n.activeQueues {

@@ -393,7 +393,9 @@ func (n *node) settleLoops() {
 		if to != nil && to.pool() != nil && (!done || !l.from.Reliable()) && l.takes(to) {
 			to.pool().holders[to] = true
 		}
-		return l.Finished || l.from.Gone || l.from.failure != "" || done && !l.Control.Signaled && !l.Fetches()
+		// A loop with no bytes is done even if its target has ignored it.
+		acknowledged := done && (!l.from.Reliable() || sound && l.from.obstacle() == "")
+		return l.Finished || l.from.Gone || l.from.failure != "" || acknowledged && !l.Control.Signaled && !l.Fetches()
 	})
 }
 

@@ -1,0 +1,70 @@
+name: a command purges responses as the random pauses of the MAC prolong a stall
+seed: 3095
+host: {preset: pcix, latency: 183ns, stalls: 0.8}
+cqs:
+  - {name: cq_a, node: a, size: 1}
+  - {name: cq_a6, node: a, size: 1}
+  - {name: cq_a7, node: a, size: 3}
+  - {name: cq_b8, node: b, size: 3}
+qps:
+  - {name: b1, node: b, peer: a2, type: uc, count_writes: true}
+  - {name: a2, node: a, type: uc, imm_needs_recv: false, notify_writes: true, count_writes: true}
+  - {name: b3, node: b, peer: a4, type: ud, mtu: 2048}
+  - {name: a4, node: a, send_cq: cq_a, recv_cq: cq_a, type: ud, mtu: 2048, pd: 2}
+  - {name: b5, node: b, peer: a6, type: ud, mtu: 256, pd: 2}
+  - {name: a6, node: a, send_cq: cq_a6, recv_cq: cq_a6, type: ud, mtu: 256, traffic_class: 150, hop_limit: 56}
+  - {name: a7, node: a, peer: b8, send_cq: cq_a7, recv_cq: cq_a7, imm_needs_recv: false, count_writes: true, count_reads: true}
+  - {name: b8, node: b, send_cq: cq_b8, recv_cq: cq_b8, traffic_class: 158, hop_limit: 194, imm_needs_recv: false, count_writes: true, count_reads: true}
+steps:
+  - {qp: b1, modify: create}
+  - {node: b, stall_limit: 6}
+  - {wait: 200us}
+  - {qp: b1, post: write, id: 1, size: 1}
+  - {node: b, stall: transmit, delay: 62.98us}
+  - {wait: 14.516us}
+  - {node: b, command: sync, within: 46.464us}
+  - {node: b, command: sync}
+  - {qp: a2, expect: remote_write, size: 1}
+  - {qp: b1, expect: rdma_write, id: 1}
+  - {qp: a2, counter: remote_writes, value: 1}
+  - {settle: true}
+  - {qp: b1, modify: destroy}
+  - {qp: a2, modify: destroy}
+  - {qp: b3, modify: create}
+  - {qp: b5, modify: create}
+  - {qp: a7, modify: create}
+  - {node: a, stall_limit: 6}
+  - {qp: b3, post: recv, id: 3, size: 41}
+  - {qp: b5, post: recv, id: 5, size: 40}
+  - {qp: a7, post: recv, id: 7, size: 4, straddle: true}
+  - {qp: b8, post: recv, id: 10, size: 577, straddle: true}
+  - {wait: 200us}
+  - {qp: a4, post: send, id: 2, size: 1}
+  - {qp: a6, post: send_imm, id: 4, imm: 0x75917ab4}
+  - {qp: b8, post: send, id: 6, size: 4, level: delivery, straddle: true}
+  - {qp: a7, post: read, id: 8, size: 18, straddle: true}
+  - {qp: a7, post: send, id: 9, size: 577, straddle: true}
+  - {qp: b8, post: read, id: 11, size: 335}
+  - {wait: 112ns}
+  - {node: a, stall: transmit, delay: 9.464us}
+  - {wait: 9.442us}
+  - {node: a, command: sync}
+  - {qp: b3, expect: recv, id: 3, size: 41}
+  - {qp: b5, expect: recv, id: 5, size: 40, imm: 0x75917ab4}
+  - {qp: a7, expect: recv, id: 7, size: 4}
+  - {qp: b8, expect: recv, id: 10, size: 577}
+  - {qp: a4, expect: send, id: 2}
+  - {qp: a6, expect: send, id: 4}
+  - {qp: b8, expect: send, id: 6}
+  - {qp: a7, expect: rdma_read, id: 8}
+  - {qp: a7, expect: send, id: 9}
+  - {qp: b8, expect: rdma_read, id: 11}
+  - {qp: a7, counter: remote_reads, value: 1}
+  - {qp: b8, counter: remote_reads, value: 1}
+  - {settle: true}
+  - {qp: b3, modify: destroy}
+  - {qp: a4, modify: destroy}
+  - {qp: b5, modify: destroy}
+  - {qp: a6, modify: destroy}
+  - {qp: a7, modify: destroy}
+  - {qp: b8, modify: destroy}
