@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"sync"
 	"sync/atomic"
 
@@ -173,6 +174,9 @@ func (cq *CQ) complete(entry *layout.CQE, wc *WC) error {
 	wc.Len, wc.HasImm, wc.HasGRH, wc.NoRecv = int(entry.Length), entry.HasImmediate, entry.HasGRH, !entry.HasWQE
 	if entry.HasImmediate {
 		wc.Imm = entry.Immediate
+	}
+	if entry.HasInvalidated {
+		wc.Invalidated, wc.HasInvalidated = binary.BigEndian.Uint32(entry.Immediate[:]), true
 	}
 	if entry.HasGRH {
 		wc.SrcQPN, wc.IPv6, wc.GIDIndex, wc.ServiceLevel = entry.SourceQPN, entry.IPv6, entry.GIDIndex, entry.ServiceLevel

@@ -54,6 +54,8 @@ type DeviceAttr struct {
 	MaxQPs, MaxCQs, MaxSRQs, MaxMRs, MaxPDs int
 	// MaxCompCounters is 0 if the adapter has no completion counters.
 	MaxCompCounters int
+	// MaxMWs is 0 if the adapter has no memory windows, and so no BindMW, LocalInv or SendWithInv.
+	MaxMWs int
 	// MaxDepth bounds send, receive and shared receive queues.
 	MaxDepth  int
 	MaxCQSize int
@@ -83,6 +85,7 @@ type Device struct {
 	broken       error
 	pds          table[PD]
 	mrs          table[MR]
+	mws          table[MW]
 	cqs          table[CQ]
 	srqs         table[SRQ]
 	qps          table[QP]
@@ -90,9 +93,9 @@ type Device struct {
 	routes       datagramRoutes
 	// management is QP 1, if there is one.
 	management *QP
-	// keyTag goes into the upper bits of the next key.
-	keyTag        uint32
-	nextIOAddress uint64
+	// keyTag goes into the upper bits of the next region's key, and windowTag into those of the next window's.
+	keyTag, windowTag uint32
+	nextIOAddress     uint64
 
 	events eventQueue
 	// status holds a status block for each QP.
@@ -185,7 +188,7 @@ func (d *Device) Query() DeviceAttr {
 		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
 		MaxDepth: maxDepth, MaxCQSize: d.maxCQSize(), MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
 		Resize: d.identity.Resize, MaxCompCounters: d.compCounters.size(),
-		MaxAddresses: d.maxAddresses(), MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU,
+		MaxAddresses: d.maxAddresses(), MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU, MaxMWs: d.mws.size(),
 		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
 	}
 }
@@ -249,6 +252,7 @@ func (d *Device) Close() error {
 	return cmp.Or(
 		d.qps.closeAll((*QP).close),
 		d.srqs.closeAll((*SRQ).close),
+		d.mws.closeAll((*MW).close),
 		d.mrs.closeAll((*MR).close),
 		d.cqs.closeAll((*CQ).close),
 		d.compCounters.closeAll((*CompCounter).close),

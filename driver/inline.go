@@ -18,7 +18,7 @@ func InlineLimit(sges, inline int) int {
 }
 
 // MaxInline returns the most inline data that a request like wr can carry on
-// this QP, whatever payload wr has now. It is 0 for a read or an atomic. The
+// this QP, whatever payload wr has now. It is 0 for a request without a payload. The
 // error is for a request that the QP cannot carry out at any size.
 func (qp *QP) MaxInline(wr SendWR) (int, error) {
 	if err := qp.checkOp(wr.Op, wr.Level); err != nil {
@@ -30,7 +30,7 @@ func (qp *QP) MaxInline(wr SendWR) (int, error) {
 		return 0, errorf(ErrInvalid, "%v has no %v", kind, wr.Op)
 	case kind != RC && wr.Level == Delivery:
 		return 0, errorf(ErrInvalid, "%v has no delivery completions", kind)
-	case op.Fetches:
+	case op.Fetches, op.IsLocal:
 		return 0, nil
 	case kind == UD:
 		return min(qp.config.MaxInline, qp.config.DatagramMTU), nil

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 
@@ -18,7 +19,12 @@ const (
 	AccessRemoteWrite
 	AccessRemoteRead
 	AccessRemoteAtomic
+	// AccessMWBind lets memory windows be bound to a region.
+	AccessMWBind
+	// AccessZeroBased is for a bind: peers address the window's first byte as 0.
+	AccessZeroBased
 
+	// AccessAll is every right to the memory itself.
 	AccessAll = AccessLocalWrite | AccessRemoteWrite | AccessRemoteRead | AccessRemoteAtomic
 )
 
@@ -33,7 +39,7 @@ func (a Access) validForRegion() error {
 	if a&(AccessRemoteWrite|AccessRemoteAtomic) != 0 && a&AccessLocalWrite == 0 {
 		return errorf(ErrInvalid, "a region that peers may change needs AccessLocalWrite too")
 	}
-	return a.known()
+	return (a &^ AccessMWBind).known()
 }
 
 // SGE is one piece of a gather or scatter list.
@@ -61,6 +67,7 @@ type MR struct {
 	key    uint32
 	addr   uint64
 	bus    uint64
+	access Access
 	// release gives the memory back to the bus. It is nil once the region is closed.
 	release func() error
 }
@@ -130,7 +137,7 @@ func (pd *PD) register(access Access, addr *uint64, obtain func(*MR) error) (*MR
 	if err != nil {
 		return nil, err
 	}
-	mr := &MR{pd: pd, number: number, key: d.newKey(number)}
+	mr := &MR{pd: pd, number: number, key: d.newKey(number), access: access}
 	if err := obtain(mr); err != nil {
 		return nil, err
 	}
@@ -149,11 +156,15 @@ func (pd *PD) register(access Access, addr *uint64, obtain func(*MR) error) (*MR
 	return mr, nil
 }
 
-// newKey gives each registration other upper bits, and never only zeros.
+// newKey gives each registration other upper bits, never only zeros, and none of a window's keys.
 func (d *Device) newKey(number uint16) uint32 {
 	shift := log2Ceil(d.mrs.size())
-	d.keyTag = max((d.keyTag+1)&(math.MaxUint32>>shift), 1)
-	return d.keyTag<<shift | uint32(number)
+	for {
+		d.keyTag = max((d.keyTag+1)&(math.MaxUint32>>shift), 1)
+		if key := d.keyTag<<shift | uint32(number); d.windowWith(key) == nil {
+			return key
+		}
+	}
 }
 
 func (mr *MR) store(access Access) error {
@@ -162,6 +173,7 @@ func (mr *MR) store(access Access) error {
 		Key: mr.key, PD: mr.pd.number,
 		LocalWrite: access&AccessLocalWrite != 0, RemoteWrite: access&AccessRemoteWrite != 0,
 		RemoteRead: access&AccessRemoteRead != 0, RemoteAtomic: access&AccessRemoteAtomic != 0,
+		Bindable: access&AccessMWBind != 0 && mr.pd.device.identity.Windows,
 	}
 	if region.RemoteAtomic && len(mr.memory) > 0 && region.Displacement%wordBytes != 0 {
 		return errorf(ErrInvalid, "for atomics, I/O address %#x must be aligned as the memory is, %d bytes past a multiple of 8",
@@ -174,7 +186,8 @@ func (mr *MR) store(access Access) error {
 // Reregister gives the region another PD, I/O address and rights at one instant,
 // and other memory unless that is nil. The key stays. Once it returns, no DMA is
 // made on the old terms, and replaced memory is released as by Close. A bad
-// argument changes nothing. No other call on the region may be under way.
+// argument changes nothing, nor does ErrBusy, for a region to which a window is
+// bound. No other call on the region may be under way.
 func (mr *MR) Reregister(pd *PD, memory []byte, addr uint64, access Access) error {
 	d := mr.pd.device
 	d.control.Lock()
@@ -189,7 +202,7 @@ func (mr *MR) Reregister(pd *PD, memory []byte, addr uint64, access Access) erro
 		return err
 	}
 	next := *mr
-	next.pd, next.addr = pd, addr
+	next.pd, next.addr, next.access = pd, addr, access
 	undo, releaseOld := func() error { return nil }, func() error { return nil }
 	if memory != nil {
 		if err := next.mapMemory(memory); err != nil {
@@ -199,7 +212,7 @@ func (mr *MR) Reregister(pd *PD, memory []byte, addr uint64, access Access) erro
 	}
 	err := checkIOAddress(addr, next.memory)
 	if err == nil {
-		err = next.store(access)
+		err = mr.replaceWith(&next)
 	}
 	if err != nil {
 		return cmp.Or(err, undo())
@@ -208,6 +221,17 @@ func (mr *MR) Reregister(pd *PD, memory []byte, addr uint64, access Access) erro
 	pd.users++
 	*mr = next
 	return cmp.Or(d.command(layout.CommandWord{Opcode: layout.CommandSync}, nil), releaseOld())
+}
+
+// replaceWith stores the region's next terms, or leaves the adapter with its present ones.
+func (mr *MR) replaceWith(next *MR) error {
+	if err := mr.stopBinds(); err != nil {
+		return err
+	}
+	if err := next.store(next.access); err != nil {
+		return cmp.Or(err, mr.store(mr.access))
+	}
+	return nil
 }
 
 // Bytes returns the region's memory.
@@ -234,19 +258,23 @@ func (mr *MR) Remote() Remote { return mr.RemoteAt(0) }
 func (mr *MR) RemoteAt(offset int) Remote { return Remote{Addr: mr.addr + uint64(offset), Key: mr.key} }
 
 // Close deregisters the region, even under traffic. Once it returns, no DMA
-// touches the memory and the key is refused.
+// touches the memory and the key is refused. It fails with ErrBusy while a
+// window is bound to the region.
 func (mr *MR) Close() error {
 	mr.pd.device.control.Lock()
 	defer mr.pd.device.control.Unlock()
+	if mr.release == nil {
+		return nil
+	}
+	// An adapter that no longer answers must not keep the memory.
+	if err := mr.stopBinds(); errors.Is(err, ErrBusy) {
+		return err
+	}
 	return mr.close()
 }
 
 func (mr *MR) close() error {
-	release := mr.release
-	if release == nil {
-		return nil
-	}
-	d := mr.pd.device
+	d, release := mr.pd.device, mr.release
 	mr.release = nil
 	mr.pd.users--
 	d.mrs.set(mr.number, nil)

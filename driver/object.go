@@ -64,8 +64,8 @@ func (t *table[T]) closeAll(closeOne func(*T) error) error {
 	return first
 }
 
-// NumberFrom is for tests of the adapter. It has the next QP, CQ, SRQ, region and
-// PD each take the first free number from n on, with n cut to its table's width.
+// NumberFrom is for tests of the adapter. It has the next QP, CQ, SRQ, region,
+// window and PD each take the first free number from n on, with n cut to its table's width.
 func (d *Device) NumberFrom(n int) {
 	d.control.Lock()
 	defer d.control.Unlock()
@@ -74,6 +74,9 @@ func (d *Device) NumberFrom(n int) {
 	d.srqs.searchFrom(n)
 	d.mrs.searchFrom(n)
 	d.pds.searchFrom(n)
+	if d.identity.Windows {
+		d.mws.searchFrom(n)
+	}
 }
 
 func (t *table[T]) searchFrom(n int) { t.next = (n - t.first) & (1<<log2Ceil(t.size()) - 1) % t.size() }

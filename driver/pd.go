@@ -43,7 +43,7 @@ func (pd *PD) Close() error {
 		return nil
 	}
 	if pd.users > 0 {
-		return errorf(ErrBusy, "the PD still has %d regions, QPs, SRQs or address handles; close them first", pd.users)
+		return errorf(ErrBusy, "the PD still has %d regions, windows, QPs, SRQs or address handles; close them first", pd.users)
 	}
 	pd.closed = true
 	pd.device.pds.set(pd.number, nil)

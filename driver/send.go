@@ -73,6 +73,8 @@ func (qp *QP) checkOp(op Op, level Level) error {
 		return errorf(ErrInvalid, "completion level %d is not Transmit, Inject or Delivery", uint8(level))
 	case op.traits().Immediate && !qp.device.identity.Immediate:
 		return errorf(ErrUnsupported, "this adapter was built without immediate data, so it has no %v; WriteThenSend works on every build", op)
+	case op.traits().IsLocal, op.traits().Invalidates:
+		return qp.device.needsWindows(op.String())
 	}
 	return nil
 }
@@ -103,6 +105,8 @@ func (qp *QP) checkSend(wr *SendWR) error {
 
 func (qp *QP) checkPayload(wr *SendWR) error {
 	switch c, op := &qp.config, wr.Op.traits(); {
+	case op.IsLocal:
+		return checkLocalWork(wr)
 	case wr.Inline != nil && op.Fetches:
 		return errorf(ErrInvalid, "a %v has no payload to put inline", wr.Op)
 	case wr.Inline != nil && len(wr.Local) > 0:
@@ -173,7 +177,13 @@ func (qp *QP) writeWQE(wr *SendWR, op *operation) int {
 	if op.work.Traits().Immediate {
 		wqe.Immediate = wr.Imm
 	}
+	if op.work.Traits().Invalidates {
+		wqe.Key = wr.Invalidate
+	}
 	switch {
+	case op.work.Traits().IsLocal:
+		head = layout.BindWQEBytes
+		qp.device.putLocalWork(slot, wqe.Control, wr)
 	case op.work == layout.WorkCmpSwap:
 		(&layout.AtomicWQE{Head: wqe, SwapAdd: wr.Swap, Compare: wr.Compare}).Put(slot)
 	case op.work == layout.WorkFetchAdd:

@@ -10,7 +10,7 @@ import (
 // Op is what a request asks for, or what a completion reports.
 type Op uint8
 
-// The operations of a SendWR. A completion reports SendWithImm as Send, and
+// The operations of a SendWR. A completion reports SendWithImm and SendWithInv as Send, and
 // WriteWithImm and WriteThenSend as Write.
 const (
 	Send Op = iota
@@ -126,6 +126,10 @@ type SendWR struct {
 	Imm [4]byte
 	// Add is the operand of FetchAdd; Compare and Swap are those of CompareSwap.
 	Add, Compare, Swap uint64
+	// Invalidate is the key that a LocalInv or a SendWithInv takes back.
+	Invalidate uint32
+	// Bind is the operand of BindMW.
+	Bind Bind
 	// To is the destination on a UD QP.
 	To Destination
 
@@ -179,6 +183,9 @@ type WC struct {
 	// Imm is valid if HasImm is set. It never counts towards Len.
 	Imm    [4]byte
 	HasImm bool
+	// Invalidated is valid if HasInvalidated is set: the key that the peer's SendWithInv has taken back.
+	Invalidated    uint32
+	HasInvalidated bool
 	// HasGRH says that the buffer starts with the header area.
 	HasGRH bool
 	// With HasGRH: IPv6 says which header that is, GIDIndex to which of [Device.Addresses]
@@ -216,7 +223,7 @@ func (wc WC) Notice(buffer []byte) (Notice, error) {
 		return Notice{}, wc.Err()
 	case wc.Op == RecvRDMAWithImm:
 		return Notice{Value: wc.Imm, Immediate: true}, nil
-	case wc.Op != Recv || wc.HasImm:
+	case wc.Op != Recv || wc.HasImm || wc.HasInvalidated:
 		return Notice{}, errorf(ErrInvalid, "a notice is a write with immediate or a plain message; this completion is neither")
 	case wc.Len != size:
 		return Notice{}, errorf(ErrInvalid, "a message of %d bytes is no notice, which has %d", wc.Len, size)

@@ -80,7 +80,7 @@ func (s *Sender) Write(ctx context.Context, data []byte, to driver.Remote) error
 // If the context ends during a payload larger than the buffer, part of it may
 // have arrived, and the Sender is then of no more use.
 func (s *Sender) Post(ctx context.Context, wr driver.SendWR, data []byte) error {
-	if wr.Op == driver.Read || wr.Op == driver.FetchAdd || wr.Op == driver.CompareSwap {
+	if wr.Op == driver.Read || wr.Op == driver.FetchAdd || wr.Op == driver.CompareSwap || wr.Op == driver.BindMW || wr.Op == driver.LocalInv {
 		return fmt.Errorf("%w: a %v has no payload to send", driver.ErrInvalid, wr.Op)
 	}
 	if wr.Level == driver.Inject {
@@ -105,7 +105,7 @@ func (s *Sender) Post(ctx context.Context, wr driver.SendWR, data []byte) error 
 		return s.post(ctx, wr, nil)
 	case len(data) <= s.space.size:
 		return s.post(ctx, wr, data)
-	case s.qp.Config().Type == driver.RC && wr.Op != driver.Send && wr.Op != driver.SendWithImm:
+	case s.qp.Config().Type == driver.RC && wr.Op != driver.Send && wr.Op != driver.SendWithImm && wr.Op != driver.SendWithInv:
 		return s.postPieces(ctx, wr, data)
 	}
 	return s.postInPlace(ctx, wr, data)
