@@ -69,4 +69,8 @@ const (
 	RemoteInvalidations = Counter(layout.CounterRemoteInvalidations) // Keys invalidated by a peer's SEND
 	WindowErrors        = Counter(layout.CounterWindowErrors)        // Binds and invalidations refused
 	CompCounterUpdates  = Counter(layout.CounterCompCounterUpdates)  // Writes of a completion counter, by operations or commands
+	DeferredReads       = Counter(layout.CounterDeferredReads)       // READs and atomics that found no room to be answered, and were asked for again with a sequence NAK
+	Recalls             = Counter(layout.CounterRecalls)             // With recall: QPs that were looked at again after drop_overflow, for a NAK
+	Flushes             = Counter(layout.CounterFlushes)             // FLUSH requests accepted
+	AtomicWrites        = Counter(layout.CounterAtomicWrites)        // ATOMIC WRITE requests accepted
 )

@@ -21,6 +21,7 @@ constants:
   - [max_sges, 32, SGEs in one WQE]
   - [max_message_bytes, 0x40000000, Longest message]
   - [max_reads, 16, "READs and atomics outstanding on one QP, in each direction"]
+  - [pooled_reads, 512, "READs and atomics, of all QPs together, whose responses can be due beyond one for each QP"]
   - [send_window, 128, "Unacknowledged PSNs, and unfinished WQEs, on one QP"]
   - [grh_bytes, 40, Header area at the start of every UD receive]
   - [management_qpn, 1, The number that the management QP has on the wire]
@@ -270,6 +271,10 @@ enums:
       - [remote_invalidations, 30, Keys invalidated by a peer's SEND]
       - [window_errors, 31, Binds and invalidations refused]
       - [comp_counter_updates, 32, "Writes of a completion counter, by operations or commands"]
+      - [deferred_reads, 33, "READs and atomics that found no room to be answered, and were asked for again with a sequence NAK"]
+      - [recalls, 34, "With recall: QPs that were looked at again after drop_overflow, for a NAK"]
+      - [flushes, 35, FLUSH requests accepted]
+      - [atomic_writes, 36, ATOMIC WRITE requests accepted]
 
 structs:
   - name: path

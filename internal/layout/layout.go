@@ -32,6 +32,7 @@ const (
 	MaxSGEs          = 32         // SGEs in one WQE
 	MaxMessageBytes  = 0x40000000 // Longest message
 	MaxReads         = 16         // READs and atomics outstanding on one QP, in each direction
+	PooledReads      = 512        // READs and atomics, of all QPs together, whose responses can be due beyond one for each QP
 	SendWindow       = 128        // Unacknowledged PSNs, and unfinished WQEs, on one QP
 	GRHBytes         = 40         // Header area at the start of every UD receive
 	ManagementQPN    = 1          // The number that the management QP has on the wire
@@ -961,6 +962,10 @@ const (
 	CounterRemoteInvalidations Counter = 30 // Keys invalidated by a peer's SEND
 	CounterWindowErrors        Counter = 31 // Binds and invalidations refused
 	CounterCompCounterUpdates  Counter = 32 // Writes of a completion counter, by operations or commands
+	CounterDeferredReads       Counter = 33 // READs and atomics that found no room to be answered, and were asked for again with a sequence NAK
+	CounterRecalls             Counter = 34 // With recall: QPs that were looked at again after drop_overflow, for a NAK
+	CounterFlushes             Counter = 35 // FLUSH requests accepted
+	CounterAtomicWrites        Counter = 36 // ATOMIC WRITE requests accepted
 )
 
 // CounterValues lists every Counter.
@@ -998,6 +1003,10 @@ var CounterValues = [...]Counter{
 	CounterRemoteInvalidations,
 	CounterWindowErrors,
 	CounterCompCounterUpdates,
+	CounterDeferredReads,
+	CounterRecalls,
+	CounterFlushes,
+	CounterAtomicWrites,
 }
 
 func (v Counter) String() string {
@@ -1068,6 +1077,14 @@ func (v Counter) String() string {
 		return "window_errors"
 	case CounterCompCounterUpdates:
 		return "comp_counter_updates"
+	case CounterDeferredReads:
+		return "deferred_reads"
+	case CounterRecalls:
+		return "recalls"
+	case CounterFlushes:
+		return "flushes"
+	case CounterAtomicWrites:
+		return "atomic_writes"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
 }

@@ -14,6 +14,7 @@ package hca_layout_pkg;
   localparam int unsigned MAX_SGES = 32;  // SGEs in one WQE
   localparam int unsigned MAX_MESSAGE_BYTES = 32'h40000000;  // Longest message
   localparam int unsigned MAX_READS = 16;  // READs and atomics outstanding on one QP, in each direction
+  localparam int unsigned POOLED_READS = 512;  // READs and atomics, of all QPs together, whose responses can be due beyond one for each QP
   localparam int unsigned SEND_WINDOW = 128;  // Unacknowledged PSNs, and unfinished WQEs, on one QP
   localparam int unsigned GRH_BYTES = 40;  // Header area at the start of every UD receive
   localparam int unsigned MANAGEMENT_QPN = 1;  // The number that the management QP has on the wire
@@ -23,7 +24,7 @@ package hca_layout_pkg;
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
   localparam int unsigned COUNTED_COUNT = 8;
   localparam int unsigned READ_ID_COUNT = 4;
-  localparam int unsigned COUNTER_COUNT = 33;
+  localparam int unsigned COUNTER_COUNT = 37;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
@@ -361,7 +362,11 @@ package hca_layout_pkg;
     COUNTER_LOCAL_INVALIDATIONS = 7'd29,  // Keys invalidated by a local request
     COUNTER_REMOTE_INVALIDATIONS = 7'd30,  // Keys invalidated by a peer's SEND
     COUNTER_WINDOW_ERRORS = 7'd31,  // Binds and invalidations refused
-    COUNTER_COMP_COUNTER_UPDATES = 7'd32  // Writes of a completion counter, by operations or commands
+    COUNTER_COMP_COUNTER_UPDATES = 7'd32,  // Writes of a completion counter, by operations or commands
+    COUNTER_DEFERRED_READS = 7'd33,  // READs and atomics that found no room to be answered, and were asked for again with a sequence NAK
+    COUNTER_RECALLS = 7'd34,  // With recall: QPs that were looked at again after drop_overflow, for a NAK
+    COUNTER_FLUSHES = 7'd35,  // FLUSH requests accepted
+    COUNTER_ATOMIC_WRITES = 7'd36  // ATOMIC WRITE requests accepted
   } counter_e;
 
   // Where packets go
