@@ -6,6 +6,7 @@ package main
 import "C"
 
 import (
+	"encoding/binary"
 	"unsafe"
 
 	"github.com/hcasim/hcasim/driver"
@@ -115,6 +116,10 @@ func completion(wc *driver.WC) C.struct_ibv_wc {
 	if wc.HasImm {
 		out.wc_flags |= C.IBV_WC_WITH_IMM
 		out.anon0 = wc.Imm
+	}
+	if wc.HasInvalidated {
+		out.wc_flags |= C.IBV_WC_WITH_INV
+		binary.NativeEndian.PutUint32(out.anon0[:], wc.Invalidated)
 	}
 	if wc.HasGRH {
 		out.wc_flags |= C.IBV_WC_GRH

@@ -162,6 +162,9 @@ func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, address driv
 		max_srq:         C.int(limits.MaxSRQs), max_srq_wr: C.int(limits.MaxDepth), max_srq_sge: C.int(limits.MaxSGEs),
 		max_pkeys: 1, phys_port_cnt: 1,
 	}
+	if host.device.max_mw = C.int(limits.MaxMWs); limits.MaxMWs > 0 {
+		host.device.device_cap_flags |= C.IBV_DEVICE_MEM_WINDOW | C.IBV_DEVICE_MEM_WINDOW_TYPE_2B
+	}
 	firmware := unsafe.Slice((*byte)(unsafe.Pointer(&host.device.fw_ver)), len(host.device.fw_ver))
 	copy(firmware, fmt.Sprintf("RTL, %d bits wide", limits.DataWidth))
 	host.port = C.struct_ibv_port_attr{

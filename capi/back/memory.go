@@ -59,9 +59,8 @@ type registration struct {
 }
 
 const (
-	// A device may ignore the flags from relaxed ordering up, and huge pages are a
-	// hint. The right to bind windows is granted, on a device that has none to bind.
-	ignoredAccess = 1<<30 - C.IBV_ACCESS_OPTIONAL_FIRST | C.IBV_ACCESS_HUGETLB | C.IBV_ACCESS_MW_BIND
+	// A device may ignore the flags from relaxed ordering up, and huge pages are a hint.
+	ignoredAccess = 1<<30 - C.IBV_ACCESS_OPTIONAL_FIRST | C.IBV_ACCESS_HUGETLB
 	// flushAccess is IBV_ACCESS_FLUSH_GLOBAL and IBV_ACCESS_FLUSH_PERSISTENT, which rdma-core 44 lacks.
 	flushAccess = 3 << 8
 )

@@ -51,6 +51,7 @@ var (
 	pds      = newKind[*domain]("PD", func(s *C.struct_ibv_pd) header { return header{s.context, &s.handle} })
 	tds      = newKind[threadDomain]("thread domain", func(s *C.struct_hcasim_td) header { return header{s.base.context, &s.handle} })
 	mrs      = newKind[*region]("region", func(s *C.struct_ibv_mr) header { return header{s.context, &s.handle} })
+	mws      = newKind[*driver.MW]("window", func(s *C.struct_ibv_mw) header { return header{s.context, &s.handle} })
 	ahs      = newKind[*driver.AH]("address handle", func(s *C.struct_ibv_ah) header { return header{s.context, &s.handle} })
 	channels = newKind[*eventQueue]("channel", func(s *C.struct_hcasim_channel) header { return header{s.base.context, &s.handle} })
 	cqs      = newKind[*completionQueue]("CQ", func(s *C.struct_ibv_cq) header { return header{s.context, &s.handle} })

@@ -13,6 +13,7 @@ import "C"
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -43,7 +44,7 @@ func (qp *queuePair) operation(in *C.struct_ibv_send_wr) (wr driver.SendWR, err 
 		return wr, invalid("the adapter has no checksum offload")
 	}
 	wr = driver.SendWR{
-		ID: uint64(in.wr_id), Op: op, Imm: in.anon0,
+		ID: uint64(in.wr_id), Op: op, Imm: in.anon0, Invalidate: binary.NativeEndian.Uint32(in.anon0[:]),
 		Unsignaled: in.send_flags&C.IBV_SEND_SIGNALED == 0 && !qp.signalAll,
 		Solicited:  in.send_flags&C.IBV_SEND_SOLICITED != 0,
 		Fence:      in.send_flags&C.IBV_SEND_FENCE != 0,
@@ -57,6 +58,14 @@ func (qp *queuePair) operation(in *C.struct_ibv_send_wr) (wr driver.SendWR, err 
 
 func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv_context) (wr driver.SendWR, err error) {
 	if wr, err = qp.operation(in); err != nil {
+		return wr, err
+	}
+	// These two have no payload, whatever list and flags a reused struct still holds.
+	switch wr.Op {
+	case driver.LocalInv:
+		return wr, nil
+	case driver.BindMW:
+		wr.Bind, err = bindOf(in, context)
 		return wr, err
 	}
 	if wr.Local, err = sgeList(in.sg_list, in.num_sge); err != nil {

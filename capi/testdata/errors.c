@@ -131,7 +131,7 @@ CASE(bad_wr_names_the_send) {
   struct end a = open_end(), b = open_end();
   connect_ends(&a, &b, IBV_QPT_RC);
   struct ibv_sge sges[64] = {{(uintptr_t)a.memory, 2000, a.mr->lkey}};
-  fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_LOCAL_INV}, EINVAL);
+  fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_BIND_MW}, EINVAL);
   fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = 99}, EINVAL);
   fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_IP_CSUM}, EINVAL);
   fail_second_send(&a, &b, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = sges, .num_sge = 64}, EINVAL);
@@ -175,7 +175,6 @@ CASE(other_verbs_are_not_supported) {
   EQUAL(ibv_modify_qp_rate_limit(a.qp, &(struct ibv_qp_rate_limit_attr){0}), EOPNOTSUPP);
   EQUAL(ibv_advise_mr(a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, NULL, 0), EOPNOTSUPP);
   FAILS(ibv_reg_dmabuf_mr(a.pd, 0, 8, 0, -1, 0), NULL, EOPNOTSUPP);
-  FAILS(ibv_alloc_mw(a.pd, IBV_MW_TYPE_1), NULL, EOPNOTSUPP);
   FAILS(ibv_alloc_null_mr(a.pd), NULL, EOPNOTSUPP);
   FAILS(ibv_alloc_dm(a.context, &(struct ibv_alloc_dm_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_open_xrcd(a.context, &(struct ibv_xrcd_init_attr){0}), NULL, EOPNOTSUPP);

@@ -180,10 +180,10 @@ static struct ibv_qp_ex *extended_qp(struct end *end) {
       .qp_type = IBV_QPT_RC,
       .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
       .pd = end->pd,
-      .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_BIND_MW,
+      .send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_TSO,
   };
   FAILS(ibv_create_qp_ex(end->context, &init), NULL, EOPNOTSUPP);
-  init.send_ops_flags &= ~(uint64_t)IBV_QP_EX_WITH_BIND_MW;
+  init.send_ops_flags &= ~(uint64_t)IBV_QP_EX_WITH_TSO;
   CHECK(end->qp = ibv_create_qp_ex(end->context, &init));
   return ibv_qp_to_qp_ex(end->qp);
 }
@@ -207,7 +207,7 @@ CASE(a_batch_is_posted_whole_or_not_at_all) {
   start_additions(&a, qp, 2);
   ibv_wr_abort(qp);
   start_additions(&a, qp, 2);
-  ibv_wr_local_inv(qp, 0);
+  ibv_wr_set_xrc_srqn(qp, 0);
   EQUAL(ibv_wr_complete(qp), EOPNOTSUPP);
   start_additions(&a, qp, 2);
   ibv_wr_atomic_write(qp, 0, 0, "unusable");

@@ -65,6 +65,8 @@ enum { HCASIM_NEEDS_ADAPTER = -1 };
   CALL(rereg_mr, struct ibv_mr *mr, int changes, struct ibv_mr *wanted, unsigned access)                        \
   CALL(import_mr, struct ibv_mr *mr)                                                                            \
   CALL(dereg_mr, struct ibv_mr *mr)                                                                             \
+  CALL(alloc_mw, struct ibv_mw *mw)                                                                             \
+  CALL(dealloc_mw, struct ibv_mw *mw)                                                                           \
   CALL(create_ah, struct ibv_ah *ah, struct ibv_ah_attr *attr)                                                  \
   CALL(destroy_ah, struct ibv_ah *ah)                                                                           \
   CALL(create_channel, struct hcasim_channel *channel)                                                          \

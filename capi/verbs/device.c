@@ -48,6 +48,7 @@ static struct ibv_context *new_context(int cmd_fd) {
   // The inline verbs of verbs.h answer EOPNOTSUPP for the operations left null.
   add_query_ops(verbs);
   add_domain_ops(verbs);
+  add_window_ops(verbs);
   add_cq_ops(verbs);
   add_qp_ops(verbs);
   return created(verbs, open_context(&verbs->context)) ? &verbs->context : NULL;

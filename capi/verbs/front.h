@@ -87,6 +87,7 @@ void await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *ac
 // Each file puts its own functions into a new context.
 void add_query_ops(struct verbs_context *context);
 void add_domain_ops(struct verbs_context *context);
+void add_window_ops(struct verbs_context *context);
 void add_cq_ops(struct verbs_context *context);
 void add_qp_ops(struct verbs_context *context);
 

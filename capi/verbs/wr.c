@@ -56,6 +56,16 @@ static void wr_atomic_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t ad
   ADD(ex, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .wr.atomic = {address, addend, 0, rkey});
 }
 
+static void wr_send_inv(struct ibv_qp_ex *ex, uint32_t rkey) {
+  ADD(ex, .opcode = IBV_WR_SEND_WITH_INV, .invalidate_rkey = rkey);
+}
+
+static void wr_local_inv(struct ibv_qp_ex *ex, uint32_t rkey) { ADD(ex, .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = rkey); }
+
+static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *mw, uint32_t rkey, const struct ibv_mw_bind_info *info) {
+  ADD(ex, .opcode = IBV_WR_BIND_MW, .bind_mw = {mw, rkey, *info});
+}
+
 static void wr_set_ud_addr(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey) {
   struct ibv_send_wr *wr = qp_of(ex)->last;
   if (!wr || ex->qp_base.qp_type != IBV_QPT_UD) return fail(ex, EINVAL);
@@ -129,9 +139,6 @@ static int wr_complete(struct ibv_qp_ex *ex) {
 static void wr_newer(struct ibv_qp_ex *ex) { fail(ex, EOPNOTSUPP); }
 static void wr_with_number(struct ibv_qp_ex *ex, uint32_t) { fail(ex, EOPNOTSUPP); }
 static void wr_send_tso(struct ibv_qp_ex *ex, void *, uint16_t, uint16_t) { fail(ex, EOPNOTSUPP); }
-static void wr_bind_mw(struct ibv_qp_ex *ex, struct ibv_mw *, uint32_t, const struct ibv_mw_bind_info *) {
-  fail(ex, EOPNOTSUPP);
-}
 
 void add_wr_ops(struct qp *qp) {
   struct ibv_qp_ex *ex = &qp->ex;
@@ -146,14 +153,16 @@ void add_wr_ops(struct qp *qp) {
   ex->wr_rdma_read = wr_rdma_read;
   ex->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
   ex->wr_atomic_fetch_add = wr_atomic_fetch_add;
+  ex->wr_send_inv = wr_send_inv;
+  ex->wr_local_inv = wr_local_inv;
+  ex->wr_bind_mw = wr_bind_mw;
   ex->wr_set_ud_addr = wr_set_ud_addr;
   ex->wr_set_sge = wr_set_sge;
   ex->wr_set_sge_list = wr_set_sge_list;
   ex->wr_set_inline_data = wr_set_inline_data;
   ex->wr_set_inline_data_list = wr_set_inline_data_list;
-  ex->wr_local_inv = ex->wr_send_inv = ex->wr_set_xrc_srqn = wr_with_number;
+  ex->wr_set_xrc_srqn = wr_with_number;
   ex->wr_send_tso = wr_send_tso;
-  ex->wr_bind_mw = wr_bind_mw;
   // From wr_atomic_write on, whichever header this file or the program is built with.
   for (size_t at = offsetof(struct qp, ex.wr_abort) + sizeof ex->wr_abort; at < offsetof(struct qp, extended); at += sizeof *qp->newer)
     memcpy((char *)qp + at, &(void (*)(struct ibv_qp_ex *)){wr_newer}, sizeof *qp->newer);
