@@ -17,6 +17,7 @@ import (
 	"github.com/hcasim/hcasim/cosim/internal/clock"
 	"github.com/hcasim/hcasim/cosim/internal/fabric"
 	"github.com/hcasim/hcasim/cosim/internal/model"
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // MaxNodes is the number of adapters that one switch can join. Adapters are its
@@ -52,6 +53,8 @@ type Config struct {
 	ClockMHz int
 	Host     Host
 	Link     Link
+	// IP is the version of the hosts' first addresses, 4 or 6; 0 means 4.
+	IP int
 	// RandomInit starts registers and RAMs with seeded junk instead of zeros.
 	RandomInit bool
 	// NoSkip evaluates idle cycles too, and checks that idle_o told the truth.
@@ -118,6 +121,8 @@ type Link struct {
 	Gbps float64
 	// Delay is the time of flight; 0 means 500 ns.
 	Delay time.Duration
+	// VLAN is that of the hosts' addresses; 0 means none. The switch carries every VLAN.
+	VLAN int
 	// QueueBytes limits what may wait for one port; 0 queues without loss.
 	QueueBytes int
 	Faults     LinkFaults
@@ -161,6 +166,10 @@ func (c Config) validate() error {
 		within("the waveform's end", c.Wave.To, 0, clock.MaxTime),
 		c.Link.Faults.validate(),
 		c.Params.validate(),
+		within("the link's VLAN", c.Link.VLAN, 0, ethernet.MaxVLAN),
+	}
+	if c.IP != 0 && c.IP != 4 && c.IP != 6 {
+		errs = append(errs, fmt.Errorf("the IP version is %d; it must be 4 or 6", c.IP))
 	}
 	for node, params := range c.NodeParams {
 		errs = append(errs, within("a node with its own parameters", node, 0, c.Nodes-1), params.validate())

@@ -116,6 +116,17 @@ func (c *Client) Nodes() int { return int(c.welcome.Nodes) }
 // FreeRunning reports whether time moves by itself.
 func (c *Client) FreeRunning() bool { return c.welcome.FreeRunning }
 
+// IP returns an adapter's first address in this simulation: that of [IP] or of [IPv6].
+func (c *Client) IP(index int) netip.Addr {
+	if c.welcome.GetNetwork().GetIpv6() {
+		return IPv6(index)
+	}
+	return IP(index)
+}
+
+// VLAN returns the VLAN that the adapters' addresses are to be on, or 0 for none.
+func (c *Client) VLAN() uint16 { return uint16(c.welcome.GetNetwork().GetVlan()) }
+
 // Now returns the simulated time of the server's latest message.
 func (c *Client) Now() time.Duration { return time.Duration(c.now.Load()) }
 

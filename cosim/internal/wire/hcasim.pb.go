@@ -81,7 +81,7 @@ func (x Error_Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Code.Descriptor instead.
 func (Error_Code) EnumDescriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{16, 0}
+	return file_hcasim_proto_rawDescGZIP(), []int{17, 0}
 }
 
 // From client to server. The posted writes come first, then the run or the action.
@@ -558,6 +558,7 @@ type Welcome struct {
 	Nodes         uint32                 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	FreeRunning   bool                   `protobuf:"varint,3,opt,name=free_running,json=freeRunning,proto3" json:"free_running,omitempty"`
 	SharedBytes   uint64                 `protobuf:"varint,4,opt,name=shared_bytes,json=sharedBytes,proto3" json:"shared_bytes,omitempty"`
+	Network       *Network               `protobuf:"bytes,5,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -620,6 +621,68 @@ func (x *Welcome) GetSharedBytes() uint64 {
 	return 0
 }
 
+func (x *Welcome) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+// How the hosts are asked to set up their adapters.
+type Network struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A host's first address is its IPv6 one.
+	Ipv6 bool `protobuf:"varint,1,opt,name=ipv6,proto3" json:"ipv6,omitempty"`
+	// The VLAN of a host's addresses, or 0 for none.
+	Vlan          uint32 `protobuf:"varint,2,opt,name=vlan,proto3" json:"vlan,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network) Reset() {
+	*x = Network{}
+	mi := &file_hcasim_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network) ProtoMessage() {}
+
+func (x *Network) ProtoReflect() protoreflect.Message {
+	mi := &file_hcasim_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network.ProtoReflect.Descriptor instead.
+func (*Network) Descriptor() ([]byte, []int) {
+	return file_hcasim_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Network) GetIpv6() bool {
+	if x != nil {
+		return x.Ipv6
+	}
+	return false
+}
+
+func (x *Network) GetVlan() uint32 {
+	if x != nil {
+		return x.Vlan
+	}
+	return 0
+}
+
 // Lets time pass until a limit is met. With neither limit set it is no request.
 type Run struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -635,7 +698,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_hcasim_proto_msgTypes[4]
+	mi := &file_hcasim_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +710,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[4]
+	mi := &file_hcasim_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +723,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{4}
+	return file_hcasim_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Run) GetDurationNs() uint64 {
@@ -701,7 +764,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_hcasim_proto_msgTypes[5]
+	mi := &file_hcasim_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +776,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[5]
+	mi := &file_hcasim_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +789,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{5}
+	return file_hcasim_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Cancel) GetId() uint64 {
@@ -748,7 +811,7 @@ type Attach struct {
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_hcasim_proto_msgTypes[6]
+	mi := &file_hcasim_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +823,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[6]
+	mi := &file_hcasim_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +836,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{6}
+	return file_hcasim_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Attach) GetNode() uint32 {
@@ -799,7 +862,7 @@ type Detach struct {
 
 func (x *Detach) Reset() {
 	*x = Detach{}
-	mi := &file_hcasim_proto_msgTypes[7]
+	mi := &file_hcasim_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +874,7 @@ func (x *Detach) String() string {
 func (*Detach) ProtoMessage() {}
 
 func (x *Detach) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[7]
+	mi := &file_hcasim_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +887,7 @@ func (x *Detach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detach.ProtoReflect.Descriptor instead.
 func (*Detach) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{7}
+	return file_hcasim_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Detach) GetNode() uint32 {
@@ -849,7 +912,7 @@ type Map struct {
 
 func (x *Map) Reset() {
 	*x = Map{}
-	mi := &file_hcasim_proto_msgTypes[8]
+	mi := &file_hcasim_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +924,7 @@ func (x *Map) String() string {
 func (*Map) ProtoMessage() {}
 
 func (x *Map) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[8]
+	mi := &file_hcasim_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +937,7 @@ func (x *Map) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map.ProtoReflect.Descriptor instead.
 func (*Map) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{8}
+	return file_hcasim_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Map) GetNode() uint32 {
@@ -922,7 +985,7 @@ type Unmap struct {
 
 func (x *Unmap) Reset() {
 	*x = Unmap{}
-	mi := &file_hcasim_proto_msgTypes[9]
+	mi := &file_hcasim_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +997,7 @@ func (x *Unmap) String() string {
 func (*Unmap) ProtoMessage() {}
 
 func (x *Unmap) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[9]
+	mi := &file_hcasim_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1010,7 @@ func (x *Unmap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unmap.ProtoReflect.Descriptor instead.
 func (*Unmap) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{9}
+	return file_hcasim_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Unmap) GetNode() uint32 {
@@ -974,7 +1037,7 @@ type ReadRegister struct {
 
 func (x *ReadRegister) Reset() {
 	*x = ReadRegister{}
-	mi := &file_hcasim_proto_msgTypes[10]
+	mi := &file_hcasim_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1049,7 @@ func (x *ReadRegister) String() string {
 func (*ReadRegister) ProtoMessage() {}
 
 func (x *ReadRegister) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[10]
+	mi := &file_hcasim_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1062,7 @@ func (x *ReadRegister) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRegister.ProtoReflect.Descriptor instead.
 func (*ReadRegister) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{10}
+	return file_hcasim_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadRegister) GetNode() uint32 {
@@ -1025,7 +1088,7 @@ type OpenPort struct {
 
 func (x *OpenPort) Reset() {
 	*x = OpenPort{}
-	mi := &file_hcasim_proto_msgTypes[11]
+	mi := &file_hcasim_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1100,7 @@ func (x *OpenPort) String() string {
 func (*OpenPort) ProtoMessage() {}
 
 func (x *OpenPort) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[11]
+	mi := &file_hcasim_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1113,7 @@ func (x *OpenPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenPort.ProtoReflect.Descriptor instead.
 func (*OpenPort) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{11}
+	return file_hcasim_proto_rawDescGZIP(), []int{12}
 }
 
 type ClosePort struct {
@@ -1062,7 +1125,7 @@ type ClosePort struct {
 
 func (x *ClosePort) Reset() {
 	*x = ClosePort{}
-	mi := &file_hcasim_proto_msgTypes[12]
+	mi := &file_hcasim_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1137,7 @@ func (x *ClosePort) String() string {
 func (*ClosePort) ProtoMessage() {}
 
 func (x *ClosePort) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[12]
+	mi := &file_hcasim_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1150,7 @@ func (x *ClosePort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClosePort.ProtoReflect.Descriptor instead.
 func (*ClosePort) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{12}
+	return file_hcasim_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClosePort) GetPort() uint32 {
@@ -1108,7 +1171,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_hcasim_proto_msgTypes[13]
+	mi := &file_hcasim_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1183,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[13]
+	mi := &file_hcasim_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1196,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{13}
+	return file_hcasim_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Frame) GetPort() uint32 {
@@ -1161,7 +1224,7 @@ type Dma struct {
 
 func (x *Dma) Reset() {
 	*x = Dma{}
-	mi := &file_hcasim_proto_msgTypes[14]
+	mi := &file_hcasim_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1236,7 @@ func (x *Dma) String() string {
 func (*Dma) ProtoMessage() {}
 
 func (x *Dma) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[14]
+	mi := &file_hcasim_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1249,7 @@ func (x *Dma) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dma.ProtoReflect.Descriptor instead.
 func (*Dma) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{14}
+	return file_hcasim_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Dma) GetNode() uint32 {
@@ -1215,7 +1278,7 @@ type DmaResult struct {
 
 func (x *DmaResult) Reset() {
 	*x = DmaResult{}
-	mi := &file_hcasim_proto_msgTypes[15]
+	mi := &file_hcasim_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1290,7 @@ func (x *DmaResult) String() string {
 func (*DmaResult) ProtoMessage() {}
 
 func (x *DmaResult) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[15]
+	mi := &file_hcasim_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1303,7 @@ func (x *DmaResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DmaResult.ProtoReflect.Descriptor instead.
 func (*DmaResult) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{15}
+	return file_hcasim_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DmaResult) GetData() []byte {
@@ -1269,7 +1332,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_hcasim_proto_msgTypes[16]
+	mi := &file_hcasim_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1281,7 +1344,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[16]
+	mi := &file_hcasim_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1294,7 +1357,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{16}
+	return file_hcasim_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Error) GetCode() Error_Code {
@@ -1330,7 +1393,7 @@ type Dma_Access struct {
 
 func (x *Dma_Access) Reset() {
 	*x = Dma_Access{}
-	mi := &file_hcasim_proto_msgTypes[17]
+	mi := &file_hcasim_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1405,7 @@ func (x *Dma_Access) String() string {
 func (*Dma_Access) ProtoMessage() {}
 
 func (x *Dma_Access) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[17]
+	mi := &file_hcasim_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1418,7 @@ func (x *Dma_Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dma_Access.ProtoReflect.Descriptor instead.
 func (*Dma_Access) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{14, 0}
+	return file_hcasim_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *Dma_Access) GetAddress() uint64 {
@@ -1420,12 +1483,16 @@ const file_hcasim_proto_rawDesc = "" +
 	"\x05frame\x18\t \x01(\v2\r.hcasim.FrameH\x00R\x05frameB\x06\n" +
 	"\x04news\"!\n" +
 	"\x05Hello\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\rR\aversion\"\x7f\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\"\xaa\x01\n" +
 	"\aWelcome\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\rR\x05nodes\x12!\n" +
 	"\ffree_running\x18\x03 \x01(\bR\vfreeRunning\x12!\n" +
-	"\fshared_bytes\x18\x04 \x01(\x04R\vsharedBytes\"\x7f\n" +
+	"\fshared_bytes\x18\x04 \x01(\x04R\vsharedBytes\x12)\n" +
+	"\anetwork\x18\x05 \x01(\v2\x0f.hcasim.NetworkR\anetwork\"1\n" +
+	"\aNetwork\x12\x12\n" +
+	"\x04ipv6\x18\x01 \x01(\bR\x04ipv6\x12\x12\n" +
+	"\x04vlan\x18\x02 \x01(\rR\x04vlan\"\x7f\n" +
 	"\x03Run\x12\x1f\n" +
 	"\vduration_ns\x18\x01 \x01(\x04R\n" +
 	"durationNs\x12\x1d\n" +
@@ -1499,52 +1566,54 @@ func file_hcasim_proto_rawDescGZIP() []byte {
 }
 
 var file_hcasim_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hcasim_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_hcasim_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_hcasim_proto_goTypes = []any{
 	(Error_Code)(0),      // 0: hcasim.Error.Code
 	(*Request)(nil),      // 1: hcasim.Request
 	(*Response)(nil),     // 2: hcasim.Response
 	(*Hello)(nil),        // 3: hcasim.Hello
 	(*Welcome)(nil),      // 4: hcasim.Welcome
-	(*Run)(nil),          // 5: hcasim.Run
-	(*Cancel)(nil),       // 6: hcasim.Cancel
-	(*Attach)(nil),       // 7: hcasim.Attach
-	(*Detach)(nil),       // 8: hcasim.Detach
-	(*Map)(nil),          // 9: hcasim.Map
-	(*Unmap)(nil),        // 10: hcasim.Unmap
-	(*ReadRegister)(nil), // 11: hcasim.ReadRegister
-	(*OpenPort)(nil),     // 12: hcasim.OpenPort
-	(*ClosePort)(nil),    // 13: hcasim.ClosePort
-	(*Frame)(nil),        // 14: hcasim.Frame
-	(*Dma)(nil),          // 15: hcasim.Dma
-	(*DmaResult)(nil),    // 16: hcasim.DmaResult
-	(*Error)(nil),        // 17: hcasim.Error
-	(*Dma_Access)(nil),   // 18: hcasim.Dma.Access
+	(*Network)(nil),      // 5: hcasim.Network
+	(*Run)(nil),          // 6: hcasim.Run
+	(*Cancel)(nil),       // 7: hcasim.Cancel
+	(*Attach)(nil),       // 8: hcasim.Attach
+	(*Detach)(nil),       // 9: hcasim.Detach
+	(*Map)(nil),          // 10: hcasim.Map
+	(*Unmap)(nil),        // 11: hcasim.Unmap
+	(*ReadRegister)(nil), // 12: hcasim.ReadRegister
+	(*OpenPort)(nil),     // 13: hcasim.OpenPort
+	(*ClosePort)(nil),    // 14: hcasim.ClosePort
+	(*Frame)(nil),        // 15: hcasim.Frame
+	(*Dma)(nil),          // 16: hcasim.Dma
+	(*DmaResult)(nil),    // 17: hcasim.DmaResult
+	(*Error)(nil),        // 18: hcasim.Error
+	(*Dma_Access)(nil),   // 19: hcasim.Dma.Access
 }
 var file_hcasim_proto_depIdxs = []int32{
-	5,  // 0: hcasim.Request.run:type_name -> hcasim.Run
+	6,  // 0: hcasim.Request.run:type_name -> hcasim.Run
 	3,  // 1: hcasim.Request.hello:type_name -> hcasim.Hello
-	7,  // 2: hcasim.Request.attach:type_name -> hcasim.Attach
-	8,  // 3: hcasim.Request.detach:type_name -> hcasim.Detach
-	9,  // 4: hcasim.Request.map:type_name -> hcasim.Map
-	10, // 5: hcasim.Request.unmap:type_name -> hcasim.Unmap
-	11, // 6: hcasim.Request.read_register:type_name -> hcasim.ReadRegister
-	12, // 7: hcasim.Request.open_port:type_name -> hcasim.OpenPort
-	13, // 8: hcasim.Request.close_port:type_name -> hcasim.ClosePort
-	14, // 9: hcasim.Request.send:type_name -> hcasim.Frame
-	6,  // 10: hcasim.Request.cancel:type_name -> hcasim.Cancel
-	16, // 11: hcasim.Request.dma_result:type_name -> hcasim.DmaResult
-	17, // 12: hcasim.Response.error:type_name -> hcasim.Error
+	8,  // 2: hcasim.Request.attach:type_name -> hcasim.Attach
+	9,  // 3: hcasim.Request.detach:type_name -> hcasim.Detach
+	10, // 4: hcasim.Request.map:type_name -> hcasim.Map
+	11, // 5: hcasim.Request.unmap:type_name -> hcasim.Unmap
+	12, // 6: hcasim.Request.read_register:type_name -> hcasim.ReadRegister
+	13, // 7: hcasim.Request.open_port:type_name -> hcasim.OpenPort
+	14, // 8: hcasim.Request.close_port:type_name -> hcasim.ClosePort
+	15, // 9: hcasim.Request.send:type_name -> hcasim.Frame
+	7,  // 10: hcasim.Request.cancel:type_name -> hcasim.Cancel
+	17, // 11: hcasim.Request.dma_result:type_name -> hcasim.DmaResult
+	18, // 12: hcasim.Response.error:type_name -> hcasim.Error
 	4,  // 13: hcasim.Response.welcome:type_name -> hcasim.Welcome
-	15, // 14: hcasim.Response.dma:type_name -> hcasim.Dma
-	14, // 15: hcasim.Response.frame:type_name -> hcasim.Frame
-	18, // 16: hcasim.Dma.accesses:type_name -> hcasim.Dma.Access
-	0,  // 17: hcasim.Error.code:type_name -> hcasim.Error.Code
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	16, // 14: hcasim.Response.dma:type_name -> hcasim.Dma
+	15, // 15: hcasim.Response.frame:type_name -> hcasim.Frame
+	5,  // 16: hcasim.Welcome.network:type_name -> hcasim.Network
+	19, // 17: hcasim.Dma.accesses:type_name -> hcasim.Dma.Access
+	0,  // 18: hcasim.Error.code:type_name -> hcasim.Error.Code
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_hcasim_proto_init() }
@@ -1570,14 +1639,14 @@ func file_hcasim_proto_init() {
 		(*Response_Dma)(nil),
 		(*Response_Frame)(nil),
 	}
-	file_hcasim_proto_msgTypes[8].OneofWrappers = []any{}
+	file_hcasim_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hcasim_proto_rawDesc), len(file_hcasim_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -66,15 +66,15 @@ func (r *Rig) open(config Config) (err error) {
 		r.Nodes = append(r.Nodes, node)
 	}
 	for _, node := range r.Nodes {
-		if err := node.open(config.Driver); err != nil {
+		if err := node.open(r.Client, config.Driver); err != nil {
 			return fmt.Errorf("%s: %w", cosim.PortName(node.Index), err)
 		}
 	}
 	return nil
 }
 
-func (n *Node) open(config driver.Config) (err error) {
-	config.Address = driver.Address{IP: client.IP(n.Index), MAC: [6]byte(client.MAC(n.Index))}
+func (n *Node) open(simulator *client.Client, config driver.Config) (err error) {
+	config.Address = driver.Address{IP: simulator.IP(n.Index), VLAN: simulator.VLAN(), MAC: [6]byte(client.MAC(n.Index))}
 	if n.Device, err = driver.Open(n.Bus, config); err != nil {
 		return err
 	}
