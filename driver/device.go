@@ -143,6 +143,9 @@ func (d *Device) start() error {
 	d.routes.kept = map[layout.Route]*datagramRoute{}
 	// Adapters start from different keys, so that using the wrong side's key fails.
 	d.keyTag = cmp.Or(d.config.Start.KeyTag, uint32(address.IP.As16()[15])<<8)
+	if err := d.startWindows(); err != nil {
+		return err
+	}
 
 	err = d.startAddresses()
 	if offset := d.config.Start.timeOffset(); offset != 0 {
