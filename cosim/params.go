@@ -50,7 +50,7 @@ func (p Params) validate() error {
 			errs = append(errs, powerOfTwo(name, p[name], 64, 512))
 		case "NUM_QPS", "NUM_CQS", "NUM_MRS":
 			errs = append(errs, powerOfTwo(name, p[name], 4, 32768))
-		case "IMMEDIATE", "GID_TABLE":
+		case "IMMEDIATE", "GID_TABLE", "CONGESTION":
 			errs = append(errs, within("parameter "+name, p[name], 0, 1))
 		}
 	}

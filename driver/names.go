@@ -73,4 +73,9 @@ const (
 	Recalls             = Counter(layout.CounterRecalls)             // With recall: QPs that were looked at again after drop_overflow, for a NAK
 	Flushes             = Counter(layout.CounterFlushes)             // FLUSH requests accepted
 	AtomicWrites        = Counter(layout.CounterAtomicWrites)        // ATOMIC WRITE requests accepted
+	TxPauses            = Counter(layout.CounterTxPauses)            // Pause frames sent, those that end a pause included
+	RxPauses            = Counter(layout.CounterRxPauses)            // Pause frames obeyed. No other counter has pause frames
+	TxCNPs              = Counter(layout.CounterTxCNPs)              // CNPs sent
+	RxCNPs              = Counter(layout.CounterRxCNPs)              // CNPs received while DCQCN reacts
+	RxMarked            = Counter(layout.CounterRxMarked)            // Frames with Congestion Experienced received while DCQCN notifies
 )

@@ -275,6 +275,11 @@ enums:
       - [recalls, 34, "With recall: QPs that were looked at again after drop_overflow, for a NAK"]
       - [flushes, 35, FLUSH requests accepted]
       - [atomic_writes, 36, ATOMIC WRITE requests accepted]
+      - [tx_pauses, 37, "Pause frames sent, those that end a pause included"]
+      - [rx_pauses, 38, "Pause frames obeyed. No other counter has pause frames"]
+      - [tx_cnps, 39, "CNPs sent"]
+      - [rx_cnps, 40, "CNPs received while DCQCN reacts"]
+      - [rx_marked, 41, "Frames with Congestion Experienced received while DCQCN notifies"]
 
 structs:
   - name: path
@@ -507,7 +512,8 @@ structs:
       - [windows, 1, "Capability: memory windows, bind_mw, local_inv and send_inv"]
       - [comp_counters, 1, "Capability: completion counters"]
       - [resize, 1, "Capability: resize_cq and move_rq"]
-      - [reserved, 5, ""]
+      - [congestion, 1, "Capability: pause frames, DCQCN and rate limits"]
+      - [reserved, 4, ""]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -541,6 +547,53 @@ structs:
       - [reserved, 11, ""]
       - [vlan, 12, ""]
       - [reserved, 36, ""]
+  - name: flow_control
+    doc: Pause frames. The receive buffer's fill is in units of 64 bytes, and at least two for each frame in it
+    fields:
+      - [priorities, 8, "A bit for each priority that 802.1Qbb frames pause, in both directions"]
+      - [plain, 1, 802.3 pause frames are sent and obeyed instead]
+      - [reserved, 7, ""]
+      - [speed, 16, "32 times the link's rate in Gb/s, rounded down. 3200 after reset"]
+      - [pause_above, 16, The fill above which the peer is paused. 512 after reset]
+      - [resume_at, 16, The fill at which it may go on. 256 after reset]
+  - name: dcqcn
+    doc: The two halves of DCQCN, for RC and UC. Ticks are 1024 ns
+    fields:
+      - [notify, 1, A marked frame draws a CNP]
+      - [react, 1, "Frames are sent with ECT(0), and a CNP cuts its QP's rate"]
+      - [cnp_dscp, 6, 48 after reset]
+      - [cnp_priority, 3, In a VLAN tag. 6 after reset]
+      - [reserved, 5, ""]
+      - [cnp_ticks, 12, The least time between two CNPs of a QP. 49 after reset]
+      - [reserved, 4, ""]
+      - [line_mbps, 20, "The rate that the first cut starts from, and the most that a rate limit allows. 100,000 after reset"]
+      - [reserved, 12, ""]
+  - name: dcqcn_decrease
+    doc: How a CNP cuts a rate, by alpha / 2
+    fields:
+      - [first_alpha, 16, "For a QP at its full rate, in 1/65,536. 65,535 after reset"]
+      - [alpha_ticks, 12, Alpha decays after this long without a CNP. 54 after reset]
+      - [log_gain, 4, g is 2^-log_gain. 8 after reset]
+      - [min_mbps, 20, No cut goes below it. 100 after reset]
+      - [reserved, 12, ""]
+  - name: dcqcn_increase
+    doc: How a rate recovers. Each round of the timer or of the byte counter takes it half way to its target
+    fields:
+      - [ticks, 12, A round of the timer. 54 after reset]
+      - [fast_rounds, 4, Rounds of each in which the target stands. 5 after reset]
+      - [kib, 16, "A round of the byte counter. 9,766 after reset"]
+      - [additive_mbps, 16, What a round adds to the target once one of the two is past its fast rounds. 40 after reset]
+      - [hyper_mbps, 16, And once both are. 400 after reset]
+  - name: rate_limit
+    doc: Limits what a QP sends, until reset_qp
+    fields:
+      - [qpn, 16, ""]
+      - [rate, 24, "In units of 62.5 kb/s, or 0 for no limit"]
+      - [burst, 20, Bytes that the QP may save up while it is idle]
+      - [reserved, 4, ""]
+  - name: rate_report
+    doc: What query_qp finds in the rate limiter. All is zero for a QP that is not limited
+    fields: [[rate, 24, In units of 62.5 kb/s], [target, 24, Likewise], [alpha, 16, "In 1/65,536"]]
   - name: command_word
     doc: Starts a command
     fields:
@@ -602,4 +655,10 @@ registers:
   - [route, 0x300, write, route, 3, "With gid_table: what the next two registers store, and what a command stores with a qp_context whose path is routed. All three are ignored while busy"]
   - [store_route, 0x318, write, route_word, 1, ""]
   - [store_gid, 0x320, write, gid_word, 1, ""]
+  - [flow_control, 0x380, read/write, flow_control, 1, "With congestion, as are the next five"]
+  - [dcqcn, 0x388, read/write, dcqcn, 1, ""]
+  - [dcqcn_decrease, 0x390, read/write, dcqcn_decrease, 1, ""]
+  - [dcqcn_increase, 0x398, read/write, dcqcn_increase, 1, ""]
+  - [rate_limit, 0x3a0, write, rate_limit, 1, ""]
+  - [rate_report, 0x3a8, read, rate_report, 1, ""]
   - [all_counters, 0x400, read, "", 128, "One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here"]

@@ -10,6 +10,7 @@ pkg/hca_keys_pkg.sv
 pkg/hca_requester_pkg.sv
 pkg/hca_responder_pkg.sv
 pkg/hca_scatter_pkg.sv
+pkg/hca_congestion_pkg.sv
 
 common/hca_arbiter.sv
 common/hca_burst_cutter.sv
@@ -88,6 +89,15 @@ cqe/hca_cqe_writer.sv
 cqe/hca_entry_writer.sv
 cqe/hca_reporter.sv
 cqe/hca_write_fence.sv
+
+congestion/hca_congestion.sv
+congestion/hca_congestion_registers.sv
+congestion/hca_flow_control.sv
+congestion/hca_meter.sv
+congestion/hca_notifier.sv
+congestion/hca_pause_port.sv
+congestion/hca_pause_timers.sv
+congestion/hca_rate_limiter.sv
 
 hca_top.sv
 

@@ -9,7 +9,8 @@ module hca_top
     parameter int NUM_MRS = 4096,
     parameter int IMMEDIATE = 1,
     parameter string RAM_STYLE = "block",
-    parameter int GID_TABLE = 1
+    parameter int GID_TABLE = 1,
+    parameter int CONGESTION = 1
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -80,17 +81,17 @@ module hca_top
 );
   hca_parameter_check #(
       .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(IMMEDIATE),
-      .GID_TABLE(GID_TABLE)
+      .GID_TABLE(GID_TABLE), .CONGESTION(CONGESTION)
   ) u_parameter_check ();
 
-  localparam bit HAS_IMMEDIATE = IMMEDIATE != 0, HAS_GID_TABLE = GID_TABLE != 0;
+  localparam bit HAS_IMMEDIATE = IMMEDIATE != 0, HAS_GID_TABLE = GID_TABLE != 0, HAS_CONGESTION = CONGESTION != 0;
   localparam int MOST = NUM_CQS > NUM_MRS ? NUM_CQS : NUM_MRS;
 
   // Stages that carry out commands, and after them the others that report activity
   localparam int FETCH = 0, SEGMENTER = 1, TRANSMIT = 2, COMPLETER = 3, RESPONDER = 4, REPLIER = 5, SCATTER = 6, KEYS = 7;
-  localparam int CQE = 8, CONTROLLED = CQE + 2;
-  localparam int GATHER = 9, RECEIVE = 10, LISTS = 11, MOVER = 12, REGISTERS = 13, COMMANDS = 14, READS = 15;
-  localparam int DISPATCH = 16, WRITES = 17;
+  localparam int PACING = 8, CQE = 9, CONTROLLED = CQE + 2;
+  localparam int GATHER = 10, RECEIVE = 11, LISTS = 12, MOVER = 13, REGISTERS = 14, COMMANDS = 15, READS = 16;
+  localparam int DISPATCH = 17, WRITES = 18;
   // Clients of the region table, the most urgent first
   localparam int KEY_RESPONDER = 0, KEY_SCATTER = 1, KEY_GATHER = 2;
 
@@ -98,12 +99,12 @@ module hca_top
 
   control_t control;
   fault_t fault;
-  ticks_t earliest, time_offset;
+  ticks_t earliest, alarm, time_offset;
   send_report_t send_report;
   recv_report_t recv_report;
   qp_report_t report;
   mw_report_t mw_report;
-  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, cqe_counts;
+  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, cqe_counts, congestion_counts;
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
   grant_t grant;
@@ -112,7 +113,7 @@ module hca_top
   logic [DATA_WIDTH-1:0] payload_data, report_data;
   logic [DATA_WIDTH/8-1:0] write_strobes[2];
   logic [8*LINE_BYTES-1:0] push;
-  logic [63:0] word, now, counted;
+  logic [63:0] word, now, counted, congestion_word;
   logic [$bits(counter_e)-1:0] counter;
   logic [47:0] mac;
   logic [31:0] ip;
@@ -128,6 +129,7 @@ module hca_top
   logic busy, events_lost, push_held, mailbox_valid, command_valid, barrier_valid, barrier_ready, barrier_done;
   logic send_bell, send_bell_ready, recv_bell, recv_bell_ready, cq_bell, cq_bell_ready, beat_error, read_failed, answer_error;
   logic [15:0] stall_limit;
+  logic congestion_valid, congestion_room, alarm_armed;
   logic timers_armed, command_waits, reset_valid, stop, rst;
 
   // The registers and the DMA ports take only rst_i: their buses go on across a soft reset.
@@ -135,8 +137,9 @@ module hca_top
 
   hca_registers #(
       .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(HAS_IMMEDIATE),
-      .GID_TABLE(HAS_GID_TABLE)
+      .GID_TABLE(HAS_GID_TABLE), .CONGESTION(HAS_CONGESTION)
   ) u_registers (
+      .congestion_valid_o(congestion_valid), .congestion_room_i(congestion_room), .congestion_word_i(congestion_word),
       .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
       .count_i(counted), .mac_o(mac), .ip_o(ip), .management_o(management), .push_o(push), .push_held_i(push_held), .word_o(word),
       .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .reset_valid_o(reset_valid),
@@ -180,7 +183,8 @@ module hca_top
   );
 
   hca_counters u_counters (
-      .clk_i, .rst_i(rst), .counts_i(transmit_counts | receive_counts | completer_counts | responder_counts | cqe_counts | key_counts),
+      .clk_i, .rst_i(rst),
+      .counts_i(congestion_counts | transmit_counts | receive_counts | completer_counts | responder_counts | cqe_counts | key_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
       .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .index_i(counter), .count_o(counted)
   );
@@ -198,7 +202,7 @@ module hca_top
 
   hca_idle u_idle (
       .active_i(active != '0 || stop || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid),
-      .earliest_i(earliest), .armed_i(timers_armed), .time_offset_i(time_offset), .*
+      .earliest_i(alarm), .armed_i(alarm_armed), .time_offset_i(time_offset), .*
   );
 
   // ---- Doorbell to wire
@@ -207,7 +211,15 @@ module hca_top
   park_t park;
   progress_t progress;
   tx_request_t request, response;
-  packet_t packet;
+  packet_t packet, outgoing;
+  marking_t marking;
+  gate_t gate;
+  pace_t request_pace, response_pace;
+  number_t paced_request_qpn, paced_response_qpn;
+  logic [DATA_WIDTH-1:0] tx_data;
+  logic [DATA_WIDTH/8-1:0] tx_keep;
+  logic [7:0] paused;
+  logic outgoing_valid, outgoing_ready, tx_last, tx_valid, tx_ready, gate_valid, gate_ready, wake_valid, wake_ready;
   chunk_t chunk;
   tx_done_t tx_done;
   number_t flush_qpn;
@@ -267,11 +279,11 @@ module hca_top
       .control_valid_i(control_valid[TRANSMIT]), .control_ready_o(control_ready[TRANSMIT]),
       .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits || (busy && keys_wait), tick: now[10], stall_limit: stall_limit}),
       .mac_i(mac), .ip_i(ip), .management_i(management), .progress_i(progress), .progress_valid_i(progress_valid),
-      .gids_i(gids), .vector_i(vector), .vector_number_i(vector_number), .vector_valid_i(vector_valid), .marking_i('0),
-      .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
+      .gids_i(gids), .vector_i(vector), .vector_number_i(vector_number), .vector_valid_i(vector_valid), .marking_i(marking),
+      .paused_i(paused), .packet_i(outgoing), .packet_valid_i(outgoing_valid), .packet_ready_o(outgoing_ready),
       .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
-      .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast),
-      .wire_valid_o(m_axis_tvalid), .wire_ready_i(m_axis_tready), .loop_valid_o(loop_valid), .loop_ready_i(loop_ready),
+      .data_o(tx_data), .keep_o(tx_keep), .last_o(tx_last),
+      .wire_valid_o(tx_valid), .wire_ready_i(tx_ready), .loop_valid_o(loop_valid), .loop_ready_i(loop_ready),
       .tx_done_o(tx_done), .tx_done_valid_o(tx_done_valid), .tx_done_ready_i(tx_done_ready),
       .counts_o(transmit_counts), .sent_bytes_o(sent_bytes), .active_o(active[TRANSMIT])
   );
@@ -292,15 +304,17 @@ module hca_top
   logic frame_valid, frame_ready, payload_read, job_valid, job_ready, answered_valid, probed_valid;
   logic late_valid, late_ready, late_done, early_valid, early_ready;
 
-  heard_t unused_heard;
-  pause_t unused_pause;
+  heard_t heard;
+  pause_t pause;
+  fill_t fill;
+  logic takes_cnps, takes_pause, crowded;
 
   hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RAM_STYLE(RAM_STYLE)) u_receive (
       .clk_i, .rst_i(rst), .mac_i(mac), .ip_i(ip), .management_i(management),
       .control_i(control), .gids_i(gids), .vector_i(vector),
-      .takes_cnps_i(1'b0), .takes_pauses_i(1'b0), .heard_o(unused_heard), .pause_o(unused_pause),
+      .takes_cnps_i(takes_cnps), .takes_pauses_i(takes_pause), .heard_o(heard), .pause_o(pause), .fill_o(fill), .crowded_i(crowded),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
-      .loop_data_i(m_axis_tdata), .loop_keep_i(m_axis_tkeep), .loop_last_i(m_axis_tlast),
+      .loop_data_i(tx_data), .loop_keep_i(tx_keep), .loop_last_i(tx_last),
       .loop_valid_i(loop_valid), .loop_ready_o(loop_ready),
       .frame_o(frame), .frame_valid_o(frame_valid), .frame_ready_i(frame_ready),
       .read_i(payload_read), .read_pointer_i(payload_pointer), .read_data_o(payload), .freed_i(payload_freed),
@@ -353,6 +367,31 @@ module hca_top
       .answered_qpn_o(answered_qpn), .answered_o(answered), .answered_valid_o(answered_valid),
       .tx_request_o(response), .tx_request_valid_o(response_valid), .tx_request_ready_i(response_ready),
       .active_o(active[REPLIER])
+  );
+
+  // ---- Congestion
+
+  logic unused_hooks;
+  assign {paced_request_qpn, paced_response_qpn, gate_ready, wake_ready} = {32'd0, 2'b11};
+  assign unused_hooks = ^{gate, gate_valid, wake_valid, request_pace, response_pace};
+
+  hca_congestion #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .CONGESTION(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_congestion (
+      .clk_i, .rst_i(rst), .power_on_i(rst_i), .control_i(control),
+      .control_valid_i(control_valid[PACING]), .control_ready_o(control_ready[PACING]),
+      .word_i(word), .word_number_i(mailbox_word), .word_valid_i(congestion_valid), .word_room_o(congestion_room),
+      .read_number_i(s_axil_araddr[5:3]), .read_data_o(congestion_word), .mac_i(mac),
+      .now_i(now), .earliest_i(earliest), .armed_i(timers_armed), .earliest_o(alarm), .armed_o(alarm_armed),
+      .heard_i(heard), .takes_cnps_o(takes_cnps), .pause_i(pause), .takes_pause_o(takes_pause), .fill_i(fill), .crowded_o(crowded),
+      .gate_o(gate), .gate_valid_o(gate_valid), .gate_ready_i(gate_ready), .wake_valid_o(wake_valid), .wake_ready_i(wake_ready),
+      .request_qpn_i(paced_request_qpn), .request_pace_o(request_pace),
+      .request_i(request.packet), .request_valid_i(request_valid), .request_ready_i(request_ready),
+      .response_qpn_i(paced_response_qpn), .response_pace_o(response_pace),
+      .response_i(response.packet), .response_valid_i(response_valid), .response_ready_i(response_ready),
+      .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
+      .packet_o(outgoing), .packet_valid_o(outgoing_valid), .packet_ready_i(outgoing_ready), .marking_o(marking), .paused_o(paused),
+      .data_i(tx_data), .keep_i(tx_keep), .last_i(tx_last), .valid_i(tx_valid), .ready_o(tx_ready),
+      .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast), .valid_o(m_axis_tvalid), .ready_i(m_axis_tready),
+      .counts_o(congestion_counts), .active_o(active[PACING])
   );
 
   // ---- Transport to memory

@@ -72,6 +72,12 @@ const (
 	RegRouteWords       = 3
 	RegStoreRoute       = 0x318
 	RegStoreGID         = 0x320
+	RegFlowControl      = 0x380 // With congestion, as are the next five
+	RegDCQCN            = 0x388
+	RegDCQCNDecrease    = 0x390
+	RegDCQCNIncrease    = 0x398
+	RegRateLimit        = 0x3a0
+	RegRateReport       = 0x3a8
 	RegAllCounters      = 0x400 // One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here
 	RegAllCountersWords = 128
 )
@@ -966,6 +972,11 @@ const (
 	CounterRecalls             Counter = 34 // With recall: QPs that were looked at again after drop_overflow, for a NAK
 	CounterFlushes             Counter = 35 // FLUSH requests accepted
 	CounterAtomicWrites        Counter = 36 // ATOMIC WRITE requests accepted
+	CounterTxPauses            Counter = 37 // Pause frames sent, those that end a pause included
+	CounterRxPauses            Counter = 38 // Pause frames obeyed. No other counter has pause frames
+	CounterTxCNPs              Counter = 39 // CNPs sent
+	CounterRxCNPs              Counter = 40 // CNPs received while DCQCN reacts
+	CounterRxMarked            Counter = 41 // Frames with Congestion Experienced received while DCQCN notifies
 )
 
 // CounterValues lists every Counter.
@@ -1007,6 +1018,11 @@ var CounterValues = [...]Counter{
 	CounterRecalls,
 	CounterFlushes,
 	CounterAtomicWrites,
+	CounterTxPauses,
+	CounterRxPauses,
+	CounterTxCNPs,
+	CounterRxCNPs,
+	CounterRxMarked,
 }
 
 func (v Counter) String() string {
@@ -1085,6 +1101,16 @@ func (v Counter) String() string {
 		return "flushes"
 	case CounterAtomicWrites:
 		return "atomic_writes"
+	case CounterTxPauses:
+		return "tx_pauses"
+	case CounterRxPauses:
+		return "rx_pauses"
+	case CounterTxCNPs:
+		return "tx_cnps"
+	case CounterRxCNPs:
+		return "rx_cnps"
+	case CounterRxMarked:
+		return "rx_marked"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
 }
@@ -2261,6 +2287,7 @@ type Identity struct {
 	Windows            bool   // Capability: memory windows, bind_mw, local_inv and send_inv
 	CompCounters       bool   // Capability: completion counters
 	Resize             bool   // Capability: resize_cq and move_rq
+	Congestion         bool   // Capability: pause frames, DCQCN and rate limits
 }
 
 // The size of Identity, and where its fields start.
@@ -2279,6 +2306,7 @@ const (
 	IdentityWindowsBit            = 56
 	IdentityCompCountersBit       = 57
 	IdentityResizeBit             = 58
+	IdentityCongestionBit         = 59
 )
 
 // Word packs v.
@@ -2295,7 +2323,8 @@ func (v Identity) Word() uint64 {
 		bit(v.GIDTable)<<55 |
 		bit(v.Windows)<<56 |
 		bit(v.CompCounters)<<57 |
-		bit(v.Resize)<<58
+		bit(v.Resize)<<58 |
+		bit(v.Congestion)<<59
 }
 
 // IdentityFromWord unpacks w0.
@@ -2313,6 +2342,7 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.Windows = w0>>56&1 != 0
 	v.CompCounters = w0>>57&1 != 0
 	v.Resize = w0>>58&1 != 0
+	v.Congestion = w0>>59&1 != 0
 	return v
 }
 
@@ -2559,6 +2589,258 @@ func (v *GIDWord) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
 
 // GetGIDWord reads the start of b.
 func GetGIDWord(b []byte) GIDWord { return GIDWordFromWord(binary.LittleEndian.Uint64(b)) }
+
+// FlowControl: Pause frames. The receive buffer's fill is in units of 64 bytes, and at least two for each frame in it.
+type FlowControl struct {
+	Priorities uint8  // A bit for each priority that 802.1Qbb frames pause, in both directions
+	Plain      bool   // 802.3 pause frames are sent and obeyed instead
+	Speed      uint16 // 32 times the link's rate in Gb/s, rounded down. 3200 after reset
+	PauseAbove uint16 // The fill above which the peer is paused. 512 after reset
+	ResumeAt   uint16 // The fill at which it may go on. 256 after reset
+}
+
+// The size of FlowControl, and where its fields start.
+const (
+	FlowControlBytes         = 8
+	FlowControlPrioritiesBit = 0
+	FlowControlPlainBit      = 8
+	FlowControlSpeedBit      = 16
+	FlowControlPauseAboveBit = 32
+	FlowControlResumeAtBit   = 48
+)
+
+// Word packs v.
+func (v FlowControl) Word() uint64 {
+	return uint64(v.Priorities&0xff)<<0 |
+		bit(v.Plain)<<8 |
+		uint64(v.Speed&0xffff)<<16 |
+		uint64(v.PauseAbove&0xffff)<<32 |
+		uint64(v.ResumeAt&0xffff)<<48
+}
+
+// FlowControlFromWord unpacks w0.
+func FlowControlFromWord(w0 uint64) (v FlowControl) {
+	v.Priorities = uint8(w0 >> 0 & 0xff)
+	v.Plain = w0>>8&1 != 0
+	v.Speed = uint16(w0 >> 16 & 0xffff)
+	v.PauseAbove = uint16(w0 >> 32 & 0xffff)
+	v.ResumeAt = uint16(w0 >> 48 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *FlowControl) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetFlowControl reads the start of b.
+func GetFlowControl(b []byte) FlowControl { return FlowControlFromWord(binary.LittleEndian.Uint64(b)) }
+
+// DCQCN: The two halves of DCQCN, for RC and UC. Ticks are 1024 ns.
+type DCQCN struct {
+	Notify      bool   // A marked frame draws a CNP
+	React       bool   // Frames are sent with ECT(0), and a CNP cuts its QP's rate
+	CNPDSCP     uint8  // 48 after reset
+	CNPPriority uint8  // In a VLAN tag. 6 after reset
+	CNPTicks    uint16 // The least time between two CNPs of a QP. 49 after reset
+	LineMbps    uint32 // The rate that the first cut starts from, and the most that a rate limit allows. 100,000 after reset
+}
+
+// The size of DCQCN, and where its fields start.
+const (
+	DCQCNBytes          = 8
+	DCQCNNotifyBit      = 0
+	DCQCNReactBit       = 1
+	DCQCNCNPDSCPBit     = 2
+	DCQCNCNPPriorityBit = 8
+	DCQCNCNPTicksBit    = 16
+	DCQCNLineMbpsBit    = 32
+)
+
+// Word packs v.
+func (v DCQCN) Word() uint64 {
+	return bit(v.Notify)<<0 |
+		bit(v.React)<<1 |
+		uint64(v.CNPDSCP&0x3f)<<2 |
+		uint64(v.CNPPriority&0x7)<<8 |
+		uint64(v.CNPTicks&0xfff)<<16 |
+		uint64(v.LineMbps&0xfffff)<<32
+}
+
+// DCQCNFromWord unpacks w0.
+func DCQCNFromWord(w0 uint64) (v DCQCN) {
+	v.Notify = w0>>0&1 != 0
+	v.React = w0>>1&1 != 0
+	v.CNPDSCP = uint8(w0 >> 2 & 0x3f)
+	v.CNPPriority = uint8(w0 >> 8 & 0x7)
+	v.CNPTicks = uint16(w0 >> 16 & 0xfff)
+	v.LineMbps = uint32(w0 >> 32 & 0xfffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *DCQCN) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetDCQCN reads the start of b.
+func GetDCQCN(b []byte) DCQCN { return DCQCNFromWord(binary.LittleEndian.Uint64(b)) }
+
+// DCQCNDecrease: How a CNP cuts a rate, by alpha / 2.
+type DCQCNDecrease struct {
+	FirstAlpha uint16 // For a QP at its full rate, in 1/65,536. 65,535 after reset
+	AlphaTicks uint16 // Alpha decays after this long without a CNP. 54 after reset
+	LogGain    uint8  // g is 2^-log_gain. 8 after reset
+	MinMbps    uint32 // No cut goes below it. 100 after reset
+}
+
+// The size of DCQCNDecrease, and where its fields start.
+const (
+	DCQCNDecreaseBytes         = 8
+	DCQCNDecreaseFirstAlphaBit = 0
+	DCQCNDecreaseAlphaTicksBit = 16
+	DCQCNDecreaseLogGainBit    = 28
+	DCQCNDecreaseMinMbpsBit    = 32
+)
+
+// Word packs v.
+func (v DCQCNDecrease) Word() uint64 {
+	return uint64(v.FirstAlpha&0xffff)<<0 |
+		uint64(v.AlphaTicks&0xfff)<<16 |
+		uint64(v.LogGain&0xf)<<28 |
+		uint64(v.MinMbps&0xfffff)<<32
+}
+
+// DCQCNDecreaseFromWord unpacks w0.
+func DCQCNDecreaseFromWord(w0 uint64) (v DCQCNDecrease) {
+	v.FirstAlpha = uint16(w0 >> 0 & 0xffff)
+	v.AlphaTicks = uint16(w0 >> 16 & 0xfff)
+	v.LogGain = uint8(w0 >> 28 & 0xf)
+	v.MinMbps = uint32(w0 >> 32 & 0xfffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *DCQCNDecrease) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetDCQCNDecrease reads the start of b.
+func GetDCQCNDecrease(b []byte) DCQCNDecrease {
+	return DCQCNDecreaseFromWord(binary.LittleEndian.Uint64(b))
+}
+
+// DCQCNIncrease: How a rate recovers. Each round of the timer or of the byte counter takes it half way to its target.
+type DCQCNIncrease struct {
+	Ticks        uint16 // A round of the timer. 54 after reset
+	FastRounds   uint8  // Rounds of each in which the target stands. 5 after reset
+	KiB          uint16 // A round of the byte counter. 9,766 after reset
+	AdditiveMbps uint16 // What a round adds to the target once one of the two is past its fast rounds. 40 after reset
+	HyperMbps    uint16 // And once both are. 400 after reset
+}
+
+// The size of DCQCNIncrease, and where its fields start.
+const (
+	DCQCNIncreaseBytes           = 8
+	DCQCNIncreaseTicksBit        = 0
+	DCQCNIncreaseFastRoundsBit   = 12
+	DCQCNIncreaseKiBBit          = 16
+	DCQCNIncreaseAdditiveMbpsBit = 32
+	DCQCNIncreaseHyperMbpsBit    = 48
+)
+
+// Word packs v.
+func (v DCQCNIncrease) Word() uint64 {
+	return uint64(v.Ticks&0xfff)<<0 |
+		uint64(v.FastRounds&0xf)<<12 |
+		uint64(v.KiB&0xffff)<<16 |
+		uint64(v.AdditiveMbps&0xffff)<<32 |
+		uint64(v.HyperMbps&0xffff)<<48
+}
+
+// DCQCNIncreaseFromWord unpacks w0.
+func DCQCNIncreaseFromWord(w0 uint64) (v DCQCNIncrease) {
+	v.Ticks = uint16(w0 >> 0 & 0xfff)
+	v.FastRounds = uint8(w0 >> 12 & 0xf)
+	v.KiB = uint16(w0 >> 16 & 0xffff)
+	v.AdditiveMbps = uint16(w0 >> 32 & 0xffff)
+	v.HyperMbps = uint16(w0 >> 48 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *DCQCNIncrease) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetDCQCNIncrease reads the start of b.
+func GetDCQCNIncrease(b []byte) DCQCNIncrease {
+	return DCQCNIncreaseFromWord(binary.LittleEndian.Uint64(b))
+}
+
+// RateLimit: Limits what a QP sends, until reset_qp.
+type RateLimit struct {
+	QPN   uint16
+	Rate  uint32 // In units of 62.5 kb/s, or 0 for no limit
+	Burst uint32 // Bytes that the QP may save up while it is idle
+}
+
+// The size of RateLimit, and where its fields start.
+const (
+	RateLimitBytes    = 8
+	RateLimitQPNBit   = 0
+	RateLimitRateBit  = 16
+	RateLimitBurstBit = 40
+)
+
+// Word packs v.
+func (v RateLimit) Word() uint64 {
+	return uint64(v.QPN&0xffff)<<0 |
+		uint64(v.Rate&0xffffff)<<16 |
+		uint64(v.Burst&0xfffff)<<40
+}
+
+// RateLimitFromWord unpacks w0.
+func RateLimitFromWord(w0 uint64) (v RateLimit) {
+	v.QPN = uint16(w0 >> 0 & 0xffff)
+	v.Rate = uint32(w0 >> 16 & 0xffffff)
+	v.Burst = uint32(w0 >> 40 & 0xfffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *RateLimit) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetRateLimit reads the start of b.
+func GetRateLimit(b []byte) RateLimit { return RateLimitFromWord(binary.LittleEndian.Uint64(b)) }
+
+// RateReport: What query_qp finds in the rate limiter. All is zero for a QP that is not limited.
+type RateReport struct {
+	Rate   uint32 // In units of 62.5 kb/s
+	Target uint32 // Likewise
+	Alpha  uint16 // In 1/65,536
+}
+
+// The size of RateReport, and where its fields start.
+const (
+	RateReportBytes     = 8
+	RateReportRateBit   = 0
+	RateReportTargetBit = 24
+	RateReportAlphaBit  = 48
+)
+
+// Word packs v.
+func (v RateReport) Word() uint64 {
+	return uint64(v.Rate&0xffffff)<<0 |
+		uint64(v.Target&0xffffff)<<24 |
+		uint64(v.Alpha&0xffff)<<48
+}
+
+// RateReportFromWord unpacks w0.
+func RateReportFromWord(w0 uint64) (v RateReport) {
+	v.Rate = uint32(w0 >> 0 & 0xffffff)
+	v.Target = uint32(w0 >> 24 & 0xffffff)
+	v.Alpha = uint16(w0 >> 48 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *RateReport) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetRateReport reads the start of b.
+func GetRateReport(b []byte) RateReport { return RateReportFromWord(binary.LittleEndian.Uint64(b)) }
 
 // CommandWord: Starts a command.
 type CommandWord struct {

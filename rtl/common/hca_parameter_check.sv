@@ -5,6 +5,7 @@ module hca_parameter_check #(
     parameter int NUM_CQS = 4,
     parameter int NUM_MRS = 4,
     parameter int GID_TABLE = 1,
+    parameter int CONGESTION = 1,
     parameter int IMMEDIATE = 1
 );
   localparam int FEWEST = 4, MOST = 32768;  // Numbers have 16 bits, and SRQs take half of the QPs'
@@ -30,5 +31,8 @@ module hca_parameter_check #(
   end
   if (GID_TABLE != 0 && GID_TABLE != 1) begin : g_bad_gid_table
     $fatal(1, "GID_TABLE is %0d; it must be 0 or 1", GID_TABLE);
+  end
+  if (CONGESTION != 0 && CONGESTION != 1) begin : g_bad_congestion
+    $fatal(1, "CONGESTION is %0d; it must be 0 or 1", CONGESTION);
   end
 endmodule

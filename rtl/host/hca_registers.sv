@@ -8,6 +8,7 @@ module hca_registers
     parameter int NUM_CQS = 4,
     parameter int NUM_MRS = 4,
     parameter bit GID_TABLE = 1,
+    parameter bit CONGESTION = 1,
     parameter bit IMMEDIATE = 1
 ) (
     input logic clk_i,
@@ -37,6 +38,7 @@ module hca_registers
     input logic        events_lost_i,
     input qp_report_t  report_i,
     input mw_report_t  mw_report_i,
+    input logic [63:0] congestion_word_i,  // That which the read address names
 
     output logic [$bits(counter_e)-1:0] counter_o,
     input  logic [63:0]                 count_i,
@@ -56,6 +58,8 @@ module hca_registers
     output logic [2:0]  mailbox_word_o,
     output logic        mailbox_valid_o,
     output logic        route_valid_o,  // Of the route register or the two after it; mailbox_word_o says which
+    output logic        congestion_valid_o,  // Likewise, of the block that starts with flow_control
+    input  logic        congestion_room_i,
     output logic        command_valid_o,
     output logic        reset_valid_o,
     output logic        send_doorbell_valid_o,
@@ -73,7 +77,7 @@ module hca_registers
 
   address_t address;
   send_doorbell_t doorbell;
-  logic address_valid, word_valid, whole, good, is_push, waits, answers, writes, unused;
+  logic address_valid, word_valid, whole, good, is_push, is_congestion, waits, answers, writes, unused;
 
   // ---- Writes
 
@@ -98,7 +102,7 @@ module hca_registers
   assign doorbell = word_o;
   assign good     = whole && address[2:0] == '0;
   assign is_push  = address[11:6] == REG_PUSH[11:6];
-  assign waits    = (is_push && push_held_i) ||
+  assign waits    = (is_push && push_held_i) || (is_congestion && !congestion_room_i) ||
                     (address == REG_SEND_DOORBELL && (!send_doorbell_ready_i || (doorbell.pushed && push_held_i))) ||
                     (address == REG_RECV_DOORBELL && !recv_doorbell_ready_i) ||
                     (address == REG_CQ_DOORBELL && !cq_doorbell_ready_i);
@@ -108,6 +112,8 @@ module hca_registers
   assign now_o    = {time_i[63:10] + time_offset_o, time_i[9:0]};
   assign unused   = ^{doorbell, s_axil_araddr};
 
+  assign is_congestion         = address[11:6] == REG_FLOW_CONTROL[11:6];
+  assign congestion_valid_o    = writes && is_congestion;
   assign mailbox_word_o        = address[5:3];
   assign mailbox_valid_o       = writes && address[11:6] == REG_MAILBOX[11:6];
   assign route_valid_o         = writes && address[11:6] == REG_ROUTE[11:6] && !busy_i;
@@ -140,17 +146,18 @@ module hca_registers
   localparam identity_t IDENTITY = '{
       magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
       commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, gid_table: GID_TABLE, windows: 1'b1,
-      comp_counters: 1'b1, resize: 1'b1, reserved0: '0
+      comp_counters: 1'b1, resize: 1'b1, congestion: CONGESTION, reserved0: '0
   };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 
   assign s_axil_arready = !s_axil_rvalid;
   assign s_axil_rresp   = OKAY;
 
-  logic in_counters, in_all_counters;
+  logic in_counters, in_all_counters, in_congestion;
 
   assign in_counters     = s_axil_araddr[11:8] == REG_COUNTERS[11:8];
   assign in_all_counters = s_axil_araddr[11:10] == REG_ALL_COUNTERS[11:10];
+  assign in_congestion   = s_axil_araddr[11:6] == REG_FLOW_CONTROL[11:6];
   assign counter_o       = in_counters ? 7'(s_axil_araddr[7:3]) : s_axil_araddr[9:3];
 
   always_ff @(posedge clk_i) begin
@@ -176,7 +183,7 @@ module hca_registers
         REG_QP_REPORT: s_axil_rdata <= report_i[0+:64];
         REG_QP_REPORT + 12'd8: s_axil_rdata <= report_i[64+:64];
         REG_QP_REPORT + 12'd16: s_axil_rdata <= report_i[128+:64];
-        default: s_axil_rdata <= in_counters || in_all_counters ? count_i : '0;
+        default: s_axil_rdata <= in_counters || in_all_counters ? count_i : in_congestion ? congestion_word_i : '0;
       endcase
     end
     if (rst_i) s_axil_rvalid <= 1'b0;

@@ -24,7 +24,7 @@ package hca_layout_pkg;
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
   localparam int unsigned COUNTED_COUNT = 8;
   localparam int unsigned READ_ID_COUNT = 4;
-  localparam int unsigned COUNTER_COUNT = 37;
+  localparam int unsigned COUNTER_COUNT = 42;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
@@ -50,6 +50,12 @@ package hca_layout_pkg;
   localparam logic [11:0] REG_ROUTE = 12'h300;  // With gid_table: what the next two registers store, and what a command stores with a qp_context whose path is routed. All three are ignored while busy
   localparam logic [11:0] REG_STORE_ROUTE = 12'h318;
   localparam logic [11:0] REG_STORE_GID = 12'h320;
+  localparam logic [11:0] REG_FLOW_CONTROL = 12'h380;  // With congestion, as are the next five
+  localparam logic [11:0] REG_DCQCN = 12'h388;
+  localparam logic [11:0] REG_DCQCN_DECREASE = 12'h390;
+  localparam logic [11:0] REG_DCQCN_INCREASE = 12'h398;
+  localparam logic [11:0] REG_RATE_LIMIT = 12'h3a0;
+  localparam logic [11:0] REG_RATE_REPORT = 12'h3a8;
   localparam logic [11:0] REG_ALL_COUNTERS = 12'h400;  // One word for each counter, and zeros after the last. An adapter that has no more than 32 may have only zeros here
   /* verilator lint_on UNUSEDPARAM */
 
@@ -366,7 +372,12 @@ package hca_layout_pkg;
     COUNTER_DEFERRED_READS = 7'd33,  // READs and atomics that found no room to be answered, and were asked for again with a sequence NAK
     COUNTER_RECALLS = 7'd34,  // With recall: QPs that were looked at again after drop_overflow, for a NAK
     COUNTER_FLUSHES = 7'd35,  // FLUSH requests accepted
-    COUNTER_ATOMIC_WRITES = 7'd36  // ATOMIC WRITE requests accepted
+    COUNTER_ATOMIC_WRITES = 7'd36,  // ATOMIC WRITE requests accepted
+    COUNTER_TX_PAUSES = 7'd37,  // Pause frames sent, those that end a pause included
+    COUNTER_RX_PAUSES = 7'd38,  // Pause frames obeyed. No other counter has pause frames
+    COUNTER_TX_CNPS = 7'd39,  // CNPs sent
+    COUNTER_RX_CNPS = 7'd40,  // CNPs received while DCQCN reacts
+    COUNTER_RX_MARKED = 7'd41  // Frames with Congestion Experienced received while DCQCN notifies
   } counter_e;
 
   // Where packets go
@@ -626,7 +637,8 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [4:0]   reserved0;
+    logic [3:0]   reserved0;
+    logic         congestion;  // Capability: pause frames, DCQCN and rate limits
     logic         resize;  // Capability: resize_cq and move_rq
     logic         comp_counters;  // Capability: completion counters
     logic         windows;  // Capability: memory windows, bind_mw, local_inv and send_inv
@@ -689,6 +701,62 @@ package hca_layout_pkg;
     logic         valid;
     logic [2:0]   index;
   } gid_word_t;
+
+  // Pause frames. The receive buffer's fill is in units of 64 bytes, and at least two for each frame in it
+  typedef struct packed {
+    logic [15:0]  resume_at;  // The fill at which it may go on. 256 after reset
+    logic [15:0]  pause_above;  // The fill above which the peer is paused. 512 after reset
+    logic [15:0]  speed;  // 32 times the link's rate in Gb/s, rounded down. 3200 after reset
+    logic [6:0]   reserved0;
+    logic         plain;  // 802.3 pause frames are sent and obeyed instead
+    logic [7:0]   priorities;  // A bit for each priority that 802.1Qbb frames pause, in both directions
+  } flow_control_t;
+
+  // The two halves of DCQCN, for RC and UC. Ticks are 1024 ns
+  typedef struct packed {
+    logic [11:0]  reserved2;
+    logic [19:0]  line_mbps;  // The rate that the first cut starts from, and the most that a rate limit allows. 100,000 after reset
+    logic [3:0]   reserved1;
+    logic [11:0]  cnp_ticks;  // The least time between two CNPs of a QP. 49 after reset
+    logic [4:0]   reserved0;
+    logic [2:0]   cnp_priority;  // In a VLAN tag. 6 after reset
+    logic [5:0]   cnp_dscp;  // 48 after reset
+    logic         react;  // Frames are sent with ECT(0), and a CNP cuts its QP's rate
+    logic         notify;  // A marked frame draws a CNP
+  } dcqcn_t;
+
+  // How a CNP cuts a rate, by alpha / 2
+  typedef struct packed {
+    logic [11:0]  reserved0;
+    logic [19:0]  min_mbps;  // No cut goes below it. 100 after reset
+    logic [3:0]   log_gain;  // g is 2^-log_gain. 8 after reset
+    logic [11:0]  alpha_ticks;  // Alpha decays after this long without a CNP. 54 after reset
+    logic [15:0]  first_alpha;  // For a QP at its full rate, in 1/65,536. 65,535 after reset
+  } dcqcn_decrease_t;
+
+  // How a rate recovers. Each round of the timer or of the byte counter takes it half way to its target
+  typedef struct packed {
+    logic [15:0]  hyper_mbps;  // And once both are. 400 after reset
+    logic [15:0]  additive_mbps;  // What a round adds to the target once one of the two is past its fast rounds. 40 after reset
+    logic [15:0]  kib;  // A round of the byte counter. 9,766 after reset
+    logic [3:0]   fast_rounds;  // Rounds of each in which the target stands. 5 after reset
+    logic [11:0]  ticks;  // A round of the timer. 54 after reset
+  } dcqcn_increase_t;
+
+  // Limits what a QP sends, until reset_qp
+  typedef struct packed {
+    logic [3:0]   reserved0;
+    logic [19:0]  burst;  // Bytes that the QP may save up while it is idle
+    logic [23:0]  rate;  // In units of 62.5 kb/s, or 0 for no limit
+    logic [15:0]  qpn;
+  } rate_limit_t;
+
+  // What query_qp finds in the rate limiter. All is zero for a QP that is not limited
+  typedef struct packed {
+    logic [15:0]  alpha;  // In 1/65,536
+    logic [23:0]  target;  // Likewise
+    logic [23:0]  rate;  // In units of 62.5 kb/s
+  } rate_report_t;
 
   // Starts a command
   typedef struct packed {

@@ -92,9 +92,13 @@ package hca_pkg;
   // A pause frame that has come. A pulse.
   typedef struct packed {
     logic             valid;
+    logic             plain;  // Of 802.3, for all classes
     logic [7:0]       classes;  // Whose time it sets
     logic [7:0][15:0] quanta;  // Of 512 bit times
   } pause_t;
+
+  // How full the receive buffer is, in units of 64 bytes. A frame counts for at least two, since their number is limited too.
+  typedef logic [$clog2(RECEIVE_BUFFER_BYTES)-6:0] fill_t;
 
   // What the rate limiter says of a QP that is about to send.
   typedef struct packed {
@@ -316,6 +320,7 @@ package hca_pkg;
   typedef struct packed {
     logic       silent;
     logic       loopback;
+    logic       is_cnp;
     refusal_e   refusal;  // A NAK is counted only if it leaves
     logic [2:0] priority_class;  // That of its VLAN tag, or else the top of its traffic class
     tx_done_t   done;

@@ -10,6 +10,7 @@ module hca_shell
     parameter int IMMEDIATE = 1,
     parameter string RAM_STYLE = "block",
     parameter int GID_TABLE = 1,
+    parameter int CONGESTION = 1,
     parameter int CLOCK_HZ = 250_000_000,
     parameter int AXIL_WIDTH = 64,
     parameter int MAX_BURST_BYTES = 4096,
@@ -207,7 +208,7 @@ module hca_shell
 
   hca_top #(
       .DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .NUM_MRS(NUM_MRS), .IMMEDIATE(IMMEDIATE),
-      .RAM_STYLE(RAM_STYLE), .GID_TABLE(GID_TABLE)
+      .RAM_STYLE(RAM_STYLE), .GID_TABLE(GID_TABLE), .CONGESTION(CONGESTION)
   ) u_adapter (
       .clk_i, .rst_i(rst_q), .time_i(time_o), .idle_o(unused_idle), .deadline_o(unused_deadline), .irq_o(irq),
 

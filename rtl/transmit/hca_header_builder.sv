@@ -130,6 +130,7 @@ module hca_header_builder
       gid_index_q    <= vector.gid_index;
       labelled_q     <= vector.flow_label != '0;
       info_o.silent  <= packet_i.silent;
+      info_o.is_cnp  <= packet_i.opcode == OPCODE_CNP;
       info_o.refusal <= packet_i.opcode.operation == OP_ACKNOWLEDGE ? refusal_of(aeth.syndrome) : REFUSAL_NONE;
       info_o.done    <= packet_i.done;
     end else if (routes_q) begin

@@ -28,6 +28,7 @@ func bit(b bool) uint64 {
 
 var initialisms = map[string]string{
 	"qkey": "QKey", "qps": "QPs", "cqs": "CQs", "mrs": "MRs", "sges": "SGEs", "naks": "NAKs",
+	"cnp": "CNP", "cnps": "CNPs", "dcqcn": "DCQCN", "dscp": "DSCP", "kib": "KiB",
 	"gid": "GID", "gids": "GIDs", "ipv6": "IPv6", "vlan": "VLAN",
 }
 

@@ -1,0 +1,53 @@
+// Pause frames, of 802.1Qbb or of 802.3 Annex 31B. It says which priorities the peer has paused, and pauses the peer
+// while the receive buffer is too full. All priorities share that buffer, so all that are lossless stop together.
+module hca_flow_control
+  import hca_layout_pkg::*, hca_pkg::*;
+(
+    input logic clk_i,
+    input logic rst_i,
+
+    input flow_control_t settings_i,
+    input logic [7:0]    now_i,  // In units of 64 ns
+
+    input  pause_t     pause_i,
+    output logic       takes_pause_o,  // It is of the kind that is switched on
+    output logic [7:0] paused_o,
+
+    input  fill_t fill_i,
+    output logic  crowded_o,  // The peer is to stop
+    output logic  pause_valid_o,
+    input  logic  pause_ready_i,
+
+    output counts_t counts_o,
+    output logic    armed_o,  // It must be clocked in the next tick
+    output logic    active_o
+);
+  localparam logic [15:0] RENEWAL = 16'h8000;  // Half of the pause that is sent
+
+  logic [7:0] obeyed;
+  logic enabled, obeys, sends, stopped_q, pause_stands, timers_active, unused;
+
+  assign enabled       = settings_i.plain || settings_i.priorities != '0;
+  assign takes_pause_o = enabled && pause_i.plain == settings_i.plain;
+  assign obeys         = pause_i.valid && takes_pause_o;
+  assign obeyed        = !obeys ? '0 : settings_i.plain ? '1 : pause_i.classes & settings_i.priorities;
+  assign pause_valid_o = enabled && !rst_i && (crowded_o ? !pause_stands : stopped_q);
+  assign sends         = pause_valid_o && pause_ready_i;
+  assign counts_o      = (obeys ? count(COUNTER_RX_PAUSES) : '0) | (sends ? count(COUNTER_TX_PAUSES) : '0);
+  assign armed_o       = paused_o != '0 || pause_stands;
+  assign active_o      = timers_active || obeys || pause_valid_o;
+  assign unused        = ^settings_i;
+
+  hca_pause_timers #(.COUNT(9)) u_timers (
+      .clk_i, .rst_i(rst_i || !enabled), .now_i, .speed_i(settings_i.speed), .sets_i({sends, obeyed}),
+      .quanta_i({crowded_o ? RENEWAL : 16'd0, pause_i.quanta}), .running_o({pause_stands, paused_o}), .active_o(timers_active)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (rst_i || !enabled) {crowded_o, stopped_q} <= '0;
+    else begin
+      crowded_o <= 16'(fill_i) > (crowded_o ? settings_i.resume_at : settings_i.pause_above);
+      if (sends) stopped_q <= crowded_o;
+    end
+  end
+endmodule
