@@ -78,4 +78,7 @@ const (
 	TxCNPs              = Counter(layout.CounterTxCNPs)              // CNPs sent
 	RxCNPs              = Counter(layout.CounterRxCNPs)              // CNPs received while DCQCN reacts
 	RxMarked            = Counter(layout.CounterRxMarked)            // Frames with Congestion Experienced received while DCQCN notifies
+	EarlyResends        = Counter(layout.CounterEarlyResends)        // Times that a QP went back before its timeout, for early_resend
+	ReadWaits           = Counter(layout.CounterReadWaits)           // Times that read_limit held a QP back
+	ShareWaits          = Counter(layout.CounterShareWaits)          // Times that a QP waited because it had its share of the pool of records
 )

@@ -23,6 +23,11 @@ constants:
   - [max_reads, 16, "READs and atomics outstanding on one QP, in each direction"]
   - [pooled_reads, 512, "READs and atomics, of all QPs together, whose responses can be due beyond one for each QP"]
   - [send_window, 128, "Unacknowledged PSNs, and unfinished WQEs, on one QP"]
+  - [wide_window, 256, "The same, on a QP whose context asks for it"]
+  - [records_per_qp, 8, "With send_limits: the pool of records of unfinished WQEs has so many for each QP of the build"]
+  - [min_records, 2048, And at least so many]
+  - [reduced_share, 32, Unfinished WQEs on one RC QP once a quarter of that pool is in use]
+  - [least_share, 4, Once half is]
   - [grh_bytes, 40, Header area at the start of every UD receive]
   - [management_qpn, 1, The number that the management QP has on the wire]
   - [management_qkey, 0x80010000, "The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives"]
@@ -280,6 +285,9 @@ enums:
       - [tx_cnps, 39, "CNPs sent"]
       - [rx_cnps, 40, "CNPs received while DCQCN reacts"]
       - [rx_marked, 41, "Frames with Congestion Experienced received while DCQCN notifies"]
+      - [early_resends, 42, "Times that a QP went back before its timeout, for early_resend"]
+      - [read_waits, 43, "Times that read_limit held a QP back"]
+      - [share_waits, 44, "Times that a QP waited because it had its share of the pool of records"]
 
 structs:
   - name: path
@@ -459,7 +467,9 @@ structs:
       - [count_writes, 1, Keeps status_block.remote_writes]
       - [count_reads, 1, Keeps status_block.remote_reads]
       - [counts_sends, 1, "With comp_counters: each send WQE is read again as it completes, for its counter"]
-      - [reserved, 8, ""]
+      - [wide_window, 1, "With send_limits: wide_window takes the place of send_window. Change it only with reset_qp"]
+      - [early_resend, 1, "With early_resend. Change it only while nothing is outstanding"]
+      - [reserved, 6, ""]
       - [sq_psn, 24, ""]
       - [timeout, 5, ""]
       - [retry_cnt, 3, ""]
@@ -513,7 +523,9 @@ structs:
       - [comp_counters, 1, "Capability: completion counters"]
       - [resize, 1, "Capability: resize_cq and move_rq"]
       - [congestion, 1, "Capability: pause frames, DCQCN and rate limits"]
-      - [reserved, 4, ""]
+      - [send_limits, 1, "Capability: wide_window and read_limit. QPs share the records of unfinished WQEs"]
+      - [early_resend, 1, "Capability: a lost tail is sent again after a few round trips"]
+      - [reserved, 2, ""]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -530,6 +542,12 @@ structs:
   - name: stall_limit
     doc: How long a command waits for a MAC that takes nothing
     fields: [[ticks, 16, "In units of 1024 ns; 0 is for ever"], [reserved, 48, ""]]
+  - name: read_limit
+    doc: How many READs and atomics the adapter may have outstanding, over all QPs
+    fields:
+      - [reads, 16, 0 is no limit]
+      - [period, 16, "In units of 256 cycles at the limit. A QP that makes no progress for one or two periods is not counted"]
+      - [reserved, 32, ""]
   - name: port_management
     doc: Which QP is the port's QP 1
     fields:
@@ -644,6 +662,7 @@ registers:
   - [qp_report, 0x080, read, qp_report, 3, ""]
   - [stall_limit, 0x0a0, read/write, stall_limit, 1, With commands_pass_frames]
   - [reset, 0x0a8, write, "", 1, "With soft_reset: any value returns the adapter to its state after power-on. busy is set until then"]
+  - [read_limit, 0x0b8, read/write, read_limit, 1, With send_limits]
   - [management, 0x0c0, read/write, port_management, 1, "With management. Change it only while that QP is in RESET"]
   - [mw_sizes, 0x0f0, read, mw_sizes, 1, With windows]
   - [mw_report, 0x0f8, read, mw_report, 1, With windows]

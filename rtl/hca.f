@@ -42,6 +42,7 @@ keys/hca_keys.sv
 keys/hca_read_fence.sv
 keys/hca_regions.sv
 
+fetch/hca_turns.sv
 fetch/hca_scheduler.sv
 fetch/hca_segmenter.sv
 fetch/hca_wqe_fetch.sv
@@ -66,6 +67,8 @@ receive/hca_parser.sv
 receive/hca_receive.sv
 
 requester/hca_completer.sv
+requester/hca_read_limit.sv
+requester/hca_records.sv
 requester/hca_timers.sv
 
 responder/hca_duplicate_search.sv

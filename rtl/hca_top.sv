@@ -104,7 +104,7 @@ module hca_top
   recv_report_t recv_report;
   qp_report_t report;
   mw_report_t mw_report;
-  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, cqe_counts, congestion_counts;
+  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, cqe_counts, congestion_counts, segmenter_counts;
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
   grant_t grant;
@@ -129,6 +129,7 @@ module hca_top
   logic busy, events_lost, push_held, mailbox_valid, command_valid, barrier_valid, barrier_ready, barrier_done;
   logic send_bell, send_bell_ready, recv_bell, recv_bell_ready, cq_bell, cq_bell_ready, beat_error, read_failed, answer_error;
   logic [15:0] stall_limit;
+  read_limit_t read_limit;
   logic congestion_valid, congestion_room, alarm_armed;
   logic timers_armed, command_waits, reset_valid, stop, rst;
 
@@ -142,7 +143,7 @@ module hca_top
       .congestion_valid_o(congestion_valid), .congestion_room_i(congestion_room), .congestion_word_i(congestion_word),
       .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
       .count_i(counted), .mac_o(mac), .ip_o(ip), .management_o(management), .push_o(push), .push_held_i(push_held), .word_o(word),
-      .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .reset_valid_o(reset_valid),
+      .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .read_limit_o(read_limit), .reset_valid_o(reset_valid),
       .mw_report_i(mw_report), .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .route_valid_o(route_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
       .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
@@ -184,7 +185,8 @@ module hca_top
 
   hca_counters u_counters (
       .clk_i, .rst_i(rst),
-      .counts_i(congestion_counts | transmit_counts | receive_counts | completer_counts | responder_counts | cqe_counts | key_counts),
+      .counts_i(congestion_counts | transmit_counts | receive_counts | completer_counts | responder_counts | cqe_counts |
+                key_counts | segmenter_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
       .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .index_i(counter), .count_o(counted)
   );
@@ -214,6 +216,8 @@ module hca_top
   packet_t packet, outgoing;
   marking_t marking;
   gate_t gate;
+  share_e share;
+  logic contended, backlogged, reads_full;
   pace_t request_pace, response_pace;
   number_t paced_request_qpn, paced_response_qpn;
   logic [DATA_WIDTH-1:0] tx_data;
@@ -238,6 +242,8 @@ module hca_top
       .doorbell_i(word), .doorbell_valid_i(send_bell), .doorbell_ready_o(send_bell_ready), .push_i(push), .push_held_o(push_held),
       .progress_i(progress), .progress_valid_i(progress_wakes), .progress_room_o(progress_room),
       .park_i(park), .park_valid_i(park_valid), .park_ready_o(park_ready),
+      .gate_i(gate), .gate_valid_i(gate_valid), .gate_ready_o(gate_ready),
+      .backlogged_i(backlogged), .reads_full_i(reads_full), .contended_o(contended),
       .flush_qpn_o(flush_qpn), .flush_valid_o(flush_valid), .flush_ready_i(flush_ready),
       .fetch_o(fetches[READ_ID_SEND_WQE]), .fetch_valid_o(fetches_valid[READ_ID_SEND_WQE]),
       .fetch_ready_i(fetches_ready[READ_ID_SEND_WQE]),
@@ -253,6 +259,8 @@ module hca_top
       .progress_i(progress), .progress_valid_i(progress_valid),
       .batch_i(batch), .batch_valid_i(batch_valid), .batch_ready_o(batch_ready),
       .read_o(wqe_read), .read_line_o(wqe_read_line), .line_i(wqe_line),
+      .contended_i(contended), .backlogged_i(backlogged), .reads_full_i(reads_full), .share_i(share),
+      .pace_qpn_o(paced_request_qpn), .pace_i(request_pace), .counts_o(segmenter_counts),
       .park_o(park), .park_valid_o(park_valid), .park_ready_i(park_ready),
       .work_o(local_work), .work_valid_o(local_work_valid), .work_done_i(local_work_done), .work_refused_i(key_refused),
       .request_o(request), .request_valid_o(request_valid), .request_ready_i(request_ready), .active_o(active[SEGMENTER])
@@ -269,7 +277,7 @@ module hca_top
       .beat_i(m_axi_rdata), .beat_error_i(beat_error), .beat_valid_i(beats_valid[READ_ID_PAYLOAD]),
       .packet_o(packet), .packet_valid_o(packet_valid), .packet_ready_i(packet_ready),
       .chunk_o(chunk), .chunk_data_o(chunk_data), .chunk_valid_o(chunk_valid), .chunk_ready_i(chunk_ready),
-      .active_o(active[GATHER])
+      .backlogged_o(backlogged), .active_o(active[GATHER])
   );
 
   assign payload_passes = chunk_valid && chunk_ready && chunk.last;
@@ -346,7 +354,7 @@ module hca_top
 
   assign responder_job_leaves = jobs_valid[0] && jobs_ready[0];
 
-  hca_completer #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_completer (
+  hca_completer #(.NUM_QPS(NUM_QPS), .EARLY_RESEND(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_completer (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[COMPLETER]), .control_ready_o(control_ready[COMPLETER]),
       .report_o(send_report), .fault_i(fault), .to_self_i(to_self), .now_i(now[63:10]), .earliest_o(earliest), .armed_o(timers_armed),
@@ -355,6 +363,7 @@ module hca_top
       .tx_done_i(tx_done), .tx_done_valid_i(tx_done_valid), .tx_done_ready_o(tx_done_ready),
       .frame_i(dispatched), .frame_valid_i(offered[1]), .frame_ready_o(accepted[1]), .turn_i(turns[1]), .finished_o(finished[1]),
       .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
+      .read_limit_i(read_limit), .reads_full_o(reads_full), .share_o(share),
       .job_o(completer_job), .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]),
       .counts_o(completer_counts), .active_o(active[COMPLETER])
   );
@@ -372,8 +381,8 @@ module hca_top
   // ---- Congestion
 
   logic unused_hooks;
-  assign {paced_request_qpn, paced_response_qpn, gate_ready, wake_ready} = {32'd0, 2'b11};
-  assign unused_hooks = ^{gate, gate_valid, wake_valid, request_pace, response_pace};
+  assign {paced_response_qpn, wake_ready} = {16'd0, 1'b1};
+  assign unused_hooks = ^{wake_valid, response_pace};
 
   hca_congestion #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .CONGESTION(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_congestion (
       .clk_i, .rst_i(rst), .power_on_i(rst_i), .control_i(control),

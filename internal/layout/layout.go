@@ -34,6 +34,11 @@ const (
 	MaxReads         = 16         // READs and atomics outstanding on one QP, in each direction
 	PooledReads      = 512        // READs and atomics, of all QPs together, whose responses can be due beyond one for each QP
 	SendWindow       = 128        // Unacknowledged PSNs, and unfinished WQEs, on one QP
+	WideWindow       = 256        // The same, on a QP whose context asks for it
+	RecordsPerQP     = 8          // With send_limits: the pool of records of unfinished WQEs has so many for each QP of the build
+	MinRecords       = 2048       // And at least so many
+	ReducedShare     = 32         // Unfinished WQEs on one RC QP once a quarter of that pool is in use
+	LeastShare       = 4          // Once half is
 	GRHBytes         = 40         // Header area at the start of every UD receive
 	ManagementQPN    = 1          // The number that the management QP has on the wire
 	ManagementQKey   = 0x80010000 // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
@@ -58,6 +63,7 @@ const (
 	RegQPReportWords    = 3
 	RegStallLimit       = 0x0a0 // With commands_pass_frames
 	RegReset            = 0x0a8 // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
+	RegReadLimit        = 0x0b8 // With send_limits
 	RegManagement       = 0x0c0 // With management. Change it only while that QP is in RESET
 	RegMWSizes          = 0x0f0 // With windows
 	RegMWReport         = 0x0f8 // With windows
@@ -977,6 +983,9 @@ const (
 	CounterTxCNPs              Counter = 39 // CNPs sent
 	CounterRxCNPs              Counter = 40 // CNPs received while DCQCN reacts
 	CounterRxMarked            Counter = 41 // Frames with Congestion Experienced received while DCQCN notifies
+	CounterEarlyResends        Counter = 42 // Times that a QP went back before its timeout, for early_resend
+	CounterReadWaits           Counter = 43 // Times that read_limit held a QP back
+	CounterShareWaits          Counter = 44 // Times that a QP waited because it had its share of the pool of records
 )
 
 // CounterValues lists every Counter.
@@ -1023,6 +1032,9 @@ var CounterValues = [...]Counter{
 	CounterTxCNPs,
 	CounterRxCNPs,
 	CounterRxMarked,
+	CounterEarlyResends,
+	CounterReadWaits,
+	CounterShareWaits,
 }
 
 func (v Counter) String() string {
@@ -1111,6 +1123,12 @@ func (v Counter) String() string {
 		return "rx_cnps"
 	case CounterRxMarked:
 		return "rx_marked"
+	case CounterEarlyResends:
+		return "early_resends"
+	case CounterReadWaits:
+		return "read_waits"
+	case CounterShareWaits:
+		return "share_waits"
 	}
 	return "counter(" + strconv.Itoa(int(v)) + ")"
 }
@@ -2016,6 +2034,8 @@ type QPContext struct {
 	CountWrites     bool // Keeps status_block.remote_writes
 	CountReads      bool // Keeps status_block.remote_reads
 	CountsSends     bool // With comp_counters: each send WQE is read again as it completes, for its counter
+	WideWindow      bool // With send_limits: wide_window takes the place of send_window. Change it only with reset_qp
+	EarlyResend     bool // With early_resend. Change it only while nothing is outstanding
 	SQPSN           uint32
 	Timeout         uint8
 	RetryCnt        uint8
@@ -2053,6 +2073,8 @@ const (
 	QPContextCountWritesBit     = 373
 	QPContextCountReadsBit      = 374
 	QPContextCountsSendsBit     = 375
+	QPContextWideWindowBit      = 376
+	QPContextEarlyResendBit     = 377
 	QPContextSQPSNBit           = 384
 	QPContextTimeoutBit         = 408
 	QPContextRetryCntBit        = 413
@@ -2089,7 +2111,9 @@ func (v *QPContext) Put(b []byte) {
 		bit(v.NotifyReads)<<52|
 		bit(v.CountWrites)<<53|
 		bit(v.CountReads)<<54|
-		bit(v.CountsSends)<<55)
+		bit(v.CountsSends)<<55|
+		bit(v.WideWindow)<<56|
+		bit(v.EarlyResend)<<57)
 	binary.LittleEndian.PutUint64(b[48:], uint64(v.SQPSN&0xffffff)<<0|
 		uint64(v.Timeout&0x1f)<<24|
 		uint64(v.RetryCnt&0x7)<<29|
@@ -2133,6 +2157,8 @@ func GetQPContext(b []byte) (v QPContext) {
 	v.CountWrites = w5>>53&1 != 0
 	v.CountReads = w5>>54&1 != 0
 	v.CountsSends = w5>>55&1 != 0
+	v.WideWindow = w5>>56&1 != 0
+	v.EarlyResend = w5>>57&1 != 0
 	v.SQPSN = uint32(w6 >> 0 & 0xffffff)
 	v.Timeout = uint8(w6 >> 24 & 0x1f)
 	v.RetryCnt = uint8(w6 >> 29 & 0x7)
@@ -2288,6 +2314,8 @@ type Identity struct {
 	CompCounters       bool   // Capability: completion counters
 	Resize             bool   // Capability: resize_cq and move_rq
 	Congestion         bool   // Capability: pause frames, DCQCN and rate limits
+	SendLimits         bool   // Capability: wide_window and read_limit. QPs share the records of unfinished WQEs
+	EarlyResend        bool   // Capability: a lost tail is sent again after a few round trips
 }
 
 // The size of Identity, and where its fields start.
@@ -2307,6 +2335,8 @@ const (
 	IdentityCompCountersBit       = 57
 	IdentityResizeBit             = 58
 	IdentityCongestionBit         = 59
+	IdentitySendLimitsBit         = 60
+	IdentityEarlyResendBit        = 61
 )
 
 // Word packs v.
@@ -2324,7 +2354,9 @@ func (v Identity) Word() uint64 {
 		bit(v.Windows)<<56 |
 		bit(v.CompCounters)<<57 |
 		bit(v.Resize)<<58 |
-		bit(v.Congestion)<<59
+		bit(v.Congestion)<<59 |
+		bit(v.SendLimits)<<60 |
+		bit(v.EarlyResend)<<61
 }
 
 // IdentityFromWord unpacks w0.
@@ -2343,6 +2375,8 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.CompCounters = w0>>57&1 != 0
 	v.Resize = w0>>58&1 != 0
 	v.Congestion = w0>>59&1 != 0
+	v.SendLimits = w0>>60&1 != 0
+	v.EarlyResend = w0>>61&1 != 0
 	return v
 }
 
@@ -2491,6 +2525,38 @@ func (v *StallLimit) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) 
 
 // GetStallLimit reads the start of b.
 func GetStallLimit(b []byte) StallLimit { return StallLimitFromWord(binary.LittleEndian.Uint64(b)) }
+
+// ReadLimit: How many READs and atomics the adapter may have outstanding, over all QPs.
+type ReadLimit struct {
+	Reads  uint16 // 0 is no limit
+	Period uint16 // In units of 256 cycles at the limit. A QP that makes no progress for one or two periods is not counted
+}
+
+// The size of ReadLimit, and where its fields start.
+const (
+	ReadLimitBytes     = 8
+	ReadLimitReadsBit  = 0
+	ReadLimitPeriodBit = 16
+)
+
+// Word packs v.
+func (v ReadLimit) Word() uint64 {
+	return uint64(v.Reads&0xffff)<<0 |
+		uint64(v.Period&0xffff)<<16
+}
+
+// ReadLimitFromWord unpacks w0.
+func ReadLimitFromWord(w0 uint64) (v ReadLimit) {
+	v.Reads = uint16(w0 >> 0 & 0xffff)
+	v.Period = uint16(w0 >> 16 & 0xffff)
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *ReadLimit) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetReadLimit reads the start of b.
+func GetReadLimit(b []byte) ReadLimit { return ReadLimitFromWord(binary.LittleEndian.Uint64(b)) }
 
 // PortManagement: Which QP is the port's QP 1.
 type PortManagement struct {

@@ -29,8 +29,15 @@ module hca_scheduler
     input  logic  park_valid_i,
     output logic  park_ready_o,
 
+    input  gate_t gate_i,
+    input  logic  gate_valid_i,
+    output logic  gate_ready_o,
+
     input line_t filled_i,
     input line_t freed_i,
+    input logic  backlogged_i,
+    input logic  reads_full_i,
+    input logic  bulk_started_i,  // A pulse: the segmenter has taken a batch of the bulk lane
 
     // Each of these three is a pulse, into a queue whose room is for SCHEDULER_SLACK more.
     output number_t flush_qpn_o,  // A failed QP that has WQEs to flush
@@ -50,22 +57,25 @@ module hca_scheduler
 );
   localparam int BLOCK_LINES = MIN_RING_BYTES / LINE_BYTES;
   typedef logic [$clog2(BLOCK_LINES)-1:0] place_t;  // Of a WQE in its block
-  typedef logic [$clog2(SEND_WINDOW):0] window_t;  // Enough of an index to tell apart those in the window
+  typedef logic [$clog2(WIDE_WINDOW):0] window_t;  // Enough of an index to tell apart those in the window
 
-  // `next` is from 0 to SEND_WINDOW ahead of `head`.
+  // `next` is at most a window ahead of `head`.
   typedef struct packed {
-    logic   halted, failed;
+    logic   halted, failed, wide;
+    logic   closed;  // By the rate limiter
+    lane_e  lane;
     wait_e  waits;
     epoch_t epoch;
     psn_t   unacked;
     index_t head, next;
   } queue_t;
 
-  typedef enum logic [2:0] {NOTHING, PARK, PROGRESS, DOORBELL, RESET, WAKE, BARRIER, TURN} source_e;
+  typedef enum logic [3:0] {NOTHING, PARK, PROGRESS, GATE, DOORBELL, RESET, WAKE, BARRIER, TURN} source_e;
 
   typedef struct packed {
     source_e source;
-    logic    fetches, pushed, halted, failed;
+    logic    fetches, pushed, halted, failed, wide, closed;
+    lane_e   lane;  // A park's, or the one whose turn it is
     wait_e   waits;
     epoch_t  epoch;
     psn_t    mark;  // A park's, or the oldest unacknowledged PSN
@@ -78,10 +88,11 @@ module hca_scheduler
   ring_t ring;
   index_t tail, tail_q;
   number_t turn_qpn, runnable_qpn_q;
+  lane_e turn_lane, runnable_lane_q;
   line_t line_q;
   logic [3:0] blocks_q;  // That the buffer had room for, a cycle ago
   logic [3:0] recent_q;  // The cycles whose operations may have taken one since
-  logic picks, picks_q, room, room_q, commands_next, turn_valid, runnable_q, unused;
+  logic picks, picks_q, room, room_q, commands_next, turn_valid, runnable_q, issues, unused;
 
   // ---- Pick. A command sees the effect of every park, progress and doorbell before it.
 
@@ -91,7 +102,8 @@ module hca_scheduler
 
   assign park_ready_o     = picks_q;
   assign progress_ready_o = park_ready_o && !park_valid_i;
-  assign doorbell_ready_o = progress_ready_o && !progress_valid_i;
+  assign gate_ready_o     = progress_ready_o && !progress_valid_i;
+  assign doorbell_ready_o = gate_ready_o && !gate_valid_i;
   assign commands_next    = doorbell_ready_o && !doorbell_valid_i;
   assign control_ready_o  = commands_next && control_valid_i;
   assign barrier_ready_o  = commands_next && !control_valid_i && barrier_valid_i && room;
@@ -101,20 +113,23 @@ module hca_scheduler
     if (park_valid_i) begin
       {picked.source, picked.qpn, picked.index} = {PARK, park_i.qpn, park_i.index};
       {picked.epoch, picked.mark, picked.waits} = {park_i.epoch, park_i.mark, park_i.waits};
+      picked.lane                               = park_i.lane;
     end else if (progress_valid_i) begin
       {picked.source, picked.qpn, picked.index} = {PROGRESS, progress_i.qpn, progress_i.head};
       {picked.epoch, picked.mark}               = {progress_i.epoch, progress_i.unacked_psn};
       {picked.halted, picked.failed}            = {progress_i.halted, progress_i.failed};
+    end else if (gate_valid_i) begin
+      {picked.source, picked.qpn, picked.closed} = {GATE, gate_i.qpn, gate_i.closed};
     end else if (doorbell_valid_i) begin
       // A doorbell need not queue for its turn when no other QP wants one.
       {picked.source, picked.qpn, picked.index} = {DOORBELL, doorbell_i.qpn, doorbell_i.tail};
       {picked.fetches, picked.pushed}           = {room && !turn_valid, doorbell_i.pushed};
     end else if (control_valid_i) begin
-      {picked.qpn, picked.index} = {control_i.number, control_i.given.sq_index};
+      {picked.qpn, picked.index, picked.wide} = {control_i.number, control_i.given.sq_index, control_i.given.wide_window};
       if (control_i.opcode == COMMAND_RESET_QP) picked.source = RESET;
       if (control_i.opcode inside {COMMAND_UPDATE_QP, COMMAND_RESUME_QP}) picked.source = WAKE;
     end else begin
-      {picked.qpn, picked.fetches} = {turn_qpn, !barrier_valid_i};
+      {picked.qpn, picked.lane, picked.fetches} = {turn_qpn, turn_lane, !barrier_valid_i};
       if (room && (barrier_valid_i || turn_valid)) picked.source = barrier_valid_i ? BARRIER : TURN;
     end
     if (!picks_q) {picked.source, picked.pushed} = {NOTHING, 1'b0};
@@ -133,9 +148,11 @@ module hca_scheduler
     end
   end
 
-  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_turns (
-      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number), .add_i(runnable_q), .add_qpn_i(runnable_qpn_q),
-      .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(picked.source == TURN)
+  hca_turns #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_turns (
+      .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
+      .add_i(runnable_q), .add_qpn_i(runnable_qpn_q), .add_lane_i(runnable_lane_q),
+      .bulk_unused_i(issuing_q.source == TURN && issuing_q.lane == LANE_BULK && !issues),
+      .qpn_o(turn_qpn), .lane_o(turn_lane), .valid_o(turn_valid), .ready_i(picked.source == TURN), .*
   );
 
   // ---- Read. A new tail is stored a step early, so that its own doorbell can fetch up to it.
@@ -160,17 +177,21 @@ module hca_scheduler
 
   // ---- Update
 
-  function automatic queue_t empty_at(index_t index);
-    return '{halted: 1'b1, failed: 1'b0, waits: WAIT_NONE, epoch: '0, unacked: '0, head: index, next: index};
+  function automatic queue_t empty_at(index_t index, logic wide);
+    return '{
+        halted: 1'b1, failed: 1'b0, wide: wide, closed: 1'b0, lane: LANE_FRESH, waits: WAIT_NONE, epoch: '0, unacked: '0,
+        head: index, next: index
+    };
   endfunction
 
-  function automatic window_t window_end(window_t head);
-    return head ^ window_t'(SEND_WINDOW);
+  function automatic window_t window_end(window_t head, logic wide);
+    return head + window_t'(wide ? WIDE_WINDOW : SEND_WINDOW);
   endfunction
 
   // A park from another epoch is covered by that epoch's change.
-  function automatic queue_t parked(queue_t q, epoch_t epoch, index_t index, wait_e waits, psn_t mark);
+  function automatic queue_t parked(queue_t q, epoch_t epoch, index_t index, wait_e waits, psn_t mark, lane_e lane);
     if (epoch != q.epoch) return q;
+    q.lane  = lane;
     q.next  = index_before(index, q.head) ? q.head : index;
     q.waits = mark == (waits == WAIT_HEAD ? psn_t'(q.head) : q.unacked) ? waits : WAIT_NONE;
     return q;
@@ -180,33 +201,39 @@ module hca_scheduler
     logic unused_fields = ^{q, progress};
     return '{
         halted: progress.halted, failed: progress.failed, epoch: progress.epoch, unacked: progress.mark, head: progress.index,
+        wide: q.wide, closed: q.closed, lane: progress.epoch != q.epoch ? LANE_FRESH : q.lane,
         next: progress.epoch != q.epoch || index_before(q.next, progress.index) ? progress.index : q.next,
         waits: progress.epoch != q.epoch || progress.index != q.head || q.waits == WAIT_ACK ? WAIT_NONE : q.waits
     };
   endfunction
 
-  // A batch ends at the tail, at the end of the window or at the end of its block, whichever comes first.
-  function automatic queue_t fetched(queue_t q, index_t posted, logic [2:0] log_lines);
+  // A batch ends at the tail, at the end of the window or at the end of its block, whichever comes first. A QP that
+  // has more after a whole block is bulk. One that has changed lanes still stands in the old one, and lets that turn go by.
+  function automatic queue_t fetched(queue_t q, lane_e lane, index_t posted, logic [2:0] log_lines);
     index_t in_block = block_mask(log_lines);
-    window_t limit = window_end(window_t'(q.head));
+    index_t next_block = (q.next | in_block) + 1'b1;
+    window_t limit = window_end(window_t'(q.head), q.wide);
     logic has_tail = ((posted ^ q.next) & ~in_block) == '0 && place_t'(posted) >= place_t'(q.next);
     logic has_limit = ((limit ^ window_t'(q.next)) & ~window_t'(in_block)) == '0;
-    if (q.halted || q.waits != WAIT_NONE) return q;
+    if (q.halted || q.closed || q.waits != WAIT_NONE || q.lane != lane) return q;
+    if (has_tail || window_t'(next_block) == window_t'(posted)) q.lane = LANE_FRESH;
+    else if (q.lane != LANE_FRESH || (q.next & in_block) == '0) q.lane = LANE_BULK;
     if (has_limit && !(has_tail && place_t'(posted) < place_t'(limit))) q.next[$bits(place_t)-1:0] = place_t'(limit);
-    else q.next = has_tail ? posted : (q.next | in_block) + 1'b1;
+    else q.next = has_tail ? posted : next_block;
     return q;
   endfunction
 
   always_comb begin
     updated = queue;
     unique case (updating_q.source)
-      PARK: updated = parked(queue, updating_q.epoch, updating_q.index, updating_q.waits, updating_q.mark);
+      PARK: updated = parked(queue, updating_q.epoch, updating_q.index, updating_q.waits, updating_q.mark, updating_q.lane);
       PROGRESS: updated = progressed(queue, updating_q);
-      DOORBELL, TURN: if (updating_q.fetches) updated = fetched(queue, tail, ring.log_lines);
-      RESET: updated = empty_at(updating_q.index);
+      GATE: updated.closed = updating_q.closed;
+      DOORBELL, TURN: if (updating_q.fetches) updated = fetched(queue, updating_q.lane, tail, ring.log_lines);
+      RESET: updated = empty_at(updating_q.index, updating_q.wide);
       WAKE: updated.waits = WAIT_NONE;
       BARRIER: ;
-      NOTHING: updated = empty_at('0);  // For a wipe
+      NOTHING: updated = empty_at('0, 1'b0);  // For a wipe
     endcase
   end
 
@@ -217,7 +244,7 @@ module hca_scheduler
   logic [25:0] offset_q;
   logic [2:0] log_lines_q;
   logic [4:0] wqes, lines;
-  logic changed, issues, pushes;
+  logic changed, pushes;
 
   assign changed = !(issuing_q.source inside {NOTHING, BARRIER});
   assign wqes    = queue_q.next[4:0] - first_q[4:0];
@@ -242,9 +269,10 @@ module hca_scheduler
       log_lines_q <= ring.log_lines;
     end
 
-    runnable_qpn_q <= issuing_q.qpn;
-    runnable_q <= changed && !queue_q.halted && queue_q.waits == WAIT_NONE && queue_q.next != tail_q &&
-        window_t'(queue_q.next) != window_end(window_t'(queue_q.head));
+    runnable_qpn_q  <= issuing_q.qpn;
+    runnable_lane_q <= queue_q.lane;
+    runnable_q <= changed && !queue_q.halted && !queue_q.closed && queue_q.waits == WAIT_NONE && queue_q.next != tail_q &&
+        window_t'(queue_q.next) != window_end(window_t'(queue_q.head), queue_q.wide);
 
     push_o        <= pushes && !rst_i;
     batch_valid_o <= (issues || issuing_q.source == BARRIER) && !rst_i;
@@ -254,9 +282,9 @@ module hca_scheduler
       line_q <= end_line;
       batch_o <= '{
           barrier: 1'b0, log_lines: pushes ? '0 : log_lines_q, count: wqes, line: line_q, end_line: end_line, index: first_q,
-          qpn: issuing_q.qpn
+          lane: issuing_q.lane, qpn: issuing_q.qpn
       };
-    end else if (issuing_q.source == BARRIER) batch_o <= '{barrier: 1'b1, line: line_q, end_line: line_q, default: '0};
+    end else if (issuing_q.source == BARRIER) batch_o <= '{barrier: 1'b1, lane: LANE_FRESH, line: line_q, end_line: line_q, default: '0};
   end
 
   // ---- Promises
@@ -268,7 +296,8 @@ module hca_scheduler
       lines_empty: cover (batch_o.line == freed_i && freed_i != '0);
     end
     if (issues) begin
-      assert (rst_i || queue_q.next - queue_q.head <= index_t'(SEND_WINDOW)) else $error("a WQE beyond the window was fetched");
+      assert (rst_i || queue_q.next - queue_q.head <= index_t'(queue_q.wide ? WIDE_WINDOW : SEND_WINDOW))
+      else $error("a WQE beyond the window was fetched");
     end
   end
 endmodule

@@ -29,6 +29,14 @@ module hca_wqe_fetch
     input  logic  park_valid_i,
     output logic  park_ready_o,
 
+    input  gate_t gate_i,
+    input  logic  gate_valid_i,
+    output logic  gate_ready_o,
+
+    input  logic backlogged_i,
+    input  logic reads_full_i,
+    output logic contended_o,  // A batch waits that is not of the QP whose batch was last taken
+
     output number_t flush_qpn_o,
     output logic    flush_valid_o,
     input  logic    flush_ready_i,
@@ -74,6 +82,27 @@ module hca_wqe_fetch
     else if (doorbell_valid && doorbell_ready && doorbell.pushed) push_queued_q <= 1'b0;
   end
 
+  // ---- How often the QP changes along the queue of batches
+
+  number_t newest_q, taken_q;
+  logic [$clog2(PACKETS_AHEAD):0] changes_q;
+  logic taken;
+
+  assign taken       = batch_valid_o && batch_ready_i;
+  assign contended_o = changes_q != '0;
+
+  always_ff @(posedge clk_i) begin
+    if (rst_i) {newest_q, taken_q, changes_q} <= '0;
+    else if (batch_valid || taken) begin
+      if (batch_valid) newest_q <= batch.qpn;
+      if (taken) taken_q <= batch_o.qpn;
+      changes_q <= changes_q + $bits(changes_q)'(batch_valid && batch.qpn != newest_q) -
+          $bits(changes_q)'(taken && batch_o.qpn != taken_q);
+    end
+  end
+
+  // ---- The scheduler and its queues
+
   hca_fifo #(.data_t(send_doorbell_t), .DEPTH(16)) u_doorbells (
       .clk_i, .rst_i, .data_i(doorbell_i), .valid_i(doorbell_valid_i), .ready_o(doorbell_ready_o),
       .data_o(doorbell), .valid_o(doorbell_valid), .ready_i(doorbell_ready)
@@ -89,7 +118,7 @@ module hca_wqe_fetch
       .progress_i(progress), .progress_valid_i(progress_valid), .progress_ready_o(progress_ready), .filled_i(filled),
       .flush_qpn_o(flush_qpn), .flush_valid_o(flush_valid), .flush_room_i(flush_room),
       .fetch_o(fetch), .fetch_valid_o(fetch_valid), .fetch_room_i(fetch_room),
-      .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room),
+      .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room), .bulk_started_i(taken && batch_o.lane == LANE_BULK),
       .push_o(push), .push_held_o(push_held), .active_o(scheduler_active), .*
   );
 
@@ -105,7 +134,7 @@ module hca_wqe_fetch
 
   hca_fifo #(.data_t(batch_t), .DEPTH(PACKETS_AHEAD), .SLACK(SCHEDULER_SLACK)) u_batches (
       .clk_i, .rst_i, .data_i(batch), .valid_i(batch_valid), .ready_o(batch_room),
-      .data_o(batch_o), .valid_o(batch_waits), .ready_i(batch_valid_o && batch_ready_i)
+      .data_o(batch_o), .valid_o(batch_waits), .ready_i(taken)
   );
 
   hca_wqe_buffer #(.DATA_WIDTH(DATA_WIDTH)) u_buffer (.push_valid_i(push), .filled_o(filled), .*);

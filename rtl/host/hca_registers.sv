@@ -49,6 +49,7 @@ module hca_registers
     output logic [47:0]             mac_o,
     output logic [31:0]             ip_o,
     output logic [15:0]             stall_limit_o,
+    output read_limit_t             read_limit_o,
     output number_t                 management_o,
     output logic [8*LINE_BYTES-1:0] push_o,
     input  logic                    push_held_i,
@@ -130,6 +131,7 @@ module hca_registers
       if (address == REG_MANAGEMENT) management_o <= number_t'(word_o);
       if (address == REG_TIME_OFFSET) time_offset_o <= word_o[63:10];
       if (address == REG_STALL_LIMIT) stall_limit_o <= word_o[15:0];
+      if (address == REG_READ_LIMIT) read_limit_o <= 64'(word_o[31:0]);
       for (int i = 0; i < LINE_BYTES / 8; i++) if (is_push && address[5:3] == 3'(i)) push_o[64*i+:64] <= word_o;
     end
     if (rst_i || wiping_i) begin
@@ -138,6 +140,7 @@ module hca_registers
       management_o  <= '0;
       time_offset_o <= '0;
       stall_limit_o <= '0;
+      read_limit_o  <= '0;
     end
   end
 
@@ -146,7 +149,7 @@ module hca_registers
   localparam identity_t IDENTITY = '{
       magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
       commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, gid_table: GID_TABLE, windows: 1'b1,
-      comp_counters: 1'b1, resize: 1'b1, congestion: CONGESTION, reserved0: '0
+      comp_counters: 1'b1, resize: 1'b1, congestion: CONGESTION, send_limits: 1'b1, early_resend: CONGESTION, reserved0: '0
   };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 
@@ -177,6 +180,7 @@ module hca_registers
         REG_MAC: s_axil_rdata <= 64'(mac_o);
         REG_IP: s_axil_rdata <= 64'(ip_o);
         REG_STALL_LIMIT: s_axil_rdata <= 64'(stall_limit_o);
+        REG_READ_LIMIT: s_axil_rdata <= read_limit_o;
         REG_MANAGEMENT: s_axil_rdata <= 64'(management_o);
         REG_MW_SIZES: s_axil_rdata <= mw_sizes_t'{windows: 16'(hca_keys_pkg::windows_for(NUM_MRS)), reserved0: '0};
         REG_MW_REPORT: s_axil_rdata <= mw_report_i;

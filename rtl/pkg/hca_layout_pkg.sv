@@ -16,6 +16,11 @@ package hca_layout_pkg;
   localparam int unsigned MAX_READS = 16;  // READs and atomics outstanding on one QP, in each direction
   localparam int unsigned POOLED_READS = 512;  // READs and atomics, of all QPs together, whose responses can be due beyond one for each QP
   localparam int unsigned SEND_WINDOW = 128;  // Unacknowledged PSNs, and unfinished WQEs, on one QP
+  localparam int unsigned WIDE_WINDOW = 256;  // The same, on a QP whose context asks for it
+  localparam int unsigned RECORDS_PER_QP = 8;  // With send_limits: the pool of records of unfinished WQEs has so many for each QP of the build
+  localparam int unsigned MIN_RECORDS = 2048;  // And at least so many
+  localparam int unsigned REDUCED_SHARE = 32;  // Unfinished WQEs on one RC QP once a quarter of that pool is in use
+  localparam int unsigned LEAST_SHARE = 4;  // Once half is
   localparam int unsigned GRH_BYTES = 40;  // Header area at the start of every UD receive
   localparam int unsigned MANAGEMENT_QPN = 1;  // The number that the management QP has on the wire
   localparam int unsigned MANAGEMENT_QKEY = 32'h80010000;  // The Q_Key of all that QP 1 sends. Its context must have it too, for what it receives
@@ -24,7 +29,7 @@ package hca_layout_pkg;
   localparam int unsigned EVENT_QUEUE = 0;  // The CQ number that carries events
   localparam int unsigned COUNTED_COUNT = 8;
   localparam int unsigned READ_ID_COUNT = 4;
-  localparam int unsigned COUNTER_COUNT = 42;
+  localparam int unsigned COUNTER_COUNT = 45;
 
   // Byte offsets of the registers
   localparam logic [11:0] REG_IDENTITY = 12'h000;
@@ -39,6 +44,7 @@ package hca_layout_pkg;
   localparam logic [11:0] REG_QP_REPORT = 12'h080;
   localparam logic [11:0] REG_STALL_LIMIT = 12'h0a0;  // With commands_pass_frames
   localparam logic [11:0] REG_RESET = 12'h0a8;  // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
+  localparam logic [11:0] REG_READ_LIMIT = 12'h0b8;  // With send_limits
   localparam logic [11:0] REG_MANAGEMENT = 12'h0c0;  // With management. Change it only while that QP is in RESET
   localparam logic [11:0] REG_MW_SIZES = 12'h0f0;  // With windows
   localparam logic [11:0] REG_MW_REPORT = 12'h0f8;  // With windows
@@ -377,7 +383,10 @@ package hca_layout_pkg;
     COUNTER_RX_PAUSES = 7'd38,  // Pause frames obeyed. No other counter has pause frames
     COUNTER_TX_CNPS = 7'd39,  // CNPs sent
     COUNTER_RX_CNPS = 7'd40,  // CNPs received while DCQCN reacts
-    COUNTER_RX_MARKED = 7'd41  // Frames with Congestion Experienced received while DCQCN notifies
+    COUNTER_RX_MARKED = 7'd41,  // Frames with Congestion Experienced received while DCQCN notifies
+    COUNTER_EARLY_RESENDS = 7'd42,  // Times that a QP went back before its timeout, for early_resend
+    COUNTER_READ_WAITS = 7'd43,  // Times that read_limit held a QP back
+    COUNTER_SHARE_WAITS = 7'd44  // Times that a QP waited because it had its share of the pool of records
   } counter_e;
 
   // Where packets go
@@ -580,7 +589,9 @@ package hca_layout_pkg;
     logic [2:0]   retry_cnt;
     logic [4:0]   timeout;
     logic [23:0]  sq_psn;
-    logic [7:0]   reserved0;
+    logic [5:0]   reserved0;
+    logic         early_resend;  // With early_resend. Change it only while nothing is outstanding
+    logic         wide_window;  // With send_limits: wide_window takes the place of send_window. Change it only with reset_qp
     logic         counts_sends;  // With comp_counters: each send WQE is read again as it completes, for its counter
     logic         count_reads;  // Keeps status_block.remote_reads
     logic         count_writes;  // Keeps status_block.remote_writes
@@ -637,7 +648,9 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [3:0]   reserved0;
+    logic [1:0]   reserved0;
+    logic         early_resend;  // Capability: a lost tail is sent again after a few round trips
+    logic         send_limits;  // Capability: wide_window and read_limit. QPs share the records of unfinished WQEs
     logic         congestion;  // Capability: pause frames, DCQCN and rate limits
     logic         resize;  // Capability: resize_cq and move_rq
     logic         comp_counters;  // Capability: completion counters
@@ -679,6 +692,13 @@ package hca_layout_pkg;
     logic [47:0]  reserved0;
     logic [15:0]  ticks;  // In units of 1024 ns; 0 is for ever
   } stall_limit_t;
+
+  // How many READs and atomics the adapter may have outstanding, over all QPs
+  typedef struct packed {
+    logic [31:0]  reserved0;
+    logic [15:0]  period;  // In units of 256 cycles at the limit. A QP that makes no progress for one or two periods is not counted
+    logic [15:0]  reads;  // 0 is no limit
+  } read_limit_t;
 
   // Which QP is the port's QP 1
   typedef struct packed {

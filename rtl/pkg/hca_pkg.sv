@@ -218,9 +218,20 @@ package hca_pkg;
 
   // ---- Transmit
 
+  // Where a QP queues for its turn.
+  typedef enum logic [1:0] {
+    LANE_FRESH,  // It has little to send, as far as is known
+    LANE_BULK,  // It has used up a turn, and has more
+    LANE_READ  // The adapter's read_limit has held it back
+  } lane_e;
+
+  // How many unfinished WQEs an RC QP may have, by how full the pool of their records is.
+  typedef enum logic [1:0] {SHARE_WINDOW, SHARE_REDUCED, SHARE_LEAST} share_e;
+
   // A run of one QP's WQEs in the WQE buffer.
   typedef struct packed {
     logic       barrier;
+    lane_e      lane;
     logic [2:0] log_lines;
     logic [4:0] count;
     line_t      line, end_line;
@@ -246,6 +257,7 @@ package hca_pkg;
   // has moved on from `mark`. One READ can move that PSN by any amount, so the mark holds all of it.
   typedef struct packed {
     wait_e   waits;
+    lane_e   lane;
     psn_t    mark;
     epoch_t  epoch;
     index_t  index;

@@ -5,7 +5,7 @@ package hca_requester_pkg;
   import hca_roce_pkg::*;
   import hca_pkg::*;
 
-  localparam int WINDOW_BITS = $clog2(SEND_WINDOW);
+  localparam int WINDOW_BITS = $clog2(WIDE_WINDOW);
   typedef logic [WINDOW_BITS-1:0] window_t;
 
   // A WQE is started only inside the window, so every unfinished one but the newest ends inside it. The low bits of
@@ -16,22 +16,42 @@ package hca_requester_pkg;
     window_t last_psn;
   } short_record_t;
 
+  // What a step looks at in the pool of records, and what it then does there
+  typedef enum logic [1:0] {LOOK_FREE, LOOK_FOLLOWING, LOOK_UNREPORTED} record_look_e;
+  typedef enum logic [2:0] {RECORD_KEEP, RECORD_APPEND, RECORD_FINISH, RECORD_REPORT, RECORD_CLEAR} record_move_e;
+
+  // What a step has done to a QP's outstanding READs and atomics
+  typedef enum logic [2:0] {READS_SAME, READS_SENT, READS_PROGRESSED, READS_ANSWERED, READS_CLEARED} read_news_e;
+
   typedef struct packed {
     state_e      state;
     logic        reliable;
     logic [2:0]  mtu, retry_cnt, rnr_retry;
     logic [4:0]  timeout;
+    logic        early_resend;
     logic        counts_sends;
     logic        own_peer;  // The QP is connected to itself
     logic [31:0] peer_ip;
   } requester_setting_t;
+
+  // For early_resend. One packet at a time is timed, and none that has been sent twice.
+  typedef struct packed {
+    logic        timing;
+    window_t     psn;
+    logic [15:0] left_at;  // In ticks
+    logic [4:0]  patience;  // As an ACK timeout: how long to wait before sending again
+  } round_trip_t;
+
+  localparam logic [4:0] FIRST_PATIENCE = 5'd3;  // 33 us
 
   typedef struct packed {
     logic          started, failed, draining, rnr_wait;
     logic          resend_due;  // It has gone back, and nothing of the new epoch has left yet
     logic          recovering;  // The gap at unacked_psn has been paid for
     logic          asked;  // A packet that must be answered has left since the last progress
+    logic          last_asked;  // The last packet to leave must be answered
     logic          injects;
+    round_trip_t   trip;
     logic          locals_done;
     status_e       fault;  // Why the WQE at fault_index could not be sent. Those before it finish first
     epoch_t        epoch;
@@ -96,6 +116,12 @@ package hca_requester_pkg;
     psn_t ordinal;  // Of the packet in the head's message
   } facts_t;
 
+  // What a response says of the round trip, if it is good
+  typedef struct packed {
+    logic       covers;  // The packet that is timed
+    logic [4:0] patience;
+  } sample_t;
+
   function automatic short_record_t shortened(record_t record);
     logic unused = ^record.last_psn;
     return '{awaits: record.awaits, signaled: record.signaled, inject: record.inject, last_psn: window_t'(record.last_psn)};
@@ -107,7 +133,7 @@ package hca_requester_pkg;
     window_t unacked = window_t'(qp.unacked_psn);
     window_t to_last = qp.record.last_psn - unacked;
     psn_t to_psn = psn - qp.unacked_psn;
-    logic near = to_psn < psn_t'(SEND_WINDOW);
+    logic near = to_psn < psn_t'(WIDE_WINDOW);
     logic [23-WINDOW_BITS:0] lap = qp.unacked_psn[23:WINDOW_BITS];
     return '{
         dead: dead, pending: qp.head != qp.sent, early: qp.head != qp.reported, unreported: qp.injects && qp.reported != qp.sent,
@@ -120,6 +146,31 @@ package hca_requester_pkg;
         last_psn: newest ? qp.newest_psn : {qp.record.last_psn < unacked ? lap + 1'b1 : lap, qp.record.last_psn},
         ordinal: psn - qp.head_psn
     };
+  endfunction
+
+  // ---- Early resends
+
+  // A timeout of n lasts 4 << n ticks, so the logarithm of the round trip makes two to four of them.
+  function automatic sample_t sample_of(round_trip_t trip, psn_t unacked_psn, psn_t psn, logic [15:0] now);
+    logic [15:0] elapsed = now - trip.left_at;
+    psn_t to_psn = psn - unacked_psn;
+    sample_t sample = '{covers: trip.timing && to_psn >= psn_t'(window_t'(trip.psn - window_t'(unacked_psn))), patience: 5'd1};
+    logic unused = ^{trip, elapsed};
+    for (int i = 2; i < $bits(elapsed); i++) if (elapsed[i]) sample.patience = 5'(i);
+    return sample;
+  endfunction
+
+  // Patience rises at once, and falls a step for each round trip.
+  function automatic round_trip_t sampled(round_trip_t trip, logic [4:0] patience);
+    trip.timing   = 1'b0;
+    trip.patience = patience >= trip.patience ? patience : trip.patience - 1'b1;
+    return trip;
+  endfunction
+
+  // Whether the timer runs for the QP's patience, and not for its timeout. Silence means nothing until the peer has been asked.
+  function automatic logic is_impatient(requester_t qp, requester_setting_t setting);
+    logic unused = ^{qp, setting};
+    return setting.early_resend && qp.trip.patience < setting.timeout && (qp.asked || qp.last_asked);
   endfunction
 
   // ---- Moves that the steps share
@@ -145,11 +196,12 @@ package hca_requester_pkg;
   endfunction
 
   function automatic operation_t rewound(operation_t op);
-    op.qp.epoch      = op.qp.epoch + 1'b1;
-    op.qp.resend_due = 1'b1;
-    op.qp.asked      = 1'b0;
-    op.qp.fault      = STATUS_SUCCESS;
-    op.wakes         = 1'b1;
+    op.qp.epoch       = op.qp.epoch + 1'b1;
+    op.qp.resend_due  = 1'b1;
+    op.qp.asked       = 1'b0;
+    op.qp.trip.timing = 1'b0;
+    op.qp.fault       = STATUS_SUCCESS;
+    op.wakes          = 1'b1;
     return op;
   endfunction
 
@@ -193,9 +245,10 @@ package hca_requester_pkg;
 
   // A request has left, or could not.
   function automatic operation_t after_sent(
-      operation_t op, tx_done_t done, psn_t next_psn, arrival_t arrival, logic pending, logic reliable
+      operation_t op, tx_done_t done, psn_t next_psn, arrival_t arrival, logic pending, logic reliable, logic [15:0] now
   );
     logic unused = ^{done, arrival};
+    window_t first_psn = window_t'(op.qp.sent_psn);  // If the packet is new
     if (done.purged || done.status != STATUS_SUCCESS) begin
       if (!arrival.current) return op;
       // A failed resend of what has been acknowledged since is nobody's error.
@@ -218,6 +271,10 @@ package hca_requester_pkg;
       op.restarts      = !op.qp.asked && !op.qp.rnr_wait;
       op.qp.resend_due = 1'b0;
       op.qp.asked      = op.qp.asked || done.asks;
+      op.qp.last_asked = done.asks;
+      if (done.asks && !arrival.resent && !op.qp.trip.timing) begin
+        op.qp.trip = '{timing: 1'b1, psn: first_psn, left_at: now, patience: op.qp.trip.patience};
+      end
     end
 
     if (!reliable) op.step = ACKNOWLEDGE;
@@ -318,6 +375,7 @@ package hca_requester_pkg;
         op.qp.head_psn    = sq_psn;
         op.qp.unacked_psn = sq_psn;
         op.qp.sent_psn    = sq_psn;
+        op.qp.trip        = '{patience: FIRST_PATIENCE, default: '0};
       end
       COMMAND_DRAIN_QP: begin
         op.qp.draining = !op.qp.failed;
@@ -334,11 +392,17 @@ package hca_requester_pkg;
   endfunction
 
   // The QP has asked for attention: it has failed, has more to flush, or its timer may be due.
-  function automatic operation_t after_timer(operation_t op, logic dead, logic expired, logic [2:0] retry_cnt);
+  function automatic operation_t after_timer(operation_t op, logic dead, logic expired, logic impatient, logic [2:0] retry_cnt);
     if (dead || op.qp.failed) return failed(op, STATUS_WR_FLUSH_ERR);
     if (!expired) return op;
     if (op.qp.rnr_wait) begin
       op.qp.rnr_wait = 1'b0;
+      return rewound(op);
+    end
+    if (impatient) begin
+      op.counts           = count(COUNTER_EARLY_RESENDS);
+      op.qp.trip.patience = op.qp.trip.patience + 1'b1;
+      op.qp.recovering    = 1'b1;
       return rewound(op);
     end
     op.counts = count(COUNTER_TIMEOUTS);

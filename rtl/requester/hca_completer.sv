@@ -8,6 +8,7 @@ module hca_completer
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_requester_pkg::*;
 #(
     parameter int NUM_QPS = 4,
+    parameter bit EARLY_RESEND = 1,
     parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
@@ -46,6 +47,10 @@ module hca_completer
     output logic      progress_wakes_o,  // It matters to the scheduler too
     input  logic      progress_room_i,  // For two more
 
+    input  read_limit_t read_limit_i,
+    output logic        reads_full_o,
+    output share_e      share_o,
+
     output job_t job_o,
     output logic job_valid_o,
     input  logic job_ready_i,
@@ -53,7 +58,6 @@ module hca_completer
     output counts_t counts_o,
     output logic    active_o
 );
-  typedef logic [$clog2(NUM_QPS)+WINDOW_BITS-1:0] slot_t;
   typedef enum logic [2:0] {NOTHING, TX_DONE, CONTROL, RESPONSE, ATTENTION} source_e;
 
   // ---- Picking an operation, and reading its QP
@@ -122,6 +126,7 @@ module hca_completer
       .write_data_i(requester_setting_t'{
         state: control_i.given.state, reliable: control_i.given.service == SERVICE_RC, mtu: control_i.given.mtu,
         retry_cnt: control_i.given.retry_cnt, rnr_retry: control_i.given.rnr_retry, timeout: control_i.given.timeout,
+        early_resend: EARLY_RESEND && control_i.given.early_resend,
         own_peer: to_self_i && control_i.given.path.qpn == 24'(control_i.number),
         counts_sends: control_i.given.counts_sends, peer_ip: control_i.given.path.ip
       }),
@@ -146,16 +151,17 @@ module hca_completer
   response_t response_q;
   arrival_t arrival_q;
   facts_t facts_q;
+  sample_t sample_q;
   short_record_t record;  // The one behind the head's; for SETTLE, the first that is not reported
   psn_t psn_q, psn_after_q;
   index_t tail_q;
   logic compares, compared_q, updates, admitted_q, plain_q, jobless_q, inject_q, room_q, ended_q, publishes_q, halts_q;
-  logic in_error, nak_follows, asks_timer_q, timer_answered, timer_expired, timers_active;
+  logic in_error, nak_follows, asks_timer_q, timer_answered, timer_expired, timers_active, reads_active, impatient;
 
   assign loads    = waiting_q && state_q == IDLE;
   assign compares = loads || (state_q == TIMER ? timer_answered : state_q != IDLE && !compared_q);
   assign updates  = compared_q && room_q && (jobless_q || !job_valid_o) && (source_q != RESPONSE || turn_i);
-  assign active_o = picks || reading_q || compares || updates || ended_q || timers_active;
+  assign active_o = picks || reading_q || compares || updates || ended_q || timers_active || reads_active;
   assign unused   = ^{control_i, doorbell_i, frame_i, setting_q.peer_ip};
 
   function automatic step_e first_step();
@@ -213,11 +219,12 @@ module hca_completer
       psn_after_q <= next_psn_q + 1'b1;
       plain_q     <= next_source_q == TX_DONE || (next_response_q.is_ack && next_response_q.refusal == REFUSAL_NONE);
       arrival_q   <= arrival();
+      sample_q <= EARLY_RESEND && next_setting.early_resend ? sample_of(stored.trip, stored.unacked_psn, next_psn_q, now_i[15:0]) : '0;
     end
     if (compares) begin
       admitted_q <= !loads;
       jobless_q  <= loads && next_source_q == TX_DONE && next_done_q.kind == DONE_REQUEST && !next_done_q.record.inject;
-      inject_q   <= record.inject;
+      inject_q   <= facts_q.early ? record.inject : op_q.qp.record.inject;
       facts_q <= facts_of(
           loads ? stored : op_q.qp, loads ? next_psn_q : psn_q, loads ? next_tail : tail_q,
           loads ? next_setting.rnr_retry : setting_q.rnr_retry,
@@ -235,9 +242,10 @@ module hca_completer
 
   logic live, records;
 
-  assign live    = arrival_q.ready && !facts_q.dead;
-  assign records = updates && state_q == SENT && done_q.kind == DONE_REQUEST && live && arrival_q.fresh &&
-                   done_q.status == STATUS_SUCCESS && !done_q.purged;
+  assign live      = arrival_q.ready && !facts_q.dead;
+  assign impatient = EARLY_RESEND && is_impatient(op_q.qp, setting_q);
+  assign records   = state_q == SENT && done_q.kind == DONE_REQUEST && live && arrival_q.fresh &&
+                     done_q.status == STATUS_SUCCESS && !done_q.purged;
 
   function automatic operation_t after_acknowledge(operation_t op);
     if (admitted_q || (response_q.known && live && !arrival_q.foreign && !arrival_q.stale)) begin
@@ -245,6 +253,7 @@ module hca_completer
         op.counts = count_refusal(response_q.refusal, COUNTER_RX_SEQUENCE_NAKS, COUNTER_RX_RNR_NAKS, COUNTER_RX_ERROR_NAKS);
       end
       op = after_response(op, response_q, plain_q, psn_q, psn_after_q, arrival_q, facts_q, record, setting_q.retry_cnt);
+      if (!admitted_q && sample_q.covers && op.restarts) op.qp.trip = sampled(op.qp.trip, sample_q.patience);
       if (op.step == IDLE && op.own_nak) op.step = SETTLE;
     end else begin
       op.counts = count(!response_q.known || !live ? COUNTER_DROP_NOT_READY
@@ -265,9 +274,9 @@ module hca_completer
         SENT:
         if (done_q.kind == DONE_LOCAL) op_d = after_local(op_d, done_q, live);
         else if (done_q.kind != DONE_REQUEST) op_d.job = JOB_PASS;
-        else if (live) op_d = after_sent(op_d, done_q, psn_after_q, arrival_q, facts_q.pending, setting_q.reliable);
+        else if (live) op_d = after_sent(op_d, done_q, psn_after_q, arrival_q, facts_q.pending, setting_q.reliable, now_i[15:0]);
         COMMAND: op_d = after_command(op_d, control_i.opcode, control_i.given.sq_index, control_i.given.sq_psn);
-        TIMER: if (setting_q.state != STATE_RESET) op_d = after_timer(op_d, facts_q.dead, timer_expired, setting_q.retry_cnt);
+        TIMER: if (setting_q.state != STATE_RESET) op_d = after_timer(op_d, facts_q.dead, timer_expired, impatient, setting_q.retry_cnt);
         ACKNOWLEDGE: op_d = after_acknowledge(op_d);
         SETTLE: op_d = after_settle(op_d, facts_q, setting_q.state == STATE_RESET);
         REPORT: if (inject_q) op_d = after_report(op_d);
@@ -277,6 +286,7 @@ module hca_completer
         IDLE: ;
       endcase
     end
+    if (!EARLY_RESEND) op_d.qp.trip = '0;
   end
 
   function automatic completion_t passed_on();
@@ -364,11 +374,39 @@ module hca_completer
       .read_i(picks), .read_address_i(qpn), .read_data_o(stored)
   );
 
-  hca_ram #(.data_t(short_record_t), .address_t(slot_t), .DEPTH(NUM_QPS * SEND_WINDOW), .RAM_STYLE(RAM_STYLE)) u_records (
-      .clk_i, .write_i(records), .write_address_i(slot_t'({qpn_q, window_t'(done_q.index)})),
-      .write_data_i(shortened(done_q.record)), .read_i(compares), .read_data_o(record),
-      .read_address_i(state_q == IDLE ? slot_t'({next_qpn_q, window_t'(stored.head + 1'b1)})
-                    : slot_t'({qpn_q, window_t'(state_q == SETTLE ? op_q.qp.reported : op_q.qp.head + 1'b1)}))
+  // ---- What the QPs share
+
+  record_look_e look;
+  record_move_e move;
+  read_news_e read_news_q;
+  logic clears;
+
+  assign clears = state_q == FLUSH || (state_q == COMMAND && control_i.opcode == COMMAND_RESET_QP);
+  assign look = state_q == IDLE && next_source_q == TX_DONE ? LOOK_FREE : state_q inside {SETTLE, REPORT} ? LOOK_UNREPORTED : LOOK_FOLLOWING;
+
+  always_comb begin
+    if (clears) move = RECORD_CLEAR;
+    else if (records && facts_q.pending) move = RECORD_APPEND;
+    else if (state_q == REPORT && inject_q) move = RECORD_REPORT;
+    else move = op_d.job == JOB_RETIRE || (op_d.job == JOB_DATA && facts_q.psn_is_last) ? RECORD_FINISH : RECORD_KEEP;
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (rst_i || !updates) read_news_q <= READS_SAME;
+    else if (clears) read_news_q <= READS_CLEARED;
+    else if (op_d.job == JOB_DATA) read_news_q <= facts_q.psn_is_last ? READS_ANSWERED : READS_PROGRESSED;
+    else read_news_q <= records && done_q.record.awaits != AWAIT_ACK ? READS_SENT : READS_SAME;
+  end
+
+  hca_records #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_records (
+      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number), .picks_i(picks), .pick_qpn_i(qpn), .loads_i(loads),
+      .compares_i(compares), .look_i(look), .record_o(record), .updates_i(updates), .qpn_i(qpn_q), .move_i(move),
+      .record_i(shortened(done_q.record)), .next_to_report_i(arrival_q.next_to_report), .early_i(facts_q.early), .share_o
+  );
+
+  hca_read_limit #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_read_limit (
+      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number), .limit_i(read_limit_i),
+      .news_i(read_news_q), .qpn_i(qpn_q), .full_o(reads_full_o), .active_o(reads_active)
   );
 
   // ---- Telling the others, in the cycle after an operation's last step
@@ -396,7 +434,8 @@ module hca_completer
   hca_timers #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_timers (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number), .now_i, .qpn_i(qpn_q),
       .set_i(ended_q && publishes_q), .runs_i(!op_q.qp.failed && setting_q.state != STATE_RESET && (op_q.qp.rnr_wait || awaits_ack)),
-      .restarts_i(op_q.restarts), .rnr_i(op_q.qp.rnr_wait), .code_i(op_q.qp.rnr_wait ? response_q.syndrome[4:0] : setting_q.timeout),
+      .restarts_i(op_q.restarts), .rnr_i(op_q.qp.rnr_wait),
+      .code_i(op_q.qp.rnr_wait ? response_q.syndrome[4:0] : impatient ? op_q.qp.trip.patience : setting_q.timeout),
       .ask_i(asks_timer_q), .answered_o(timer_answered), .expired_o(timer_expired),
       .due_qpn_o(due_qpn), .due_o(due_valid), .due_taken_i(!fault_i.valid && !flush_valid_i),
       .earliest_o, .armed_o, .active_o(timers_active)
@@ -411,16 +450,16 @@ module hca_completer
     if (ended_q) begin
       if (!rst_i && setting_q.state != STATE_RESET && !op_q.qp.failed) begin
         automatic index_t unfinished = op_q.qp.sent - op_q.qp.head;
-        assert (unfinished <= index_t'(SEND_WINDOW)) else $error("more WQEs are unfinished than have records");
+        assert (unfinished <= index_t'(WIDE_WINDOW)) else $error("more WQEs are unfinished than have records");
         assert (op_q.qp.reported - op_q.qp.head <= unfinished) else $error("a WQE completed before it was sent");
         assert (source_q != RESPONSE || !psn_before(op_q.qp.sent_psn, op_q.qp.unacked_psn))
         else $error("a PSN was acknowledged before it was sent");
-        records_full: cover (unfinished == index_t'(SEND_WINDOW));
+        records_full: cover (unfinished == index_t'(WIDE_WINDOW));
         records_empty: cover (source_q == RESPONSE && op_q.wakes && unfinished == '0);
       end
     end
-    if (records) begin
-      assert (rst_i || !facts_q.pending || op_q.qp.newest_psn - op_q.qp.unacked_psn < psn_t'(SEND_WINDOW))
+    if (updates && records) begin
+      assert (rst_i || !facts_q.pending || op_q.qp.newest_psn - op_q.qp.unacked_psn < psn_t'(WIDE_WINDOW))
       else $error("a WQE was started beyond the window");
     end
   end

@@ -53,6 +53,7 @@ module fetch_bench
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid && doorbell_ready), .doorbell_ready_o(doorbell_ready),
       .push_i(push), .push_held_o(),
       .progress_i(progress), .progress_valid_i(progress_valid), .progress_room_o(),
+      .gate_i('0), .gate_valid_i(1'b0), .gate_ready_o(), .backlogged_i(1'b0), .reads_full_i(1'b0), .contended_o(),
       .park_i('0), .park_valid_i(1'b0), .park_ready_o(), .flush_qpn_o(), .flush_valid_o(), .flush_ready_i(1'b1),
       .fetch_o({fetch_address, fetch_length}), .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready),
       .beat_i(beat), .beat_error_i(beat_error), .beat_valid_i(beat_valid),

@@ -62,7 +62,7 @@ module gather_bench
       .response_i('0), .response_valid_i(1'b0), .response_ready_o(),
       .read_o(read), .read_line_o(read_line), .line_i(wqe_line), .freed_o(),
       .lookup_o(lookups[0]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookups_ready[0]), .grant_i(grant),
-      .payload_starts_o(),
+      .payload_starts_o(), .backlogged_o(),
       .fetch_o({fetch_address, fetch_length}), .fetch_valid_o(fetch_valid), .fetch_ready_i(fetch_ready),
       .beat_i(beat), .beat_error_i(beat_error), .beat_valid_i(beat_valid),
       .packet_o(packet), .packet_valid_o(packet_valid), .packet_ready_i(1'b1),
