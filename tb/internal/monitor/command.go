@@ -17,6 +17,8 @@ type command struct {
 	ring    *ring
 	// For fail_qp, the last request that it must flush.
 	last *probe.Request
+	// For set_count and add_count, the mailbox's first word.
+	operand uint64
 	// For query_qp, whether the QP was at rest when it began.
 	still bool
 }
@@ -52,6 +54,13 @@ func (n *node) startCommand(s *probe.Sighting) {
 		if pool := n.pool(n.RecvQueue(c.Number)); pool != nil {
 			pool.arm(int(c.Argument))
 		}
+	case layout.CommandResizeCQ:
+		if ring := n.ring(n.CQ(c.Number)); ring != nil {
+			ring.resize(int(layout.GetCQContext(n.Mailbox()).Capacity))
+		}
+	case layout.CommandMoveRQ:
+	case layout.CommandMapCounters, layout.CommandAttachCounters, layout.CommandSetCount, layout.CommandAddCount:
+		n.startCounterCommand(s)
 	case layout.CommandQueryQP:
 		c.queue = n.queues[s.QP]
 		c.still = c.queue != nil && !c.queue.isActive
@@ -108,6 +117,8 @@ func (n *node) endCommand() {
 	c.running = false
 	n.regions.commandEnded(c.Opcode, n.now)
 	switch {
+	case c.changesCount() && !n.compCounters.changed:
+		n.fail(ruleCQE, "ended %v without having written the count", c.Opcode)
 	case c.ring != nil:
 		c.ring.dropped = true
 		delete(n.rings, c.ring.CQ)

@@ -36,6 +36,9 @@ type message struct {
 	// unsure says that a UC or UD message may have been dropped, and wantsRoom that a full CQ would be a reason.
 	unsure, wantsRoom bool
 
+	// counting says that the message is among those that a completion counter waits for.
+	counting bool
+
 	// The rest is for READs and atomics.
 	*answer
 }
@@ -172,6 +175,7 @@ func (q *responder) begin(a *arrival, head probe.Packet, seq probe.Seq) *message
 // finish says what must come of a message that has arrived whole.
 func (q *responder) finish(a *arrival, m *message) {
 	q.messages++
+	q.countLater(m)
 	kind := m.kind()
 	switch kind {
 	case layout.EntryRecv:

@@ -39,6 +39,8 @@ type node struct {
 	tally   tally
 	stall   stall
 
+	compCounters compCounters
+
 	resting bool
 	// woke is the time of the spell's first event.
 	woke time.Duration
@@ -55,8 +57,9 @@ func newNode(m *Monitor, a *probe.Adapter) *node {
 	return &node{
 		Monitor: m, Adapter: a,
 		queues: map[*probe.QP]*queue{}, rings: map[*probe.CQ]*ring{}, pools: map[*probe.RecvQueue]*pool{},
-		regions: regions{byKey: map[uint32]*region{}, byNumber: map[uint16]*region{}},
-		alarms:  alarms{next: never, cycle: time.Microsecond},
+		regions:      regions{byKey: map[uint32]*region{}, byNumber: map[uint16]*region{}},
+		compCounters: compCounters{byNumber: map[int]*compCounter{}, attached: map[uint16]layout.Attachments{}},
+		alarms:       alarms{next: never, cycle: time.Microsecond},
 	}
 }
 
@@ -120,8 +123,8 @@ func (n *node) registerWritten(s *probe.Sighting) {
 	case s.RecvQueue != nil:
 		n.pool(s.RecvQueue).rung = s.Time
 		n.queue(n.QP(uint32(s.RecvQueue.Number))) // in ERR it must flush
-	default:
-		n.queue(s.QP)
+	case s.QP != nil:
+		n.queue(s.QP).counted.posted(s.Requests)
 	}
 }
 
@@ -206,6 +209,7 @@ func (n *node) settle() {
 	for _, q := range n.activeQueues {
 		q.settle()
 	}
+	n.settleCompCounters()
 	for _, pool := range n.activePools {
 		pool.settle()
 	}

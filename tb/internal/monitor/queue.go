@@ -21,6 +21,7 @@ type queue struct {
 	sourcePort     uint16
 	status         statusBlock
 	counts         counts
+	counted        counted
 
 	// failure says why the QP is in ERR, once a port has shown that.
 	failure string
@@ -55,6 +56,7 @@ func (n *node) queue(qp *probe.QP) *queue {
 		q = &queue{QP: qp, node: n, stored: qp.Context, before: qp.Context}
 		q.send.queue, q.recv.queue = q, q
 		n.queues[qp] = q
+		q.attach()
 	}
 	if q.touched = n.now; !q.isActive {
 		q.isActive, n.activeQueues = true, append(n.activeQueues, q)
@@ -110,6 +112,7 @@ func (q *queue) settle() {
 	q.isActive = false
 	q.settleCounts()
 	if q.Gone {
+		q.settleCounted()
 		delete(q.node.queues, q.QP)
 		q.send.timer = timer{}
 		return
@@ -118,6 +121,7 @@ func (q *queue) settle() {
 	q.recv.settle()
 	q.checkFailure()
 	q.checkStatusAtRest()
+	q.settleCounted()
 	q.before, q.dead = q.Context, q.failure != ""
 }
 

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/hcasim/hcasim/internal/layout"
@@ -18,6 +19,10 @@ type ring struct {
 	// unbounded holds the indexes of the entries that no receive bounds and that have not been returned.
 	unbounded []int
 	stretched bool
+	// smallest is the least capacity that it has had in this spell, and largest the most ever.
+	smallest, largest int
+	// newest is the capacity of the latest resize, or 0.
+	newest int
 	// hurt is set by a bus error, and broken by the cq_error event.
 	hurt, broken, dropped bool
 	// lossy is set once it may have overrun with no event to say so.
@@ -49,12 +54,18 @@ func (n *node) ring(cq *probe.CQ) *ring {
 	if r == nil {
 		first := int(cq.Context.Index)
 		r = &ring{CQ: cq, node: n, consumed: first, returned: first, visible: first, dropped: n.CQ(cq.Number) != cq}
+		r.smallest, r.largest = int(cq.Context.Capacity), int(cq.Context.Capacity)
 		n.rings[cq] = r
 	}
 	if !r.isActive {
 		r.isActive, n.activeRings = true, append(n.activeRings, r)
 	}
 	return r
+}
+
+// resize follows the start of that command.
+func (r *ring) resize(capacity int) {
+	r.smallest, r.largest, r.newest = min(r.smallest, capacity), max(r.largest, capacity), capacity
 }
 
 // near undoes the wrap of an index that is at or before the ring's end.
@@ -86,7 +97,8 @@ func (r *ring) rung(bell layout.CQDoorbell) {
 // checkEntry judges an entry's place in its ring.
 func (r *ring) checkEntry(s *probe.Sighting) {
 	n, cqe, index, c := r.node, s.CQE, r.Entries-1, &r.Context
-	address, owner := c.Base+uint64(index%(1<<c.LogDepth))*layout.CQEBytes, index>>c.LogDepth%2 == 0
+	position := index - r.Origin
+	address, owner := c.Base+uint64(position%(1<<c.LogDepth))*layout.CQEBytes, position>>c.LogDepth%2 == 0
 	if event := r.Number == layout.EventQueue; s.Address != address || cqe.Owner != owner || event != (cqe.Kind == layout.EntryEvent) {
 		n.fail(ruleCQE, "wrote entry %d of %v with %s", index, r.CQ, mismatch(
 			field{"address", s.Address, address},
@@ -111,7 +123,7 @@ func (r *ring) checkEntry(s *probe.Sighting) {
 		n.fail(ruleOverrun, "wrote an entry of %v after it had overrun", r.CQ)
 	case r.Entries-r.consumed > r.limit():
 		n.fail(ruleOverrun, "wrote an entry of %v, which held %d already, without an overrun", r.CQ, r.limit())
-	case len(r.unbounded) > int(c.Capacity):
+	case len(r.unbounded) > r.largest:
 		n.fail(ruleOverrun, "accepted a notification for %v, which was full of them", r.CQ)
 	}
 }
@@ -125,17 +137,25 @@ func (r *ring) landed(failed bool) {
 
 // limit is the number of entries at which one more overruns the ring.
 func (r *ring) limit() int {
-	if r.stretched {
+	switch {
+	case r.stretched && r.newest > 0:
+		return 1 << r.Context.LogDepth
+	case r.stretched:
 		return 2 * int(r.Context.Capacity)
 	}
 	return int(r.Context.Capacity)
 }
 
-func (r *ring) mayHaveOverrun() bool { return r.Entries-r.returned >= r.limit() }
+func (r *ring) mayHaveOverrun() bool {
+	if r.stretched {
+		return r.Entries-r.returned >= 2*r.smallest
+	}
+	return r.Entries-r.returned >= r.smallest
+}
 
 // mayHaveBeenFull is asked at a rest. A QP that has failed or gone may have held places that it never used.
 func (r *ring) mayHaveBeenFull() bool {
-	return r.Entries-r.returned >= int(r.Context.Capacity) || r.hurt || r.node.anyFailed(r.Number)
+	return r.Entries-r.returned >= r.smallest || r.hurt || r.node.anyFailed(r.Number)
 }
 
 // anyFailed reports whether a QP may hold places in a CQ that it will never use.
@@ -227,6 +247,7 @@ func (r *ring) checkSwept() {
 
 func (r *ring) settle() {
 	r.lossy = r.lossy || r.mayHaveOverrun() && r.node.deaf()
+	r.smallest = cmp.Or(r.newest, r.smallest)
 	left := 1
 	if r.fired && !r.armed {
 		left = 0

@@ -16,10 +16,12 @@ func (n *node) reported(s *probe.Sighting, q *queue) {
 		ring := n.ring(s.CQ)
 		ring.checkEntry(s)
 		n.completed(s, ring, q)
+	case n.compCounters.page.Contains(s.Address):
+		n.checkCountWritten(s)
 	case q != nil:
 		q.checkStatusWord(s)
 	case !n.resetting(s.Address):
-		n.fail(ruleProtection, "wrote a report of %d bytes at %#x, which is no entry of a ring and no status block", len(s.Data), s.Address)
+		n.fail(ruleProtection, "wrote a report of %d bytes at %#x, which is no entry of a ring, no status block and no completion counter", len(s.Data), s.Address)
 	}
 }
 
@@ -37,6 +39,8 @@ func (n *node) reportLanded(s *probe.Sighting, q *queue) {
 	if s.CQE == nil {
 		if q != nil && s.Failed {
 			q.statusHurt, q.doomed = true, true
+		} else if s.Failed && n.compCounters.page.Contains(s.Address) {
+			n.countFailed(s.Address)
 		}
 		return
 	}
@@ -53,6 +57,9 @@ func (n *node) completed(s *probe.Sighting, ring *ring, q *queue) {
 	}
 	if cqe.Status != layout.StatusSuccess {
 		ring.solicits(true)
+	}
+	if q != nil && cqe.Kind != layout.EntryEvent {
+		q.countCompleted(s)
 	}
 	if len(s.Receives) > 0 {
 		defer n.pool(s.Receives[0].Queue).completed(s.Receives[0])

@@ -47,6 +47,8 @@ type Adapter struct {
 
 	addresses addresses
 
+	move move
+
 	mailbox [layout.RegMailboxWords * 8]byte
 	push    [layout.RegPushWords * 8]byte
 }
@@ -63,6 +65,10 @@ type CQ struct {
 	Context layout.CQContext
 	// Entries is the index after the last entry that the adapter has begun to write. It does not wrap.
 	Entries int
+	// Origin is the index of the ring's first slot on its first lap: 0 until the CQ is resized.
+	Origin int
+	// Left is the ring before a resize that has not ended.
+	Left Span
 }
 
 // Span is a range of bus addresses.
@@ -135,6 +141,9 @@ func (a *Adapter) QPs() []*QP {
 	return qps
 }
 
+// Mailbox returns what has been written for the next command.
+func (a *Adapter) Mailbox() []byte { return a.mailbox[:] }
+
 // CQ returns the CQ with a number, or nil.
 func (a *Adapter) CQ(number uint16) *CQ { return a.cqs[number] }
 
@@ -205,6 +214,10 @@ func (a *Adapter) registerRead(s *Sighting) {
 	switch s.Address {
 	case layout.RegIdentity:
 		a.Identity = layout.IdentityFromWord(s.Value)
+	case layout.RegStatus:
+		if !layout.DeviceStatusFromWord(s.Value).Busy {
+			a.move.end()
+		}
 	case layout.RegSizes:
 		a.Sizes = layout.SizesFromWord(s.Value)
 	}
@@ -230,6 +243,11 @@ func (a *Adapter) run(s *Sighting) {
 		rq := &RecvQueue{Adapter: a, Number: number, Context: layout.GetRQContext(a.mailbox[:]), posted: map[uint16]*Receive{}}
 		a.rqs[number], rq.tail = rq, rq.Context.Index
 		a.claimPages(rq.ring().Span, rq)
+	case layout.CommandResizeCQ:
+		a.resizeCQ(a.cqs[number], layout.GetCQContext(a.mailbox[:]))
+	case layout.CommandMoveRQ:
+		a.moveRQ(a.rqs[number], layout.GetRQContext(a.mailbox[:]))
+	case layout.CommandMapCounters, layout.CommandAttachCounters, layout.CommandSetCount, layout.CommandAddCount:
 	case layout.CommandArmSRQ, layout.CommandSync:
 	case layout.CommandQueryQP:
 		s.QP = a.qps[number]
@@ -253,13 +271,15 @@ func (a *Adapter) claimPages(ring Span, owner any) {
 }
 
 func (a *Adapter) cqAt(address uint64) *CQ {
-	if cq, ok := a.pages[address>>PageShift].(*CQ); ok && cq.ring().Contains(address) && a.statusBlocks[address] == nil {
+	if cq, ok := a.pages[address>>PageShift].(*CQ); ok && (cq.ring().Contains(address) || cq.Left.Contains(address)) && a.statusBlocks[address] == nil {
 		return cq
 	}
 	return nil
 }
 
-func (c *CQ) ring() Span { return Span{c.Context.Base, layout.CQEBytes << c.Context.LogDepth} }
+func (c *CQ) ring() Span { return ringOf(&c.Context) }
+
+func ringOf(c *layout.CQContext) Span { return Span{c.Base, layout.CQEBytes << c.LogDepth} }
 
 func (c *CQ) String() string {
 	if c.Number == layout.EventQueue {
@@ -288,8 +308,9 @@ func (a *Adapter) fetched(s *Sighting) {
 			}
 		})
 	case *RecvQueue:
-		s.RecvQueue, s.InRing = owner, s.ID == ReadScatter && owner.ring().holds(s)
-		owner.ring().each(s, owner.tail, func(index uint16, wqe []byte) {
+		ring, tail := a.ringAt(owner, s.Address)
+		s.RecvQueue, s.InRing = owner, s.ID == ReadScatter && ring.holds(s)
+		ring.each(s, tail, func(index uint16, wqe []byte) {
 			switch r := owner.posted[index]; {
 			case r == nil:
 			case wqe == nil:
@@ -355,6 +376,7 @@ func (a *Adapter) complete(s *Sighting) {
 
 func (a *Adapter) settle(now time.Duration) {
 	a.Rested, a.Restarted = now, false
+	a.move.end()
 	for _, qp := range a.gone {
 		a.forgetSender(qp)
 		if now := a.qps[qp.Number]; now.previous == qp {

@@ -152,6 +152,7 @@ func (p *Probe) reported(s *Sighting) {
 	if s.ID != WriteReport {
 		return
 	}
+	a.move.writes(s.Address)
 	cq := a.cqAt(s.Address)
 	if cq == nil || len(s.Data) != layout.CQEBytes {
 		s.QP = a.statusBlocks[s.Address&^(layout.StatusBlockBytes-1)]
