@@ -45,8 +45,21 @@ func TestDevinfo(t *testing.T) {
 	for _, line := range []string{
 		`hca_id:\s+hcasim0`, `max_qp:\s+1024`, `max_sge:\s+32`, `atomic_cap:\s+ATOMIC_HCA`, `state:\s+PORT_ACTIVE`,
 		`active_mtu:\s+4096`, `link_layer:\s+Ethernet`, `GID\[  0\]:\s+::ffff:192\.0\.2\.1, RoCE v2`,
+		`GID\[  1\]:\s+2001:db8::1, RoCE v2`,
 	} {
 		assert.Regexp(t, line, output)
+	}
+}
+
+func TestTheFlagsIPAndVLANReachTheWire(t *testing.T) {
+	for _, program := range []string{"ibv_rc_pingpong", "ibv_ud_pingpong"} {
+		command := pairCommand(t, []string{"--ip", "6", "--vlan", "100", "--pcap", "wire.pcap"}, program+" -g 0 -l 5 -n 2")
+		assert.Contains(t, command.Succeed(), "GID 2001:db8::1")
+		frames := testcmd.Frames(t, filepath.Join(command.Dir, "wire.pcap"))
+		assert.GreaterOrEqual(t, len(frames), 4)
+		for _, f := range frames {
+			assert.Equal(t, "true 100 5", fmt.Sprint(f.DstIP.Is6(), f.VLAN, f.Priority), program)
+		}
 	}
 }
 

@@ -31,13 +31,17 @@ type stack struct {
 	quick, fragile bool
 }
 
-type wire struct{ sends, writes, reads, atomics, immediates, datagrams int }
+type wire struct{ sends, writes, reads, atomics, immediates, datagrams, ipv6 int }
 
 func stacks() []stack {
 	const a, pingpong, pings = "192.0.2.1", "fi_pingpong -c -S 1024 -I 20 ", "1k +20 +=20"
 	all := []stack{
 		{name: "rping", command: "rping -v -V -C 20", server: "-s", client: "-c -a " + a, says: "ping data: rdma-ping-19",
 			wire: wire{sends: 80, writes: 20, reads: 20}, quick: true},
+		{name: "rping-ipv6", command: "rping -V -v -C 3", server: "-s -a ::", client: "-c -a 2001:db8::1", says: "ping data: rdma-ping-2",
+			wire: wire{sends: 12, writes: 3, reads: 3, ipv6: 18}, quick: true},
+		{name: "udaddy-ipv6", command: "udaddy -C 4", server: "-b 2001:db8::1", client: "-s 2001:db8::1", says: "return status 0",
+			wire: wire{datagrams: 8, ipv6: 8}, fragile: true},
 		{name: "ucmatose", command: "ucmatose -c 8 -C 10", client: "-s " + a, says: "return status 0", wire: wire{sends: 160}},
 		{name: "udaddy", command: "udaddy -c 2 -C 10", client: "-s " + a, says: "return status 0", wire: wire{datagrams: 40}, fragile: true},
 		{name: "rdma_server", server: "rdma_server", client: "rdma_client -s " + a, says: "rdma_client: end 0", wire: wire{sends: 2}},
@@ -110,7 +114,7 @@ func (s stack) check(t *testing.T, command *testcmd.Command) {
 		if f.DestQP == 1 {
 			managed++
 		} else if f.Opcode.Last() {
-			missing.tickOff(f.Opcode)
+			missing.tickOff(f.Opcode, f.DstIP.Is6())
 		}
 	}
 	assert.Equal(t, wire{}, missing, "messages that the pcap lacks")
@@ -120,11 +124,11 @@ func (s stack) check(t *testing.T, command *testcmd.Command) {
 	}
 }
 
-func (w *wire) tickOff(o roce.Opcode) {
+func (w *wire) tickOff(o roce.Opcode, ipv6 bool) {
 	reliable := o.Service() == roce.RC
 	for count, is := range map[*int]bool{
 		&w.sends: reliable && o.IsSend(), &w.writes: o.IsWrite(), &w.reads: o == roce.ReadRequest, &w.atomics: o.Has(roce.AtomicETH),
-		&w.immediates: o.IsWrite() && o.Has(roce.ImmDt), &w.datagrams: !reliable,
+		&w.immediates: o.IsWrite() && o.Has(roce.ImmDt), &w.datagrams: !reliable, &w.ipv6: ipv6,
 	} {
 		if is && *count > 0 {
 			*count--

@@ -100,9 +100,9 @@ func hcasim_poll_cq(key *C.struct_ibv_cq, count C.int, first *C.struct_ibv_wc, t
 	return -errno(err)
 }
 
-// networkIPv4 is what Mellanox's RoCE adapters put into the sl of a datagram's
+// These are what Mellanox's RoCE adapters put into the sl of a datagram's
 // completion. UCX reads it to know where in the header area the address stands.
-const networkIPv4 = 2
+const networkIPv6, networkIPv4 = 1, 2
 
 func completion(wc *driver.WC) C.struct_ibv_wc {
 	opcode, ofTarget := targetOpcodes[wc.Op]
@@ -123,7 +123,9 @@ func completion(wc *driver.WC) C.struct_ibv_wc {
 	}
 	if wc.HasGRH {
 		out.wc_flags |= C.IBV_WC_GRH
-		out.sl = networkIPv4
+		if out.sl = networkIPv4; wc.IPv6 {
+			out.sl = networkIPv6
+		}
 	}
 	if wc.NoRecv {
 		out.wc_flags |= C.HCASIMDV_WC_NO_RECV

@@ -106,12 +106,11 @@ func attach(socket, nodeName string, formerNode int, host *C.struct_hcasim_host)
 	if host.socket, err = descriptor(conn); err != nil {
 		return err
 	}
-	address := driver.Address{IP: client.IP(adapter.Index()), MAC: [6]byte(client.MAC(adapter.Index()))}
-	if device, err = driver.Open(newPinningBus(adapter), driver.Config{Address: address}); err != nil {
+	if device, err = openNode(newPinningBus(adapter), adapter.Index()); err != nil {
 		return err
 	}
 	host.node = C.int(adapter.Index())
-	describe(host, device.Query(), address)
+	describe(host, device.Query(), device.Addresses())
 
 	ctx, stop := context.WithCancel(context.Background())
 	var routing sync.WaitGroup
@@ -141,8 +140,10 @@ const (
 	port                      = 1
 )
 
-func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, address driver.Address) {
-	host.gid = address.IP.As16()
+func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, addresses []driver.Address) {
+	for i, address := range addresses {
+		host.gids[i] = address.IP.As16()
+	}
 	host.direct = C.struct_hcasimdv_device_attr{
 		caps:          C.uint32_t(flag(limits.Immediate)) * C.HCASIMDV_CAP_IMMEDIATE,
 		max_inline_rc: C.uint32_t(limits.MaxInline[driver.RC]), max_inline_uc: C.uint32_t(limits.MaxInline[driver.UC]),
@@ -170,7 +171,7 @@ func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, address driv
 	host.port = C.struct_ibv_port_attr{
 		state: C.IBV_PORT_ACTIVE, phys_state: linkUp, active_width: width4X, active_speed: speed25G,
 		max_mtu: mtuCode(limits.MaxMTU), active_mtu: mtuCode(limits.MaxMTU), max_msg_sz: C.uint32_t(limits.MaxMessage),
-		gid_tbl_len: 1, pkey_tbl_len: 1, max_vl_num: 1,
+		gid_tbl_len: C.int(len(addresses)), pkey_tbl_len: 1, max_vl_num: 1,
 		link_layer: C.IBV_LINK_LAYER_ETHERNET, port_cap_flags: C.IBV_PORT_IP_BASED_GIDS, flags: C.IBV_QPF_GRH_REQUIRED,
 	}
 }

@@ -28,8 +28,8 @@ var toldOfLack sync.Once
 
 // nodeOf returns a negative number for an address that no node could have.
 func nodeOf(ip netip.Addr) int {
-	if ip.Is4() && ip.As4()[3] > 0 && client.IP(int(ip.As4()[3])-1) == ip {
-		return int(ip.As4()[3]) - 1
+	if node := int(ip.As16()[15]) - 1; node >= 0 && (client.IP(node) == ip || client.IPv6(node) == ip) {
+		return node
 	}
 	return -1
 }
@@ -44,7 +44,7 @@ func takeVacant(ip netip.Addr) (*driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return driver.Open(adapter, driver.Config{Address: driver.Address{IP: ip}})
+	return openNode(adapter, node)
 }
 
 //export hcasim_cm_open

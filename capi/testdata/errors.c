@@ -58,7 +58,7 @@ CASE(bad_attributes_are_refused) {
   union ibv_gid link_local = {.raw = {0xfe, 0x80, [15] = 1}};
   struct ibv_ah_attr address = address_of(link_local);
   FAILS(ibv_create_ah(end.pd, &address), NULL, EINVAL);
-  FAILS(ibv_query_gid(end.context, 1, 1, &link_local), -1, EINVAL);
+  FAILS(ibv_query_gid(end.context, 1, 2, &link_local), -1, EINVAL);
 }
 
 CASE(bad_regions_are_refused) {

@@ -90,7 +90,7 @@ CASE(contexts_share_one_adapter) {
   OK(memcmp(a.peer.gid.raw, first, sizeof first));
   OK(memcmp(b.peer.gid.raw, first, sizeof first));
   struct ibv_gid_entry entries[4];
-  EQUAL(ibv_query_gid_table(a.context, entries, 4, 0), 1);
+  EQUAL(ibv_query_gid_table(a.context, entries, 4, 0), 2);
   CHECK(!memcmp(entries[0].gid.raw, first, sizeof first) && entries[0].gid_type == IBV_GID_TYPE_ROCE_V2);
 
   // Closing one context ends its objects, and no others.

@@ -14,22 +14,41 @@ EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 EXPORT int ibv_destroy_ah(struct ibv_ah *ah) { return destroyed(ah, CALL(destroy_ah, ah)); }
 
-// Over IPv4, the header area of a UD receive ends with the IP header. Without
-// that area the result has no global route, and ibv_create_ah refuses it.
+static union ibv_gid mapped(in_addr_t ip) {
+  union ibv_gid gid = {.raw = {[10] = 0xff, 0xff}};
+  memcpy(gid.raw + sizeof gid - sizeof ip, &ip, sizeof ip);
+  return gid;
+}
+
+// The header area of a UD receive is an IPv6 header, or ends with an IPv4 header. Without that area the result has no
+// global route, and ibv_create_ah refuses it. The completion's sl is no service level, so the reply has level 0.
 EXPORT int ibv_init_ah_from_wc(struct ibv_context *, uint8_t port, struct ibv_wc *wc, struct ibv_grh *grh,
                                struct ibv_ah_attr *attr) {
-  *attr = (struct ibv_ah_attr){.dlid = wc->slid, .sl = wc->sl, .src_path_bits = wc->dlid_path_bits, .port_num = port};
+  *attr = (struct ibv_ah_attr){.dlid = wc->slid, .src_path_bits = wc->dlid_path_bits, .port_num = port};
   if (!(wc->wc_flags & IBV_WC_GRH)) return 0;
+  struct ibv_grh header;
   struct iphdr ip;
+  memcpy(&header, grh, sizeof header);
   memcpy(&ip, (char *)grh + sizeof *grh - sizeof ip, sizeof ip);
-  if (ip.version != IPVERSION) return as_minus_one(EPROTONOSUPPORT);
-  enum { PREFIX = sizeof(union ibv_gid) - sizeof ip.saddr };
-  if (port != PORT || memcmp(host.gid.raw + PREFIX, &ip.daddr, sizeof ip.daddr)) return as_minus_one(EINVAL);
-
-  attr->is_global = 1;
-  attr->grh = (struct ibv_global_route){.dgid = host.gid, .hop_limit = ip.ttl, .traffic_class = ip.tos};
-  memcpy(attr->grh.dgid.raw + PREFIX, &ip.saddr, sizeof ip.saddr);
-  return 0;
+  const uint32_t first = ntohl(header.version_tclass_flow);
+  struct ibv_global_route reply = {
+      .dgid = header.sgid,
+      .flow_label = first & IB_GRH_FLOWLABEL_MASK,
+      .hop_limit = header.hop_limit,
+      .traffic_class = (uint8_t)(first >> 20),
+  };
+  if (first >> 28 != 6) {
+    if (ip.version != IPVERSION) return as_minus_one(EPROTONOSUPPORT);
+    reply = (struct ibv_global_route){.dgid = mapped(ip.saddr), .hop_limit = ip.ttl, .traffic_class = ip.tos};
+    header.dgid = mapped(ip.daddr);
+  }
+  for (; port == PORT && reply.sgid_index < host.port.gid_tbl_len; reply.sgid_index++) {
+    if (memcmp(&host.gids[reply.sgid_index], &header.dgid, sizeof header.dgid)) continue;
+    attr->is_global = 1;
+    attr->grh = reply;
+    return 0;
+  }
+  return as_minus_one(EINVAL);
 }
 
 EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port) {
@@ -39,6 +58,5 @@ EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc
 
 EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *, struct ibv_ah_attr *attr, uint8_t mac[ETHERNET_LL_SIZE],
                                        uint16_t *vlan) {
-  if (vlan) *vlan = UINT16_MAX;  // none
-  return -as_errno(CALL(resolve_mac, attr, mac));
+  return -as_errno(CALL(resolve_mac, attr, mac, vlan));
 }

@@ -9,7 +9,7 @@ struct hcasim_host {
   struct ibv_device_attr device;
   struct ibv_port_attr port;
   struct hcasimdv_device_attr direct;
-  union ibv_gid gid;
+  union ibv_gid gids[2];  // port.gid_tbl_len of them
   int node, socket;
 };
 
@@ -50,7 +50,7 @@ enum { HCASIM_NEEDS_ADAPTER = -1 };
   CALL(attach, char *socket, char *node_name, int former_node, struct hcasim_host *host)                        \
   CALL(detach, void)                                                                                            \
   CALL(read_clock, uint64_t *nanoseconds)                                                                       \
-  CALL(resolve_mac, struct ibv_ah_attr *attr, uint8_t *mac)                                                     \
+  CALL(resolve_mac, struct ibv_ah_attr *attr, uint8_t *mac, uint16_t *vlan)                                     \
   CALL(open_context, struct ibv_context *context)                                                               \
   CALL(import_context, struct ibv_context *context)                                                             \
   CALL(close_context, struct ibv_context *context)                                                              \

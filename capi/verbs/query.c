@@ -1,10 +1,12 @@
-// Queries of the device, its port and its tables of one GID and one P_Key.
+// Queries of the device, its port, its GIDs and its one P_Key.
 
 #include "front.h"
 
 #undef ibv_query_port
 
-static int check_entry(uint32_t port, uint32_t index) { return port == PORT && index == 0 ? 0 : EINVAL; }
+static int check_gid(uint32_t port, uint32_t index) {
+  return port == PORT && index < (uint32_t)host.port.gid_tbl_len ? 0 : EINVAL;
+}
 
 EXPORT int ibv_query_device(struct ibv_context *, struct ibv_device_attr *attr) {
   *attr = host.device;
@@ -51,8 +53,8 @@ static int query_port_speed(struct ibv_context *, uint32_t port, uint64_t *speed
 EXPORT_AS(ibv_query_port_speed, query_port_speed);
 
 EXPORT int ibv_query_gid(struct ibv_context *, uint8_t port, int index, union ibv_gid *gid) {
-  if (check_entry(port, (uint32_t)index)) return as_minus_one(EINVAL);
-  *gid = host.gid;
+  if (check_gid(port, (uint32_t)index)) return as_minus_one(EINVAL);
+  *gid = host.gids[index];
   return 0;
 }
 
@@ -60,25 +62,30 @@ EXPORT int ibv_query_gid(struct ibv_context *, uint8_t port, int index, union ib
 EXPORT int ibv_query_gid_type(struct ibv_context *, uint8_t port, unsigned index, int *type) {
   enum { SYSFS_ROCE_V2 = 1 };
   *type = SYSFS_ROCE_V2;
-  return as_minus_one(check_entry(port, index));
+  return as_minus_one(check_gid(port, index));
 }
 
 EXPORT int _ibv_query_gid_ex(struct ibv_context *, uint32_t port, uint32_t index, struct ibv_gid_entry *entry,
                              uint32_t flags, size_t size) {
-  if (flags || size < sizeof *entry || check_entry(port, index)) return as_errno(EINVAL);
-  const struct ibv_gid_entry only = {.gid = host.gid, .port_num = PORT, .gid_type = IBV_GID_TYPE_ROCE_V2};
-  return copy_sized(entry, size, &only, sizeof only);
+  if (flags || size < sizeof *entry || check_gid(port, index)) return as_errno(EINVAL);
+  const struct ibv_gid_entry found = {
+      .gid = host.gids[index], .gid_index = index, .port_num = PORT, .gid_type = IBV_GID_TYPE_ROCE_V2};
+  return copy_sized(entry, size, &found, sizeof found);
 }
 
 EXPORT ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t room,
                                     uint32_t flags, size_t size) {
-  int error = room ? _ibv_query_gid_ex(context, PORT, 0, entries, flags, size) : as_errno(EINVAL);
-  return error ? -error : 1;
+  const uint32_t count = (uint32_t)host.port.gid_tbl_len;
+  int error = room < count ? as_errno(EINVAL) : 0;
+  for (uint32_t index = 0; !error && index < count; index++) {
+    error = _ibv_query_gid_ex(context, PORT, index, (void *)((char *)entries + index * size), flags, size);
+  }
+  return error ? -error : (ssize_t)count;
 }
 
 EXPORT int ibv_query_pkey(struct ibv_context *, uint8_t port, int index, __be16 *pkey) {
   *pkey = DEFAULT_PKEY;
-  return as_minus_one(check_entry(port, (uint32_t)index));
+  return as_minus_one(port == PORT && index == 0 ? 0 : EINVAL);
 }
 
 EXPORT int ibv_get_pkey_index(struct ibv_context *, uint8_t port, __be16 pkey) {

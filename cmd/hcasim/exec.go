@@ -65,7 +65,7 @@ picks which. Exec passes signals on to the command, and exits with its status.`,
 
 func addressesOf(nodes int) (addresses []netip.Addr) {
 	for node := range nodes {
-		addresses = append(addresses, client.IP(node))
+		addresses = append(addresses, client.IP(node), client.IPv6(node))
 	}
 	return addresses
 }

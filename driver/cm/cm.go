@@ -68,18 +68,14 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), driver.ErrInvalid)
 }
 
-// ipv4 returns an address in the form that the agents use.
-func ipv4(address netip.AddrPort) (netip.AddrPort, error) {
-	ip := address.Addr().Unmap()
-	if !ip.Is4() {
-		return address, fmt.Errorf("%v is no IPv4 address: %w", address, syscall.EAFNOSUPPORT)
-	}
-	return netip.AddrPortFrom(ip, address.Port()), nil
+// unmapped returns an address in the form that the agents use.
+func unmapped(address netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
 }
 
 func (m *Manager) agentAt(ip netip.Addr) (*ibcm.Agent, error) {
 	for _, agent := range m.host.Agents() {
-		if agent.IP == ip {
+		if agent.Has(ip) {
 			return agent, nil
 		}
 	}

@@ -363,7 +363,7 @@ func TestBadArguments(t *testing.T) {
 	for i, c := range [][2]error{
 		{listen("192.0.2.2:7471"), syscall.EADDRINUSE},
 		{listen("192.0.2.3:1"), syscall.EADDRNOTAVAIL},
-		{listen("[2001:db8::2]:1"), syscall.EAFNOSUPPORT},
+		{listen("[2001:db8::2]:1"), syscall.EADDRNOTAVAIL},
 		{listen("[::ffff:192.0.2.1]:7471"), nil},
 		{dial(t.Context(), "[2001:db8::2]:1", cm.Offer{QP: n.qp(0)}), syscall.EAFNOSUPPORT},
 		{dial(t.Context(), "192.0.2.2:7471", cm.Offer{QP: ready.QP}), driver.ErrInvalid},

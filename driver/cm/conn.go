@@ -21,7 +21,8 @@ type Offer struct {
 	Private []byte
 	// Attr is as for [driver.QP.Connect]; nil means [driver.DefaultAttr] with the Q_Key of librdmacm, 0x01234567.
 	// The manager picks the PSNs, and cuts the bounds on reads to the peer's. PathMTU, Timeout, RetryCnt and
-	// Dest.TrafficClass are the dialer's for both QPs. RNRRetry is for the peer's QP. Fuse is off.
+	// Dest's TrafficClass, ServiceLevel and FlowLabel are the dialer's for both QPs. Its Dest.Source and Dest.VLAN,
+	// if set, choose among its port's addresses. RNRRetry is for the peer's QP. Fuse is off.
 	Attr *driver.Attr
 }
 
@@ -114,21 +115,34 @@ func (m *Manager) Dial(ctx context.Context, to netip.AddrPort, offer Offer) (*Co
 }
 
 func (c *Conn) dial(to netip.AddrPort) error {
-	to, err := ipv4(to)
-	if err = cmp.Or(err, c.offer.check()); err != nil {
+	if err := c.offer.check(); err != nil {
 		return err
 	}
-	qp, attr := c.offer.QP, c.offer.attr()
+	qp, attr, to := c.offer.QP, c.offer.attr(), unmapped(to)
 	agent, err := c.manager.agentAt(qp.Endpoint().Address.IP)
 	if err != nil {
 		return err
 	}
-	if c.binding, err = agent.Bind(spaceOf(qp.Config().Type), 0, false); err != nil {
+	way := attr.Dest
+	way.IP, way.Source = to.Addr(), way.Source.Unmap()
+	own, _, err := agent.Source(way)
+	if err != nil {
+		return err
+	}
+	// The driver judges the rest of the way now, so that QP 1 cannot fail on it.
+	way.Source, way.VLAN = own.IP, own.VLAN
+	handle, err := qp.PD().CreateAH(way)
+	if err != nil {
+		return err
+	}
+	_ = handle.Close() // never fails
+	if c.binding, err = agent.Bind(spaceOf(qp.Config().Type), netip.AddrPortFrom(own.IP, 0), false); err != nil {
 		return err
 	}
 	core := &ibcm.Conn{
-		Type: qp.Config().Type, Remote: to, Own: c.offer.wire(),
-		MTU: attr.PathMTU, TrafficClass: attr.Dest.TrafficClass, AckTimeout: uint8(attr.Timeout),
+		Type: qp.Config().Type, Local: netip.AddrPortFrom(own.IP, 0), Remote: to, Own: c.offer.wire(),
+		MTU: attr.PathMTU, AckTimeout: uint8(attr.Timeout),
+		VLAN: own.VLAN, TrafficClass: way.TrafficClass, ServiceLevel: way.ServiceLevel, FlowLabel: way.FlowLabel,
 	}
 	if err := c.binding.Connect(core); err != nil {
 		return err

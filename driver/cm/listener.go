@@ -36,6 +36,7 @@ type ListenConfig struct {
 type Listener struct {
 	manager *Manager
 	config  ListenConfig
+	agent   *ibcm.Agent
 	binding *ibcm.Binding
 	address netip.AddrPort
 	// backlog has the connections that are being made, and made those that Accept can return.
@@ -45,26 +46,23 @@ type Listener struct {
 	closed  bool
 }
 
-// Listen takes a port of the adapter that has the address. Port 0 picks a free one.
+// Listen takes a port of the adapter that has the address, on each VLAN that it has it on. Port 0 picks a free one.
 func (m *Manager) Listen(address netip.AddrPort, config ListenConfig) (*Listener, error) {
-	address, err := ipv4(address)
-	if err != nil {
-		return nil, err
-	}
+	address = unmapped(address)
 	if config.Answer == nil || config.Backlog < 0 {
 		return nil, invalid("a listener needs an Answer, and a Backlog that is not negative")
 	}
 	config.Backlog = cmp.Or(config.Backlog, ibcm.MaxBacklog)
 	l := &Listener{manager: m, config: config}
-	err = m.do(func() error {
+	err := m.do(func() error {
 		agent, err := m.agentAt(address.Addr())
 		if err != nil {
 			return err
 		}
-		if l.binding, err = agent.Bind(spaceOf(config.Type), address.Port(), false); err != nil {
+		if l.binding, err = agent.Bind(spaceOf(config.Type), address, false); err != nil {
 			return err
 		}
-		l.address, m.open = netip.AddrPortFrom(agent.IP, l.binding.Port), append(m.open, l)
+		l.agent, l.address, m.open = agent, netip.AddrPortFrom(address.Addr(), l.binding.Port), append(m.open, l)
 		return l.binding.Listen(l.requested)
 	})
 	if err != nil {
@@ -108,7 +106,7 @@ func (l *Listener) accept(core *ibcm.Conn, offer Offer) error {
 	if err := offer.check(); err != nil {
 		return err
 	}
-	if qp := offer.QP; qp.Config().Type != core.Type || qp.Endpoint().Address.IP != l.address.Addr() {
+	if qp := offer.QP; qp.Config().Type != core.Type || qp.Endpoint().Address.IP != l.agent.IP {
 		return invalid("the listener needs a %v QP of %v", core.Type, l.address.Addr())
 	}
 	c := &Conn{manager: l.manager, offer: offer}

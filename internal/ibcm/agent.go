@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/internal/mad"
 )
 
@@ -33,16 +34,20 @@ const (
 
 func duration(exponent uint8) time.Duration { return 4096 * time.Nanosecond << exponent }
 
-// A Link carries an agent's datagrams, and has its clock.
+// A Link carries an agent's datagrams, and has its clock and its GID table.
 type Link interface {
-	Send(to netip.Addr, trafficClass uint8, datagram []byte)
+	Send(to driver.Address, datagram []byte)
+	Addresses() []driver.Address
 	Now() time.Duration
 }
 
 // Config describes a port.
 type Config struct {
+	// IP is its first address.
 	IP   netip.Addr
 	GUID uint64
+	// FlowLabels says that it can send them. If not, it ignores the one in a request.
+	FlowLabels bool
 	// Timeout and Retries hold for the connections that this port asks for.
 	Timeout, Retries uint8
 	// ForgiveRestarts serves a request that is stale only because its port has a new agent, which
@@ -101,7 +106,9 @@ func NewAgent(config Config, link Link) *Agent {
 // A Binding holds a port.
 type Binding struct {
 	Space mad.Space
-	Port  uint16
+	// IP is one of the port's addresses, an unspecified one for all of its version, or none for all.
+	IP   netip.Addr
+	Port uint16
 
 	agent    *Agent
 	shared   bool
@@ -115,9 +122,11 @@ const MaxBacklog = 1024
 // once or later. If it has no room it returns false, and the peer asks again.
 type Listener func(*Conn) bool
 
-// Bind takes a port, or for 0 a free one. Bindings that are all shared can have the same, until one listens.
-func (a *Agent) Bind(space mad.Space, port uint16, shared bool) (*Binding, error) {
+// Bind takes a port, or for 0 a free one. Bindings can have the same if no address is common
+// to them, or if all are shared, until one listens.
+func (a *Agent) Bind(space mad.Space, address netip.AddrPort, shared bool) (*Binding, error) {
 	const first, count = 32768, 28232
+	port := address.Port()
 	if port == 0 {
 		start := a.random.IntN(count)
 		for i := 0; port == 0 || len(a.ports[space.Service(port)]) > 0; i++ {
@@ -127,9 +136,9 @@ func (a *Agent) Bind(space mad.Space, port uint16, shared bool) (*Binding, error
 			port = uint16(first + (start+i)%count)
 		}
 	}
-	b := &Binding{Space: space, Port: port, agent: a, shared: shared}
+	b := &Binding{Space: space, IP: address.Addr(), Port: port, agent: a, shared: shared}
 	others := a.ports[b.service()]
-	if len(others) > 0 && (!shared || !others[0].shared) {
+	if slices.ContainsFunc(others, func(other *Binding) bool { return b.overlaps(other) && (!shared || !other.shared) }) {
 		return nil, b.inUse()
 	}
 	a.ports[b.service()] = append(others, b)
@@ -138,13 +147,17 @@ func (a *Agent) Bind(space mad.Space, port uint16, shared bool) (*Binding, error
 
 func (b *Binding) service() uint64 { return b.Space.Service(b.Port) }
 
+func (b *Binding) overlaps(other *Binding) bool {
+	return other != b && (covers(b.IP, other.IP) || covers(other.IP, b.IP))
+}
+
 func (b *Binding) inUse() error {
 	return fmt.Errorf("port %d of %v: %w", b.Port, b.agent.IP, syscall.EADDRINUSE)
 }
 
 // Listen takes the requests for the port from now on.
 func (b *Binding) Listen(listener Listener) error {
-	if len(b.agent.ports[b.service()]) > 1 {
+	if slices.ContainsFunc(b.agent.ports[b.service()], b.overlaps) {
 		return b.inUse()
 	}
 	b.shared, b.listener = false, listener
@@ -159,9 +172,9 @@ func (b *Binding) Close() {
 	}
 }
 
-func (a *Agent) send(to netip.Addr, trafficClass uint8, m mad.Message) {
+func (a *Agent) send(to driver.Address, m mad.Message) {
 	a.Counters.Sent++
-	a.link.Send(to, trafficClass, m.Encode())
+	a.link.Send(to, m.Encode())
 }
 
 func (a *Agent) newTransaction() uint64 { return uint64(a.tag)<<32 | uint64(a.random.Uint32()) }
@@ -206,15 +219,17 @@ func (a *Agent) Peers() (peers []netip.Addr) {
 // answers. It returns how many questions are on their way.
 func (a *Agent) Bereave(heir *Agent) (asked uint64) {
 	for _, c := range a.conns {
+		back := c.way()
+		back.IP, back.Source = back.Source, back.IP
 		switch {
-		case c.peer != heir.IP || !c.state.open():
+		case !heir.Has(c.peer) || !c.state.open():
 		case c.state == requestSent || c.state == disconnectSent:
 			c.send(c.last)
 			asked++
 		case c.state == established:
-			heir.send(a.IP, c.TrafficClass, mad.Message{Kind: mad.DREQ, Transaction: c.transaction, LocalID: c.peerID, RemoteID: c.id, QPN: c.Own.QPN})
+			heir.send(back, mad.Message{Kind: mad.DREQ, Transaction: c.transaction, LocalID: c.peerID, RemoteID: c.id, QPN: c.Own.QPN})
 		default:
-			heir.send(a.IP, c.TrafficClass, mad.Message{
+			heir.send(back, mad.Message{
 				Kind: mad.REJ, Transaction: c.transaction, LocalID: c.peerID, RemoteID: c.id, About: mad.AboutOther, Status: ReasonConsumer,
 			})
 		}
@@ -230,13 +245,19 @@ func fits(private []byte, limit int, what mad.Kind) error {
 }
 
 // Connect sends a REQ, or for UD a SIDR_REQ. The caller fills in the exported fields of c, but for Peer.
+// Local's address and VLAN may be left for [Agent.Source] to pick.
 func (b *Binding) Connect(c *Conn) error {
 	a, kind := b.agent, c.pick(mad.REQ, mad.SIDRReq)
 	if err := fits(c.Own.Private, kind.PrivateBytes()-mad.AnnexBytes, kind); err != nil {
 		return err
 	}
+	own, _, err := a.Source(driver.Address{IP: c.Remote.Addr(), Source: c.Local.Addr(), VLAN: c.VLAN})
+	if err != nil {
+		return err
+	}
 	a.add(c)
-	c.Local, c.peer, c.service = netip.AddrPortFrom(a.IP, b.Port), c.Remote.Addr(), b.Space.Service(c.Remote.Port())
+	c.own, c.VLAN = own.IP, own.VLAN
+	c.Local, c.peer, c.service = netip.AddrPortFrom(own.IP, b.Port), c.Remote.Addr(), b.Space.Service(c.Remote.Port())
 	c.transaction, c.timeout, c.retries = a.newTransaction(), a.Timeout, a.Retries
 	c.MTU, c.retryCount = cmp.Or(c.MTU, MaxMTU), min(c.Own.RetryCount, 7)
 
@@ -245,8 +266,9 @@ func (b *Binding) Connect(c *Conn) error {
 	m.RemoteTimeout, m.LocalTimeout, m.Retries = c.timeout, c.timeout, c.retries
 	m.Transport, m.RetryCount, m.PKey = uint8(c.Type), c.retryCount, PKey
 	m.Path = mad.Path{
-		LocalLID: permissiveLID, RemoteLID: permissiveLID, LocalGID: a.IP.As16(), RemoteGID: c.peer.As16(),
+		LocalLID: permissiveLID, RemoteLID: permissiveLID, LocalGID: c.own.As16(), RemoteGID: c.peer.As16(),
 		MTU: MTUCode(c.MTU), Rate: Rate, TrafficClass: c.TrafficClass, HopLimit: HopLimit, AckTimeout: c.AckTimeout,
+		ServiceLevel: c.ServiceLevel, FlowLabel: c.FlowLabel,
 	}
 	c.ask(requestSent, m)
 	return nil

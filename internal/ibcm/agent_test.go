@@ -27,9 +27,15 @@ type side struct {
 	events   []Event
 }
 
-func (s *side) Send(_ netip.Addr, _ uint8, datagram []byte) { s.out = append(s.out, datagram) }
-func (s *side) Now() time.Duration                          { return s.now }
-func (s *side) record(e Event)                              { s.events = append(s.events, e) }
+func (s *side) Send(_ driver.Address, datagram []byte) { s.out = append(s.out, datagram) }
+func (s *side) Now() time.Duration                     { return s.now }
+func (s *side) record(e Event)                         { s.events = append(s.events, e) }
+
+func (s *side) Addresses() []driver.Address { return []driver.Address{{IP: s.IP}} }
+
+func (s *side) receive(from netip.Addr, datagram []byte) {
+	s.Receive(driver.Address{IP: from, Source: s.IP}, datagram)
+}
 
 func newSide(t testing.TB, host byte) *side {
 	t.Helper()
@@ -41,7 +47,7 @@ func newSideAt(t testing.TB, host byte, now time.Duration) *side {
 	s := &side{now: now}
 	s.Agent = NewAgent(Config{IP: netip.AddrFrom4([4]byte{192, 0, 2, host}), GUID: uint64(host), Timeout: 8, Retries: 2}, s)
 	for _, space := range []mad.Space{mad.TCP, mad.UDP} {
-		binding, err := s.Bind(space, testPort, false)
+		binding, err := s.Bind(space, netip.AddrPortFrom(s.IP, testPort), false)
 		require.NoError(t, err)
 		require.NoError(t, binding.Listen(func(c *Conn) bool {
 			c.Handler, s.requests = s.record, append(s.requests, c)
@@ -53,7 +59,7 @@ func newSideAt(t testing.TB, host byte, now time.Duration) *side {
 
 func (s *side) dial(t testing.TB, to *side, kind driver.QPType, qpn uint32) *Conn {
 	t.Helper()
-	binding, err := s.Bind(map[driver.QPType]mad.Space{driver.RC: mad.TCP, driver.UD: mad.UDP}[kind], 0, false)
+	binding, err := s.Bind(map[driver.QPType]mad.Space{driver.RC: mad.TCP, driver.UD: mad.UDP}[kind], netip.AddrPort{}, false)
 	require.NoError(t, err)
 	c := &Conn{Type: kind, Remote: netip.AddrPortFrom(to.IP, testPort), Own: Offer{QPN: qpn}, AckTimeout: 10, Handler: s.record}
 	require.NoError(t, binding.Connect(c))
@@ -68,7 +74,7 @@ func (s *side) pass(t testing.TB, to *side, kinds ...mad.Kind) (messages []mad.M
 		m, err := mad.Decode(datagram)
 		require.NoError(t, err)
 		sent, messages = append(sent, m.Kind), append(messages, m)
-		to.Receive(s.IP, datagram)
+		to.receive(s.IP, datagram)
 	}
 	s.out = nil
 	require.Equal(t, kinds, sent)
@@ -113,7 +119,7 @@ func TestASlowProgramAsksForPatienceOnce(t *testing.T) {
 	mra := b.out[0]
 	b.pass(t, a, mad.MRA)
 	a.after(duration(14)).pass(t, b)
-	a.Receive(b.IP, mra)
+	a.receive(b.IP, mra)
 	a.after(duration(10)).pass(t, b, mad.REQ)
 	b.pass(t, a, mad.MRA)
 
@@ -193,13 +199,13 @@ func TestOnlyThePeerCanEndAConnection(t *testing.T) {
 	active.Disconnect()
 	genuine, err := mad.Decode(a.out[0])
 	require.NoError(t, err)
-	b.Receive(netip.MustParseAddr("192.0.2.9"), genuine.Encode())
+	b.receive(netip.MustParseAddr("192.0.2.9"), genuine.Encode())
 	for _, change := range []func(*mad.Message){
 		func(m *mad.Message) { m.QPN++ }, func(m *mad.Message) { m.LocalID++ }, func(m *mad.Message) { m.RemoteID++ },
 	} {
 		forged := genuine
 		change(&forged)
-		b.Receive(a.IP, forged.Encode())
+		b.receive(a.IP, forged.Encode())
 	}
 	b.saw(t)
 	assert.EqualValues(t, 4, b.Counters.Duplicates)
@@ -224,7 +230,7 @@ func TestARequestThatCannotBeServedSaysWhy(t *testing.T) {
 		m, err := mad.Decode(a.out[0])
 		require.NoError(t, err)
 		c.change(&m)
-		b.Receive(a.IP, m.Encode())
+		b.receive(a.IP, m.Encode())
 		assert.Equal(t, c.reason, b.pass(t, a, mad.REJ)[0].Status)
 		assert.Empty(t, b.conns)
 	}
@@ -258,7 +264,7 @@ func FuzzAgents(f *testing.F) {
 			if _, err := mad.Decode(datagram); err != nil {
 				malformed++
 			}
-			to.Receive(from.IP, datagram)
+			to.receive(from.IP, datagram)
 			require.Equal(t, malformed, to.Counters.Malformed)
 		}
 		for _, s := range sides {

@@ -28,7 +28,7 @@ func MTUCode(bytes int) uint8 { return uint8(bits.Len(uint(bytes >> 8))) }
 func (c *Conn) Attr() driver.Attr {
 	attr := driver.Attr{
 		Port: 1, Access: driver.AccessRemoteWrite,
-		Dest: driver.Address{IP: c.peer, TrafficClass: c.TrafficClass, HopLimit: HopLimit}, DestQPN: c.Peer.QPN,
+		Dest: c.way(), DestQPN: c.Peer.QPN,
 		PathMTU: c.MTU, RQPSN: c.psn, SQPSN: c.peerPSN,
 		Timeout: int(c.AckTimeout), RetryCnt: int(c.retryCount), RNRRetry: int(c.Peer.RNRRetryCount),
 		MaxRdAtomic: int(c.reads), MaxDestRdAtomic: int(c.peerReads),

@@ -91,16 +91,18 @@ type Conn struct {
 	Type          driver.QPType
 	Local, Remote netip.AddrPort
 	Own, Peer     Offer
-	// MTU is in bytes. It and the next two are chosen by the side that connects.
-	MTU                      int
-	TrafficClass, AckTimeout uint8
+	// MTU is in bytes. It and the next five are chosen by the side that connects.
+	MTU                                    int
+	TrafficClass, ServiceLevel, AckTimeout uint8
+	FlowLabel                              uint32
+	VLAN                                   uint16
 	// Handler may call the connection's methods. Without one, events are dropped.
 	Handler func(Event)
 
 	agent *Agent
 	state state
-	// peer is where the datagrams go.
-	peer                           netip.Addr
+	// The datagrams go from own to peer.
+	own, peer                      netip.Addr
 	id, peerID                     uint32
 	peerGUID, service, transaction uint64
 	// peerTag is that of the agent that asked for the connection, unless this one did.
@@ -163,7 +165,7 @@ func (c *Conn) tell(event Event) {
 
 func (c *Conn) send(m mad.Message) {
 	c.last = m
-	c.agent.send(c.peer, c.TrafficClass, m)
+	c.agent.send(c.way(), m)
 }
 
 // enter stops the timer. The peer may use its QP again as soon as the connection is over.

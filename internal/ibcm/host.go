@@ -47,6 +47,7 @@ func Open(config Config, devices ...*driver.Device) (*Host, error) {
 		p, own := &port{device: device}, config
 		h.ports = append(h.ports, p)
 		own.IP, own.GUID = device.Address().IP, cmp.Or(config.GUID, GUID(device.Address().MAC))
+		own.FlowLabels = device.Query().MaxAddresses > 1
 		if err := p.open(); err != nil {
 			return nil, errors.Join(fmt.Errorf("starting the connection manager of %v: %w", own.IP, err), h.Close())
 		}

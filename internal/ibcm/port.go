@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"net/netip"
+	"fmt"
 	"time"
 
 	"github.com/hcasim/hcasim/driver"
@@ -16,8 +16,6 @@ import (
 const (
 	receives  = 256
 	slotBytes = driver.GRHBytes + mad.Bytes
-	// sourceAt is where the header area has the sender's IPv4 address.
-	sourceAt = driver.GRHBytes - 8
 )
 
 // A port is an adapter's QP 1, as the Link of an agent.
@@ -86,14 +84,17 @@ func (p *port) receiveInto(slot int) driver.RecvWR {
 }
 
 // Send returns once the datagram has left, so a program may end right after its last word.
-func (p *port) Send(to netip.Addr, trafficClass uint8, datagram []byte) {
+func (p *port) Send(to driver.Address, datagram []byte) {
 	if p.failed == nil {
-		p.failed = p.send(driver.Address{IP: to, TrafficClass: trafficClass}, datagram)
+		p.failed = p.send(to, datagram)
 	}
 }
 
 func (p *port) send(to driver.Address, datagram []byte) error {
 	ah, err := p.pd.CreateAH(to)
+	if errors.Is(err, driver.ErrExhausted) {
+		return nil // the program's handles have every route, so the datagram is lost, and is sent again
+	}
 	if err != nil {
 		return err
 	}
@@ -104,6 +105,8 @@ func (p *port) send(to driver.Address, datagram []byte) error {
 	wc, err := p.sends.Wait(context.Background())
 	return cmp.Or(err, wc.Err())
 }
+
+func (p *port) Addresses() []driver.Address { return p.device.Addresses() }
 
 func (p *port) Now() time.Duration {
 	now, err := p.device.Now()
@@ -117,6 +120,11 @@ func (p *port) deliver(wc driver.WC) {
 		return
 	}
 	slot := p.slots.Bytes()[int(wc.ID)*slotBytes:][:wc.Len]
-	p.agent.Receive(netip.AddrFrom4([4]byte(slot[sourceAt:])), slot[driver.GRHBytes:])
+	if from, err := p.device.ReplyAddress(wc, slot); err == nil {
+		p.agent.Receive(from, slot[driver.GRHBytes:])
+	} else {
+		p.agent.Counters.Received++
+		p.agent.drop(fmt.Errorf("with no way back: %w", err))
+	}
 	p.failed = cmp.Or(p.failed, p.qp.PostRecv(p.receiveInto(int(wc.ID))))
 }

@@ -3,21 +3,19 @@ package ibcm
 import (
 	"encoding/binary"
 	"fmt"
-	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/internal/mad"
 )
 
-// Receive takes a datagram from the QP 1 of another port.
-func (a *Agent) Receive(from netip.Addr, datagram []byte) {
+// Receive takes a datagram from the QP 1 of another port, with the way back to that.
+func (a *Agent) Receive(from driver.Address, datagram []byte) {
 	a.Counters.Received++
 	m, err := mad.Decode(datagram)
 	if err != nil {
-		if a.Counters.Malformed++; a.Dropped != nil {
-			a.Dropped(fmt.Errorf("dropped malformed datagram %d, from %v: %w", a.Counters.Malformed, from, err))
-		}
+		a.drop(fmt.Errorf("from %v: %w", from.IP, err))
 		return
 	}
 	var news bool
@@ -33,39 +31,49 @@ func (a *Agent) Receive(from netip.Addr, datagram []byte) {
 	}
 }
 
+func (a *Agent) drop(why error) {
+	if a.Counters.Malformed++; a.Dropped != nil {
+		a.Dropped(fmt.Errorf("dropped malformed datagram %d, %w", a.Counters.Malformed, why))
+	}
+}
+
 // find returns the connection that a message other than a request is for.
-func (a *Agent) find(from netip.Addr, m *mad.Message) *Conn {
+func (a *Agent) find(from driver.Address, m *mad.Message) *Conn {
 	c := a.byID[m.RemoteID]
 	switch {
 	case m.Kind == mad.SIDRRep:
 		c = a.byID[m.LocalID]
 	case m.Kind == mad.REJ && m.Status == ReasonTimeout && m.RemoteID == 0 && len(m.Info) >= 8:
 		// The peer has given up before it learnt this side's ID.
-		c = a.byPeerID[peerKey{from, binary.BigEndian.Uint64(m.Info), m.LocalID}]
+		c = a.byPeerID[peerKey{from.IP, binary.BigEndian.Uint64(m.Info), m.LocalID}]
 	}
-	if c == nil || c.peer != from || (c.Type == driver.UD) != (m.Kind == mad.SIDRRep) || c.state != requestSent && c.peerID != m.LocalID {
+	if c == nil || !c.cameBy(from) || (c.Type == driver.UD) != (m.Kind == mad.SIDRRep) || c.state != requestSent && c.peerID != m.LocalID {
 		return nil
 	}
 	return c
 }
 
 // answerStray ends the wait of a peer whose connection this side has forgotten.
-func (a *Agent) answerStray(from netip.Addr, m *mad.Message) {
+func (a *Agent) answerStray(from driver.Address, m *mad.Message) {
 	if m.Kind == mad.DREQ {
-		a.send(from, 0, mad.Message{Kind: mad.DREP, Transaction: m.Transaction, LocalID: m.RemoteID, RemoteID: m.LocalID})
+		a.send(from, mad.Message{Kind: mad.DREP, Transaction: m.Transaction, LocalID: m.RemoteID, RemoteID: m.LocalID})
 	}
 }
 
 // requested reports whether the request is new.
-func (a *Agent) requested(from netip.Addr, m *mad.Message) bool {
-	if c := a.byPeerID[peerKey{from, m.GUID, m.LocalID}]; c != nil {
+func (a *Agent) requested(from driver.Address, m *mad.Message) bool {
+	if c := a.byPeerID[peerKey{from.IP, m.GUID, m.LocalID}]; c != nil {
 		c.repeatAnswer(requestReceived, mad.AboutREQ)
 		return false
 	}
 	c := &Conn{
 		Type: driver.QPType(m.Transport & 1), MTU: 128 << m.Path.MTU, TrafficClass: m.Path.TrafficClass, AckTimeout: m.Path.AckTimeout,
-		agent: a, state: requestReceived, peer: from, service: m.Service, transaction: m.Transaction, peerTag: uint32(m.Transaction >> 32),
+		VLAN: from.VLAN, ServiceLevel: m.Path.ServiceLevel & 7,
+		agent: a, state: requestReceived, own: from.Source, peer: from.IP, service: m.Service, transaction: m.Transaction, peerTag: uint32(m.Transaction >> 32),
 		retryCount: m.RetryCount, timeout: m.LocalTimeout, retries: m.Retries,
+	}
+	if a.FlowLabels {
+		c.FlowLabel = m.Path.FlowLabel
 	}
 	if m.Kind == mad.SIDRReq {
 		c.Type, c.MTU, c.timeout, c.retries = driver.UD, MaxMTU, a.Timeout, a.Retries
@@ -80,7 +88,7 @@ func (a *Agent) requested(from netip.Addr, m *mad.Message) bool {
 		if m.Kind == mad.SIDRReq && reason == ReasonNoListener {
 			refusal.Status = SIDRNoListener
 		}
-		a.send(from, c.TrafficClass, refusal)
+		a.send(c.way(), refusal)
 		return true
 	}
 	a.add(c).register()
@@ -94,21 +102,22 @@ func (a *Agent) requested(from netip.Addr, m *mad.Message) bool {
 // judge returns the listener for a request, or the reason to refuse it.
 func (a *Agent) judge(c *Conn, m *mad.Message, knownAnnex bool) (Listener, uint16) {
 	bound, connects := a.ports[m.Service], m.Kind == mad.REQ
+	at := slices.IndexFunc(bound, func(b *Binding) bool { return b.listener != nil && covers(b.IP, c.own) })
 	switch {
 	case connects && c.endsStale():
 		return nil, ReasonStale
-	case len(bound) == 0 || bound[0].listener == nil:
+	case at < 0:
 		return nil, ReasonNoListener
 	case m.Transport > uint8(driver.UC):
 		return nil, ReasonBadTransport
-	case connects && (m.Path.RemoteGID != a.IP.As16() || m.Path.LocalGID != c.peer.As16()):
+	case connects && (m.Path.RemoteGID != c.own.As16() || m.Path.LocalGID != c.peer.As16()):
 		return nil, ReasonBadGID
 	case c.MTU < 256 || c.MTU > MaxMTU:
 		return nil, ReasonBadMTU
-	case !knownAnnex || c.Local.Addr() != a.IP:
+	case !knownAnnex || c.Local.Addr() != c.own:
 		return nil, ReasonConsumer
 	}
-	return bound[0].listener, 0
+	return bound[at].listener, 0
 }
 
 // endsStale looks for another connection with the peer's QP. The peer must have lost that, so it is
@@ -206,7 +215,7 @@ func (c *Conn) disconnected(m *mad.Message) bool {
 		c.tell(Event{Kind: Disconnected})
 		return true
 	case timeWait:
-		c.agent.answerStray(c.peer, m)
+		c.agent.answerStray(c.way(), m)
 	}
 	return false
 }

@@ -111,7 +111,9 @@ func addInterface(addresses []netip.Addr) error {
 		if address.Is6() {
 			mask = net.CIDRMask(64, 128)
 		}
-		if err := netlink.AddrAdd(pair, &netlink.Addr{IPNet: &net.IPNet{IP: address.AsSlice(), Mask: mask}, Flags: unix.IFA_F_NODAD}); err != nil {
+		err := netlink.AddrAdd(pair, &netlink.Addr{IPNet: &net.IPNet{IP: address.AsSlice(), Mask: mask}, Flags: unix.IFA_F_NODAD})
+		// A kernel without IPv6 keeps only TCP from those addresses.
+		if err != nil && (address.Is4() || !errors.Is(err, syscall.EOPNOTSUPP)) {
 			return err
 		}
 	}

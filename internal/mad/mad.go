@@ -93,8 +93,9 @@ type Message struct {
 type Path struct {
 	LocalLID, RemoteLID uint16
 	LocalGID, RemoteGID [16]byte
+	FlowLabel           uint32
 	// MTU counts from 1 for 256 bytes.
-	MTU, Rate, TrafficClass, HopLimit, AckTimeout uint8
+	MTU, Rate, TrafficClass, HopLimit, ServiceLevel, AckTimeout uint8
 }
 
 // walk names each field once, for both directions: its byte after the header, its first bit there, and its width.
@@ -160,9 +161,11 @@ func (m *Message) walkREQ(c *codec) {
 	number(c, 54, 0, 16, &m.Path.RemoteLID)
 	c.array(56, m.Path.LocalGID[:])
 	c.array(72, m.Path.RemoteGID[:])
+	number(c, 88, 0, 20, &m.Path.FlowLabel)
 	number(c, 91, 2, 6, &m.Path.Rate)
 	number(c, 92, 0, 8, &m.Path.TrafficClass)
 	number(c, 93, 0, 8, &m.Path.HopLimit)
+	number(c, 94, 0, 4, &m.Path.ServiceLevel)
 	number(c, 95, 0, 5, &m.Path.AckTimeout)
 }
 

@@ -10,14 +10,11 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/internal/ibcm"
 )
 
-const (
-	port = 1
-	// subnetBits are those of the simulated link, which has no router.
-	subnetBits = 24
-)
+const port = 1
 
 // addressOf returns an invalid address for a struct of zeros.
 func addressOf(from *C.struct_sockaddr_in6) (netip.AddrPort, error) {
@@ -51,24 +48,27 @@ func socketAddress(address netip.AddrPort) (to C.struct_sockaddr_in6) {
 // specific reports whether an address names an adapter. Linux binds the others to none.
 func specific(ip netip.Addr) bool { return ip.IsValid() && !ip.IsUnspecified() && !ip.IsLoopback() }
 
-func noIPv6(ip netip.Addr) error {
-	return errorf(syscall.EAFNOSUPPORT, "%v is an IPv6 address, and the adapter has only IPv4", ip)
-}
-
 // take binds an ID. The IPv6 wildcard takes IPv4 too, as on Linux.
 func (i *id) take(local netip.AddrPort, remote netip.Addr) (err error) {
 	agent, ip := i.service.agent, local.Addr()
 	switch {
-	case ip.Is6() && (!ip.IsUnspecified() || i.onlyIPv6):
-		return noIPv6(ip)
 	case agent == nil && specific(ip):
 		return &NeedsAdapter{ip, remote}
 	case agent == nil:
 		return &NeedsAdapter{Remote: remote}
-	case specific(ip) && ip != agent.IP:
+	case specific(ip) && !agent.Has(ip):
 		return errorf(syscall.EADDRNOTAVAIL, "this process has the adapter at %v, not %v; HCASIM_NODE picks another", agent.IP, ip)
 	}
-	if i.binding, err = agent.Bind(i.space, local.Port(), i.shared); err == nil {
+	var scope netip.Addr
+	switch {
+	case specific(ip):
+		scope = ip
+	case ip.Is4():
+		scope = netip.IPv4Unspecified()
+	case ip.Is6() && (i.onlyIPv6 || ip.IsLoopback()):
+		scope = netip.IPv6Unspecified()
+	}
+	if i.binding, err = agent.Bind(i.space, netip.AddrPortFrom(scope, local.Port()), i.shared); err == nil {
 		i.stage, i.local = bound, netip.AddrPortFrom(ip, i.binding.Port)
 	}
 	return err
@@ -89,7 +89,7 @@ func (c *call) bind(command *C.struct_rdma_ucm_bind_ip) error {
 	return i.take(local, netip.Addr{})
 }
 
-// resolveAddress needs no ARP: the driver knows each node's Ethernet address, and the port of an outside peer finds its own.
+// resolveAddress needs no ARP or neighbour discovery: the driver knows each node's Ethernet address, and the port of an outside peer finds its own.
 func (c *call) resolveAddress(command *C.struct_rdma_ucm_resolve_ip) error {
 	i, err := c.find(command.id, idle, bound)
 	if err != nil {
@@ -99,19 +99,27 @@ func (c *call) resolveAddress(command *C.struct_rdma_ucm_resolve_ip) error {
 	remote, badRemote := addressOf(&command.dst_addr)
 	switch {
 	case badLocal != nil || badRemote != nil || !remote.Addr().IsValid():
-		return errorf(syscall.EINVAL, "the addresses must be of the family AF_INET")
-	case remote.Addr().Is6():
-		return noIPv6(remote.Addr())
+		return errorf(syscall.EINVAL, "the addresses must be of the family AF_INET or AF_INET6")
 	case i.stage == idle:
 		if err := i.take(local, remote.Addr()); err != nil {
 			return err
 		}
 	}
-	own := c.agent.IP
+	way := driver.Address{IP: remote.Addr()}
+	if specific(i.local.Addr()) {
+		if way.Source = i.local.Addr(); way.Source.Is4() != way.IP.Is4() {
+			return errorf(syscall.EINVAL, "the ID is bound to %v, which is of another family than %v", way.Source, way.IP)
+		}
+	}
+	source, _, err := c.agent.Source(way)
+	if err != nil {
+		return err
+	}
+	own := source.IP
 	if !specific(remote.Addr()) {
 		remote = netip.AddrPortFrom(own, remote.Port())
 	}
-	if !netip.PrefixFrom(own, subnetBits).Contains(remote.Addr()) {
+	if !ibcm.Subnet(own).Contains(remote.Addr()) {
 		i.report(eventAddrError, -int(syscall.ENETUNREACH), nil)
 		return nil
 	}
@@ -150,6 +158,8 @@ func (c *call) queryRoute(command *C.struct_rdma_ucm_query) error {
 	if i.stage == routed || i.stage == connecting {
 		conn := i.connection()
 		route.num_paths, path.numb_path, path.reversible = 1, 1, 1
+		path.sl = C.__u8(conn.ServiceLevel)
+		binary.BigEndian.PutUint32(bytesOf(&path.flow_label), conn.FlowLabel)
 		path.hop_limit, path.traffic_class = ibcm.HopLimit, C.__u8(conn.TrafficClass)
 		path.mtu, path.rate, path.packet_life_time = C.__u32(ibcm.MTUCode(conn.MTU)), ibcm.Rate, C.__u8(max(conn.AckTimeout, 1)-1)
 		path.mtu_selector, path.rate_selector, path.packet_life_time_selector = exactly, exactly, exactly

@@ -22,7 +22,7 @@ func (i *id) connection() *ibcm.Conn {
 		return i.conn
 	}
 	return &ibcm.Conn{
-		Type: i.kind, Remote: i.remote, MTU: ibcm.MaxMTU, TrafficClass: i.trafficClass,
+		Type: i.kind, Local: i.local, Remote: i.remote, MTU: ibcm.MaxMTU, TrafficClass: i.trafficClass,
 		AckTimeout: *cmp.Or(i.ackTimeout, new(uint8(ibcm.DefaultAckTimeout))), Handler: i.changed,
 	}
 }
@@ -38,7 +38,7 @@ func offerOf(p *C.struct_rdma_ucm_conn_param) ibcm.Offer {
 // parameters returns the bytes of an event's union. The peer's depths are turned to this side's view.
 func (i *id) parameters(peer ibcm.Offer) []byte {
 	if i.kind == driver.UD {
-		p := &C.struct_rdma_ucm_ud_param{qp_num: C.__u32(peer.QPN), qkey: C.__u32(peer.QKey), ah_attr: pathTo(i.conn.Attr().Dest)}
+		p := &C.struct_rdma_ucm_ud_param{qp_num: C.__u32(peer.QPN), qkey: C.__u32(peer.QKey), ah_attr: i.pathTo(i.conn.Attr().Dest)}
 		p.private_data_len = C.__u8(copy(bytesOf(&p.private_data), peer.Private))
 		return bytesOf(p)
 	}
@@ -50,10 +50,14 @@ func (i *id) parameters(peer ibcm.Offer) []byte {
 	return bytesOf(p)
 }
 
-func pathTo(peer driver.Address) C.struct_ib_uverbs_ah_attr {
+func (i *id) pathTo(peer driver.Address) C.struct_ib_uverbs_ah_attr {
+	_, index, _ := i.service.agent.Source(peer) // it fails only before there is a connection, and so a peer
 	return C.struct_ib_uverbs_ah_attr{
-		is_global: 1, port_num: port, static_rate: ibcm.Rate,
-		grh: C.struct_ib_uverbs_global_route{dgid: gid(peer.IP), hop_limit: C.__u8(peer.HopLimit), traffic_class: C.__u8(peer.TrafficClass)},
+		is_global: 1, port_num: port, static_rate: ibcm.Rate, sl: C.__u8(peer.ServiceLevel),
+		grh: C.struct_ib_uverbs_global_route{
+			dgid: gid(peer.IP), sgid_index: C.__u8(index), flow_label: C.__u32(peer.FlowLabel),
+			hop_limit: C.__u8(peer.HopLimit), traffic_class: C.__u8(peer.TrafficClass),
+		},
 	}
 }
 
@@ -106,7 +110,11 @@ func (c *call) listen(command *C.struct_rdma_ucm_listen) error {
 		return err
 	}
 	i.stage, i.backlog = listening, cmp.Or(int(min(command.backlog, ibcm.MaxBacklog)), ibcm.MaxBacklog)
-	c.note(fmt.Sprintf("listening at %v, port %d", c.agent.IP, i.binding.Port))
+	at := c.agent.IP
+	if specific(i.local.Addr()) {
+		at = i.local.Addr()
+	}
+	c.note(fmt.Sprintf("listening at %v, port %d", at, i.binding.Port))
 	return nil
 }
 
@@ -214,7 +222,7 @@ func (c *call) initQPAttr(command *C.struct_rdma_ucm_init_qp_attr) error {
 	}
 	return answer(c, command.response, &C.struct_ib_uverbs_qp_attr{
 		qp_attr_mask: C.__u32(mask), qp_state: command.qp_state, port_num: port, qkey: C.__u32(attr.QKey), qp_access_flags: C.__u32(attr.Access),
-		ah_attr: pathTo(attr.Dest), dest_qp_num: C.__u32(attr.DestQPN), path_mtu: C.__u32(ibcm.MTUCode(attr.PathMTU)),
+		ah_attr: i.pathTo(attr.Dest), dest_qp_num: C.__u32(attr.DestQPN), path_mtu: C.__u32(ibcm.MTUCode(attr.PathMTU)),
 		rq_psn: C.__u32(attr.RQPSN), sq_psn: C.__u32(attr.SQPSN),
 		max_rd_atomic: C.__u8(attr.MaxRdAtomic), max_dest_rd_atomic: C.__u8(attr.MaxDestRdAtomic),
 		timeout: C.__u8(attr.Timeout), retry_cnt: C.__u8(attr.RetryCnt), rnr_retry: C.__u8(attr.RNRRetry),

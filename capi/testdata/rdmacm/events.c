@@ -243,14 +243,18 @@ CASE(a_wait_keeps_its_channel_open_until_it_is_cancelled) {
 
 CASE(the_first_address_picks_the_adapter_and_others_are_refused) {
   struct rdma_cm_id *id = new_id(RDMA_PS_TCP), *other = new_id(RDMA_PS_TCP);
-  FAILS(rdma_bind_addr(id, address("2001:db8::2", PORT)), -1, EAFNOSUPPORT);
   OK(rdma_bind_addr(id, address("192.0.2.2", PORT)));
   CHECK(id->verbs);
   FAILS(rdma_bind_addr(id, address("192.0.2.2", 1)), -1, EINVAL);
   FAILS(rdma_bind_addr(other, address(SERVER, 1)), -1, EADDRNOTAVAIL);
   FAILS(rdma_bind_addr(other, address("::", PORT)), -1, EADDRINUSE);
   OK(rdma_bind_addr(new_id(RDMA_PS_UDP), address("0.0.0.0", PORT)));
-  FAILS(rdma_resolve_addr(other, NULL, address("2001:db8::1", PORT), 1000), -1, EAFNOSUPPORT);
+  FAILS(rdma_bind_addr(other, address("2001:db8::1", PORT)), -1, EADDRNOTAVAIL);
+  struct rdma_cm_id *ipv6 = new_id(RDMA_PS_TCP);
+  OK(rdma_bind_addr(ipv6, address("2001:db8::2", PORT)));  // the port is taken only for IPv4
+  FAILS(rdma_resolve_addr(ipv6, NULL, address(SERVER, PORT), 1000), -1, EINVAL);
+  OK(rdma_resolve_addr(ipv6, NULL, address("2001:db8:1::1", PORT), 1000));
+  next(RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
   OK(rdma_resolve_addr(other, NULL, address("198.51.100.1", PORT), 1000));
   next(RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
 
