@@ -9,6 +9,7 @@ pkg/hca_pkg.sv
 pkg/hca_keys_pkg.sv
 pkg/hca_requester_pkg.sv
 pkg/hca_responder_pkg.sv
+pkg/hca_replier_pkg.sv
 pkg/hca_scatter_pkg.sv
 pkg/hca_congestion_pkg.sv
 
@@ -72,6 +73,7 @@ requester/hca_records.sv
 requester/hca_timers.sv
 
 responder/hca_duplicate_search.sv
+responder/hca_read_pool.sv
 responder/hca_replier.sv
 responder/hca_responder.sv
 responder/hca_responder_rules.sv

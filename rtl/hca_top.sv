@@ -104,7 +104,8 @@ module hca_top
   recv_report_t recv_report;
   qp_report_t report;
   mw_report_t mw_report;
-  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, cqe_counts, congestion_counts, segmenter_counts;
+  counts_t transmit_counts, receive_counts, completer_counts, responder_counts, replier_counts, cqe_counts;
+  counts_t congestion_counts, segmenter_counts;
   span_t sent_bytes, received_bytes;
   lookup_t lookups[3];
   grant_t grant;
@@ -186,7 +187,7 @@ module hca_top
   hca_counters u_counters (
       .clk_i, .rst_i(rst),
       .counts_i(congestion_counts | transmit_counts | receive_counts | completer_counts | responder_counts | cqe_counts |
-                key_counts | segmenter_counts),
+                key_counts | segmenter_counts | replier_counts),
       .sent_bytes_i(sent_bytes), .received_bytes_i(received_bytes),
       .bus_errors_i({read_failed, m_axi_bvalid && answer_error}), .index_i(counter), .count_o(counted)
   );
@@ -375,14 +376,11 @@ module hca_top
       .early_i(completion.reply), .early_qpn_i(completion.qpn), .early_valid_i(early_valid), .early_ready_o(early_ready),
       .answered_qpn_o(answered_qpn), .answered_o(answered), .answered_valid_o(answered_valid),
       .tx_request_o(response), .tx_request_valid_o(response_valid), .tx_request_ready_i(response_ready),
-      .active_o(active[REPLIER])
+      .pace_qpn_o(paced_response_qpn), .pace_i(response_pace), .wake_qpn_i(gate.qpn), .wake_valid_i(wake_valid), .wake_ready_o(wake_ready),
+      .counts_o(replier_counts), .active_o(active[REPLIER])
   );
 
   // ---- Congestion
-
-  logic unused_hooks;
-  assign {paced_response_qpn, wake_ready} = {16'd0, 1'b1};
-  assign unused_hooks = ^{wake_valid, response_pace};
 
   hca_congestion #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .CONGESTION(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_congestion (
       .clk_i, .rst_i(rst), .power_on_i(rst_i), .control_i(control),

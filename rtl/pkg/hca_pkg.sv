@@ -289,7 +289,7 @@ package hca_pkg;
     record_t  record;
     length_t  read_length;  // Of the READ that this response finishes for the first time; else zero
     psn_t     psn;  // A request's last PSN; a response's own
-    index_t   index;
+    index_t   index;  // A request's WQE; a response's ticket
     number_t  qpn;
   } tx_done_t;
 

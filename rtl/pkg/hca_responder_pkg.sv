@@ -1,4 +1,4 @@
-// What the modules of the responder and the replier share.
+// What the modules of the responder share.
 package hca_responder_pkg;
   import hca_layout_pkg::*;
   import hca_roce_pkg::*;
@@ -70,27 +70,6 @@ package hca_responder_pkg;
     length_t     start, offset, remaining;  // `start` is the packet's own offset
     logic [63:0] address;
   } advance_t;
-
-  // A place in a QP's record of READs and atomics
-  typedef logic [$clog2(MAX_READS)-1:0] slot_t;
-  typedef logic [MAX_READS-1:0] slots_t;
-
-  // What is still to be sent of a READ. A duplicate may ask for any of the original's bytes.
-  typedef struct packed {
-    logic    starts;  // The next packet is a First or Only
-    psn_t    ordinal;  // Of the next packet, counting from the original's first
-    length_t offset, rest;
-  } read_cursor_t;
-
-  typedef struct packed {
-    logic         atomic;
-    psn_t         psn;
-    logic [23:0]  msn;
-    length_t      length;
-    logic [31:0]  key;
-    logic [63:0]  operand;
-    read_cursor_t cursor;
-  } read_entry_t;
 
   function automatic verdict_t without_key(verdict_t verdict, logic reliable);
     verdict.action = reliable ? DO_FAIL : DO_ABANDON;

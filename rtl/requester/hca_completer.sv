@@ -297,6 +297,7 @@ module hca_completer
     completion.length    = done_q.read_length;
     completion.completes = done_q.read_length != '0 && done_q.status == STATUS_SUCCESS;
     completion.reply.psn = psn_q;
+    completion.reply.key = 32'(done_q.index);  // The replier's ticket
     if (done_q.status != STATUS_SUCCESS) begin
       completion.broke          = 1'b1;
       completion.events         = raise(refused ? EVENT_QP_ACCESS_ERR : EVENT_QP_FATAL);
@@ -311,7 +312,7 @@ module hca_completer
     logic atomic = op_q.qp.record.awaits == AWAIT_ATOMIC;
     logic finishes_head = kind inside {JOB_RETIRE, JOB_FLUSH} || (kind == JOB_DATA && facts_q.psn_is_last);
 
-    if (state_q == SENT && done_q.kind inside {DONE_RESPONSE, DONE_BARRIER}) job.completion = passed_on();
+    if (state_q == SENT && !(done_q.kind inside {DONE_REQUEST, DONE_LOCAL})) job.completion = passed_on();
     job.completion.qpn       = qpn_q;
     job.completion.requester = kind != JOB_PASS;
     job.completion.index     = state_q inside {SENT, REPORT} ? op_q.qp.reported : op_q.qp.head;

@@ -1,9 +1,11 @@
 // Makes the replier's packets and queues them for the gather stage. Nothing here waits: the replier has seen to a
 // place in the queue. A response may start every second cycle, and is queued three cycles later.
+// Its entry may be gone by the time that it is purged, so it carries a ticket, under which its origin is kept.
 module hca_response_builder
-  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_responder_pkg::*;
+  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_replier_pkg::*;
 #(
-    parameter int QUEUED = 4
+    parameter int QUEUED = 4,
+    parameter string RAM_STYLE = "block"
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -20,9 +22,15 @@ module hca_response_builder
     output logic        busy_o,
 
     input logic        respond_i,
+    input logic        ask_again_i,  // In its place: a sequence NAK for the slot
     input logic        fresh_i,
     input logic        single_i,
-    input read_entry_t entry_i,  // Two cycles later. Unless it is single, it stands until built_o
+    input history_t    history_i,  // These two come two cycles later. Unless it is single, they stand until built_o
+    input read_entry_t entry_i,
+
+    input  logic    redeem_i,
+    input  ticket_t ticket_i,
+    output origin_t origin_o,  // From the next cycle on
 
     // What became of a READ that is not single
     output logic         built_o,
@@ -40,11 +48,12 @@ module hca_response_builder
   typedef struct packed {
     number_t    qpn, pd;
     logic [2:0] mtu;
-    logic       fresh, single;
+    logic       fresh, single, asks_again;
   } turn_t;
 
   typedef struct packed {
     number_t     qpn, pd;
+    ticket_t     ticket;
     op_e         operation;
     logic        replay;
     psn_t        psn;
@@ -59,37 +68,47 @@ module hca_response_builder
   turn_t turn_q;
   response_t planned_q, made, queued;
   psn_t ordinal_q, last_packet_q;
-  length_t following_q;  // Where the original's next packet starts
+  ticket_t ticket_q;
+  logic [23:0] msn_q;
+  length_t length, following_q;  // The second is where the original's next packet starts
   logic reading_q, planning_q, planned_valid_q, fresh_q, single_q, queued_valid, unused_room;
 
+  assign length     = length_of(history_i);
   assign busy_o     = reading_q || planning_q || planned_valid_q;
   assign built_o    = planned_valid_q && !single_q;
   assign last_psn_o = ordinal_q == last_packet_q;
   assign active_o   = busy_o || frees_o || (queued_valid && !tx_request_valid_o);
 
   function automatic op_e operation(logic last);
-    if (entry_i.atomic) return OP_ATOMIC_ACKNOWLEDGE;
+    if (turn_q.asks_again) return OP_ACKNOWLEDGE;
+    if (history_i.atomic) return OP_ATOMIC_ACKNOWLEDGE;
     if (entry_i.cursor.starts) return last ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_FIRST;
     return last ? OP_READ_RESPONSE_LAST : OP_READ_RESPONSE_MIDDLE;
   endfunction
 
   always_ff @(posedge clk_i) begin
-    {reading_q, planning_q, planned_valid_q} <= rst_i ? '0 : {respond_i, reading_q, planning_q};
-    if (respond_i) turn_q <= '{qpn: qpn_i, pd: pd_i, mtu: mtu_i, fresh: fresh_i, single: single_i};
+    {reading_q, planning_q, planned_valid_q} <= rst_i ? '0 : {respond_i || ask_again_i, reading_q, planning_q};
+    if (respond_i || ask_again_i) begin
+      turn_q <= '{qpn: qpn_i, pd: pd_i, mtu: mtu_i, fresh: fresh_i && respond_i, single: single_i || ask_again_i, asks_again: ask_again_i};
+      msn_q  <= msn_i;
+    end
+    if (rst_i) ticket_q <= '0;
+    else if (planning_q) ticket_q <= ticket_q + 1'b1;
 
     if (planning_q) begin
       automatic logic last = entry_i.cursor.rest <= length_t'(mtu_bytes(turn_q.mtu));
       planned_q <= '{
-          qpn: turn_q.qpn, pd: turn_q.pd, operation: operation(last), replay: !turn_q.fresh,
-          psn: entry_i.psn + entry_i.cursor.ordinal,
-          syndrome: SYNDROME_ACK, msn: entry_i.msn, length: last ? span_t'(entry_i.cursor.rest) : mtu_bytes(turn_q.mtu),
-          read_length: entry_i.length, key: entry_i.key, operand: entry_i.operand + 64'(entry_i.cursor.offset)
+          qpn: turn_q.qpn, pd: turn_q.pd, ticket: ticket_q, operation: operation(last), replay: !turn_q.fresh && !turn_q.asks_again,
+          psn: history_i.psn + (turn_q.asks_again ? '0 : entry_i.cursor.ordinal),
+          syndrome: turn_q.asks_again ? NAK_SEQUENCE : SYNDROME_ACK, msn: turn_q.asks_again ? msn_q : entry_i.msn,
+          length: turn_q.asks_again ? '0 : last ? span_t'(entry_i.cursor.rest) : mtu_bytes(turn_q.mtu),
+          read_length: length, key: entry_i.key, operand: entry_i.operand + 64'(entry_i.cursor.offset)
       };
       last_o        <= last;
       fresh_q       <= turn_q.fresh;
       single_q      <= turn_q.single;
       ordinal_q     <= entry_i.cursor.ordinal;
-      last_packet_q <= last_packet(entry_i.length, turn_q.mtu);
+      last_packet_q <= last_packet(length, turn_q.mtu);
       following_q   <= packet_offset(entry_i.cursor.ordinal + 1'b1, turn_q.mtu);
     end
 
@@ -98,10 +117,15 @@ module hca_response_builder
       cursor_o <= '{
           starts: last_o, ordinal: ordinal_q + 1'b1,
           offset: last_o ? following_q : entry_i.cursor.offset + length_t'(planned_q.length),
-          rest: last_o ? entry_i.length - following_q : entry_i.cursor.rest - length_t'(planned_q.length)
+          rest: last_o ? length - following_q : entry_i.cursor.rest - length_t'(planned_q.length)
       };
     end
   end
+
+  hca_ram #(.data_t(origin_t), .address_t(ticket_t), .DEPTH(TICKETS), .RAM_STYLE(RAM_STYLE)) u_origins (
+      .clk_i, .write_i(planning_q), .write_address_i(ticket_q), .write_data_i(origin_t'{key: entry_i.key, operand: entry_i.operand}),
+      .read_i(redeem_i), .read_address_i(ticket_i), .read_data_o(origin_o)
+  );
 
   always_comb begin
     made = planned_q;
@@ -125,6 +149,7 @@ module hca_response_builder
     request.packet.extension        = aeth_t'{syndrome: response.syndrome, msn: response.msn, original: response.operand, rest: '0};
     request.packet.done.qpn         = response.qpn;
     request.packet.done.psn         = response.psn;
+    request.packet.done.index       = index_t'(response.ticket);
     request.packet.done.is_ack      = response.operation == OP_ACKNOWLEDGE;
     request.packet.done.replay      = response.replay;
     request.packet.done.read_length = response.read_length;
@@ -154,8 +179,8 @@ module hca_response_builder
 
   always_ff @(posedge clk_i) begin
     if (ack_i) assert (rst_i || !busy_o) else $error("an ACK has passed a response");
-    if (planning_q) begin
-      assert (rst_i || 32'(entry_i.cursor.offset) + 32'(entry_i.cursor.rest) <= 32'(entry_i.length))
+    if (planning_q && !turn_q.asks_again) begin
+      assert (rst_i || 32'(entry_i.cursor.offset) + 32'(entry_i.cursor.rest) <= 32'(length))
       else $error("a response reaches outside its READ");
     end
   end
