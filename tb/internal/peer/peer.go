@@ -33,6 +33,7 @@ func (p *Peer) Encode(f roce.Frame, to driver.Endpoint) []byte {
 	const hopLimit, sourcePort = 64, 0xc000
 	f.SrcMAC, f.DstMAC = cmp.Or(f.SrcMAC, p.Address.MAC), cmp.Or(f.DstMAC, to.Address.MAC)
 	f.SrcIP, f.DstIP = cmp.Or(f.SrcIP, p.Address.IP), cmp.Or(f.DstIP, to.Address.IP)
+	f.Tagged, f.VLAN = f.Tagged || p.Address.Tagged, cmp.Or(f.VLAN, p.Address.VLAN)
 	f.TTL, f.SrcPort = cmp.Or(f.TTL, hopLimit), cmp.Or(f.SrcPort, sourcePort)
 	f.PKey, f.DestQP = cmp.Or(f.PKey, roce.DefaultPKey), cmp.Or(f.DestQP, to.QPN)
 	return f.Encode()

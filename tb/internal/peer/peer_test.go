@@ -10,6 +10,7 @@ import (
 
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 func encoded(op roce.Opcode) []byte {
@@ -36,7 +37,7 @@ func TestFlipChangesItsFieldAndKeepsTheFrameSound(t *testing.T) {
 		"source_qp":   func(f *roce.Frame) { f.SrcQP ^= 1 },
 		"rkey":        func(f *roce.Frame) { f.RKey ^= 1 },
 	} {
-		field, ok := FieldNamed(name)
+		field, ok := FieldNamed(ethernet.Format{}, name)
 		require.True(t, ok, name)
 		op := roce.WriteOnly
 		if field.Needs == roce.DETH {
@@ -55,19 +56,21 @@ func TestFlipChangesItsFieldAndKeepsTheFrameSound(t *testing.T) {
 }
 
 func TestFieldsTileTheHeadersUpToThePSN(t *testing.T) {
-	covered := make([]byte, extensionAt)
-	for _, f := range Fields {
-		for bit := range f.Bits {
-			if f.Needs == 0 && f.end > 0 {
-				covered[f.end-1-(f.shift+bit)/8] ^= 1 << ((f.shift + bit) % 8)
+	for _, format := range []ethernet.Format{{}, {Tagged: true}, {IPv6: true}, {Tagged: true, IPv6: true}} {
+		covered := make([]byte, format.BTHAt()+bthBytes)
+		for _, f := range Fields(format) {
+			for bit := range f.Bits {
+				if f.Needs == 0 && f.end > 0 {
+					covered[f.end-1-(f.shift+bit)/8] ^= 1 << ((f.shift + bit) % 8)
+				}
 			}
 		}
+		missing := 0
+		for _, b := range covered {
+			missing += bits.OnesCount8(^b)
+		}
+		assert.Equal(t, 1+1+24, missing, "SE, AckReq and the PSN, which a script sets itself, in %+v", format)
 	}
-	missing := 0
-	for _, b := range covered {
-		missing += bits.OnesCount8(^b)
-	}
-	assert.Equal(t, 1+1+24, missing, "SE, AckReq and the PSN, which a script sets itself")
 }
 
 func TestDataIsOneStream(t *testing.T) {

@@ -46,6 +46,7 @@ func (p *plan) compile() *scenario.Scenario {
 	c := &compiler{plan: p, out: scenario.New(), main: map[int][2]*qp{}, srqs: map[string]*receiveQueue{}, cqs: map[string]*completionQueue{}}
 	c.out.Name, c.out.Seed = fmt.Sprintf("seed %d", p.seed), p.seed
 	c.out.Params, c.out.Host, c.out.Link = p.target.params, p.host, p.link
+	c.out.IP, c.out.Link.VLAN = p.addressing.ip, p.addressing.vlan
 	if len(p.script.Moves) > 0 {
 		p.script.Compile(c.out)
 		return c.out

@@ -12,10 +12,11 @@ import (
 // predicts those. So the shrinker can take parts away, and what is left still
 // passes on a correct adapter.
 type plan struct {
-	seed   uint64
-	target target
-	host   scenario.Host
-	link   scenario.Link
+	seed       uint64
+	target     target
+	host       scenario.Host
+	link       scenario.Link
+	addressing addressing
 	// recycles has each episode create its QPs and destroy them, so that their numbers are used again.
 	recycles bool
 	// stallLimit, if set, replaces the driver's on the first two nodes. No hold reaches it.

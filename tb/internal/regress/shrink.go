@@ -124,6 +124,8 @@ func (s *shrinker) calmSurroundings() {
 		func(p *plan) { p.link = calm.Link },
 		func(p *plan) { p.recycles = p.target.QPs < roomyQPs },
 		func(p *plan) { p.stallLimit = nil },
+		func(p *plan) { p.addressing.ip = 0 },
+		func(p *plan) { p.addressing.vlan = 0 },
 		func(p *plan) { p.link.Gbps, p.link.Delay = 0, 0 },
 		func(p *plan) { p.link.Drop = 0 },
 		func(p *plan) { p.link.Duplicate = 0 },
@@ -174,6 +176,8 @@ func (s *shrinker) simplifyPairs() {
 		func(e *end) { e.CountWrites, e.CountReads = false, false },
 		func(e *end) { e.srq = false },
 		func(e *end) { e.cq, e.PD, e.TrafficClass, e.HopLimit = ownCQs, 0, 0, plain.HopLimit },
+		func(e *end) { e.IP, e.VLAN = 0, 0 },
+		func(e *end) { e.ServiceLevel, e.FlowLabel = 0, 0 },
 		func(e *end) { e.sends = 0 },
 		func(e *end) { e.writes = 0 },
 		func(e *end) {

@@ -1,7 +1,6 @@
 package scenario
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -68,17 +67,6 @@ func (r *Request) checkArrived(c *Completion) error {
 	return nil
 }
 
-// headerArea returns what must start the receive of a datagram: zeros, then an
-// IPv4 header from the sender. The header's other fields are taken from actual.
-func (r *Request) headerArea(actual []byte) []byte {
-	const ipAt, sourceAt, versionAndLength = 20, 32, 0x45
-	area := bytes.Clone(actual[:driver.GRHBytes])
-	clear(area[:ipAt])
-	area[ipAt] = versionAndLength
-	copy(area[sourceAt:], r.life.pair.host.device.Address().IP.AsSlice())
-	return area
-}
-
 func compare(expected, actual []byte) error {
 	if at := firstDifference(expected, actual); at >= 0 {
 		return wrongByte(at, len(actual), expected[at], actual[at])
@@ -127,7 +115,7 @@ func (r *run) checkRegisters(h *host) error {
 		name     string
 		offset   uint32
 		expected uint64
-	}{{"mac", layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()}, {"ip", layout.RegIP, layout.PortIP{IP: address.IP.As4()}.Word()}} {
+	}{{"mac", layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()}, {"ip", layout.RegIP, layout.PortIP{IP: registerIP(address).As4()}.Word()}} {
 		actual, err := h.bus.ReadRegister(register.offset)
 		if err != nil {
 			return err

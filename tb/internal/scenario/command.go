@@ -60,6 +60,7 @@ func (r *run) restart(h *host) error {
 	domains := slices.Sorted(maps.Keys(h.domains))
 	h.device, h.numbers, h.domains = device, r.newNumbers(h.port, device), map[int]*domain{}
 	h.otherPD, err = h.allocPD()
+	err = cmp.Or(err, r.addAddresses(h))
 	for _, number := range domains {
 		err = cmp.Or(err, h.addDomain(number))
 	}

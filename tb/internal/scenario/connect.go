@@ -18,14 +18,16 @@ const ThroughCM = "cm"
 
 // checkManaged refuses what a connection through the manager would not keep.
 func (qp *QP) checkManaged(peer *QP) error {
-	shared := func(a *Attrs) any { return [...]any{a.Connect, a.MTU, a.Timeout, a.RetryCnt, a.TrafficClass} }
+	shared := func(a *Attrs) any {
+		return [...]any{a.Connect, a.MTU, a.Timeout, a.RetryCnt, a.TrafficClass, a.ServiceLevel, a.FlowLabel}
+	}
 	switch {
 	case qp.Connect != ThroughCM:
 		return nil
 	case qp.Type == UD || peer == nil || peer.Name == qp.Name:
 		return errors.New("connect: cm needs two QPs of type rc or uc")
 	case shared(&qp.Attrs) != shared(&peer.Attrs):
-		return fmt.Errorf("with connect: cm, QPs %s and %s need the same connect, mtu, timeout, retry_cnt and traffic_class", qp.Name, peer.Name)
+		return fmt.Errorf("with connect: cm, QPs %s and %s need the same connect, mtu, timeout, retry_cnt, traffic_class, service_level and flow_label", qp.Name, peer.Name)
 	case qp.PSN != 0 || qp.Fuse || qp.HopLimit != New().QP.HopLimit:
 		return errors.New("with connect: cm, the connection manager chooses psn, hop_limit and fuse")
 	}
@@ -62,7 +64,7 @@ func (r *run) dial(ctx context.Context, p *pair) error {
 		return nil // its peer has dialed
 	}
 	peer := r.pairByName[p.Peer]
-	listener, err := r.manager.Listen(netip.AddrPortFrom(peer.host.device.Address().IP, 0), cm.ListenConfig{
+	listener, err := r.manager.Listen(netip.AddrPortFrom(p.addressOf(peer.host).IP, 0), cm.ListenConfig{
 		Type: services[p.Type], Answer: func(cm.Request) (cm.Offer, error) { return r.offer(peer), nil },
 	})
 	if err != nil {

@@ -119,6 +119,9 @@ func (r *Request) arrival(op driver.Op) driver.WC {
 	}
 	if sender := r.life.pair; sender.Type == UD {
 		wc.Len, wc.HasGRH, wc.SrcQPN = wc.Len+driver.GRHBytes, true, sender.qp.Number()
+		if wc.IPv6, wc.GIDIndex = sender.network.ip == 6, uint8(sender.gidIndex); sender.network.vlan != 0 {
+			wc.ServiceLevel = sender.ServiceLevel
+		}
 	}
 	return wc
 }

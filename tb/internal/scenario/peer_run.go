@@ -16,12 +16,8 @@ import (
 	"github.com/hcasim/hcasim/tb/internal/peer"
 )
 
-// The scripted peer's address is that of no node. It has no memory, so every
-// request that is posted for it names the same.
-var (
-	peerAddress = driver.Address{IP: netip.AddrFrom4([4]byte{192, 0, 2, 200}), MAC: [6]byte{2, 0, 0, 0, 1, 200}}
-	peerMemory  = driver.Remote{Addr: 0x7700_0000_1000, Key: 0x7700_0001}
-)
+// The scripted peer has no memory, so every request that is posted for it names the same.
+var peerMemory = driver.Remote{Addr: 0x7700_0000_1000, Key: 0x7700_0001}
 
 // Silence is for how long peer_gets: nothing listens, unless it says otherwise.
 const Silence = 200 * time.Microsecond
@@ -36,6 +32,7 @@ type script struct {
 // farEnd is the scripted peer as one QP knows it.
 type farEnd struct {
 	number uint32
+	ip     netip.Addr
 	// heard holds the QP's frames that no step has taken yet.
 	heard []roce.Frame
 	// datagrams holds what each one that the peer has sent must leave of its headers.
@@ -61,14 +58,14 @@ func (r *run) buildScript() (err error) {
 			continue
 		}
 		p := r.pairByName[qp.Name]
-		p.far = &farEnd{number: r.peerQPN(i)}
+		p.far = &farEnd{number: r.peerQPN(i), ip: p.network.scripted().IP}
 		r.script.ends[p.far.number] = p.far
-		if p.far.handle, err = p.host.domains[p.PD].CreateAH(peerAddress); err != nil {
+		if p.far.handle, err = p.host.domains[p.PD].CreateAH(p.pathToScript()); err != nil {
 			return err
 		}
 	}
 	if len(r.script.ends) > 0 {
-		r.script.peer, err = peer.Open(r.rig.Client, peerAddress)
+		r.script.peer, err = peer.Open(r.rig.Client, r.firstNetwork().scripted())
 	}
 	return err
 }
@@ -123,21 +120,22 @@ func (r *run) peerSends(f *Frame, p *pair) error {
 		}
 		frame.DestQP = vacant[(f.Vacant-1)%len(vacant)]
 	}
-	raw := r.script.peer.Encode(frame, p.qp.Endpoint())
+	format, to := p.network.format(), driver.Endpoint{Address: p.addressOf(p.host), QPN: p.qp.Number()}
+	raw := (&peer.Peer{Address: p.network.scripted()}).Encode(frame, to)
 	if opcode != layout {
-		field, _ := peer.FieldNamed("opcode")
+		field, _ := peer.FieldNamed(format, "opcode")
 		field.Flip(raw, uint64(opcode^layout))
 	}
 	if f.Cut > 0 {
 		raw = raw[:len(raw)-f.Cut]
 		roce.Seal(raw)
 	}
-	if field, ok := peer.FieldNamed(f.Flip); ok {
+	if field, ok := peer.FieldNamed(format, f.Flip); ok {
 		field.Flip(raw, f.Bits)
 	}
 	if sent, err := roce.Decode(raw); err == nil && p.Type == UD {
 		d := datagram{sourceQP: sent.SrcQP}
-		copy(d.area[driver.GRHBytes-peer.IPBytes:], raw[peer.IPAt:])
+		copy(d.area[driver.GRHBytes-format.IPBytes():], raw[format.IPAt():])
 		p.far.datagrams = append(p.far.datagrams, d)
 	}
 	return r.script.peer.Send(append(raw[:len(raw)-f.Truncate], peer.Data(f.Data+size, f.Trailer)...))
@@ -172,7 +170,7 @@ func (far *farEnd) address(wr *driver.SendWR, from *pair, step *Step) {
 func (s *script) hear() {
 	for _, raw := range s.peer.Drain() {
 		// The link may have damaged it, and the monitors judge any that is not for the peer.
-		if f, err := roce.Decode(raw); err == nil && f.DstIP == peerAddress.IP && s.ends[f.DestQP] != nil {
+		if f, err := roce.Decode(raw); err == nil && s.ends[f.DestQP] != nil && f.DstIP == s.ends[f.DestQP].ip {
 			s.ends[f.DestQP].heard = append(s.ends[f.DestQP].heard, f)
 		}
 	}

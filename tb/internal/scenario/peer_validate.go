@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/tb/internal/peer"
 )
 
@@ -124,7 +126,7 @@ func (n *names) checkFrame(f *Frame, kind string, qp *QP) error {
 		_, missing := n.region(f.Region, qp)
 		err = cmp.Or(err, missing, firstBroken(rule{!layout.Has(roce.RETH | roce.AtomicETH), f.Op + " names no region: it has no RETH or AtomicETH"}))
 	}
-	return cmp.Or(err, f.checkDamage(layout))
+	return cmp.Or(err, f.checkDamage(layout, n.networkOf(&qp.Attrs)))
 }
 
 // checkSource checks where the payload of a frame that the peer gets is said to be from.
@@ -138,19 +140,20 @@ func (n *names) checkSource(f *Frame, layout roce.Opcode, qp *QP) error {
 	return n.checkSpan(f.Region, qp, f.Offset, *f.Size)
 }
 
-func (f *Frame) checkDamage(layout roce.Opcode) error {
-	const emptyFrameBytes = 58 // with nothing between the BTH and the ICRC
-	field, known := peer.FieldNamed(f.Flip)
+func (f *Frame) checkDamage(layout roce.Opcode, on network) error {
+	const bthAndICRCBytes = 16
+	format, far := on.format(), peer.Peer{Address: on.scripted()}
+	field, known := peer.FieldNamed(format, f.Flip)
 	if f.Flip != "" && !known {
-		names := make([]string, len(peer.Fields))
-		for i, field := range peer.Fields {
-			names[i] = field.Name
+		var names []string
+		for _, field := range peer.Fields(format) {
+			names = append(names, field.Name)
 		}
 		return fmt.Errorf("flip: unknown field %s; use one of %s", quote(f.Flip), strings.Join(names, ", "))
 	}
 	size := valueOf(f.Size)
-	whole := len((&roce.Frame{Opcode: layout, SrcIP: peerAddress.IP, DstIP: peerAddress.IP}).Encode()) + size + -size&3
-	behindBTH, behindEthernet := whole-emptyFrameBytes, whole-f.Cut-peer.IPAt
+	whole := len(far.Encode(roce.Frame{Opcode: layout}, driver.Endpoint{Address: far.Address})) + size + -size&3
+	behindBTH, behindEthernet := whole-format.BTHAt()-bthAndICRCBytes, whole-f.Cut-ethernet.Format{}.IPAt()
 	return firstBroken(
 		rule{known != (f.Bits != 0), "flip and bits go together"},
 		rule{f.Bits>>field.Bits != 0, fmt.Sprintf("%s has only %d bits", f.Flip, field.Bits)},

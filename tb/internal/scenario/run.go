@@ -177,6 +177,7 @@ func (r *run) prepare(config cosim.Config) (_ cosim.Config, err error) {
 	config.Host.ReadLatency, config.RandomInit = cmp.Or(r.Host.Latency, host.ReadLatency), config.RandomInit || r.Host.RandomInit
 	config.Seed, config.Link.Gbps, config.Link.Delay = r.Seed, cmp.Or(r.Link.Gbps, config.Link.Gbps), cmp.Or(r.Link.Delay, config.Link.Delay)
 	config.Link.Faults = cosim.LinkFaults{Drop: r.Link.Drop, Duplicate: r.Link.Duplicate, Reorder: r.Link.Reorder, Corrupt: r.Link.Corrupt}
+	config.IP, config.Link.VLAN = r.IP, r.Link.VLAN
 	config.MessageMemory = config.MessageMemory || r.Host.Memory == "messages"
 	config.FreeRunning, config.Observer = false, r.monitor.Observe
 

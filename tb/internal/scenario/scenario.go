@@ -26,8 +26,10 @@ type Scenario struct {
 	Name    string         `key:"name" text:"as typed"`
 	Seed    uint64         `key:"seed"`
 	Params  map[string]int `key:"params"`
-	Host    Host           `key:"host"`
-	Link    Link           `key:"link"`
+	// IP is the version of the nodes' first addresses; 0 means 4.
+	IP   int  `key:"ip" in:"4 6"`
+	Host Host `key:"host"`
+	Link Link `key:"link"`
 	// QP holds the attributes of every QP that does not give its own.
 	QP Attrs `key:"qp"`
 
@@ -96,6 +98,8 @@ type Link struct {
 
 	Gbps  float64       `key:"gbps" range:"0.1 1600"`
 	Delay time.Duration `key:"delay"`
+	// VLAN is that of the nodes' first addresses.
+	VLAN int `key:"vlan" range:"0 4094"`
 }
 
 // Lossy reports whether chance can do anything to any frame.
@@ -168,6 +172,11 @@ type Attrs struct {
 	QKey            uint32  `key:"qkey" hex:""`
 	TrafficClass    uint8   `key:"traffic_class"`
 	HopLimit        uint8   `key:"hop_limit" range:"1 255"`
+	ServiceLevel    uint8   `key:"service_level" range:"0 7"`
+	FlowLabel       uint32  `key:"flow_label" range:"0 1048575" hex:""`
+	// IP and VLAN, if set, replace the scenario's. Every node then has such an address too.
+	IP   int `key:"ip" in:"4 6"`
+	VLAN int `key:"vlan" range:"0 4094"`
 	// Connect has the QP and its peer connected over the wire, by the connection manager.
 	Connect string `key:"connect" in:"cm"`
 	// PD numbers the node's protection domains. Each reaches all buffers.

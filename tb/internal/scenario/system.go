@@ -63,8 +63,10 @@ type queue struct {
 // pair is a QP at run time.
 type pair struct {
 	QP
-	qp   *driver.QP
-	host *host
+	qp       *driver.QP
+	host     *host
+	network  network
+	gidIndex int
 	// send and recv are its two work queues.
 	send, recv side
 	life       *life
@@ -130,6 +132,8 @@ func (r *run) build(ctx context.Context) error {
 	}
 	for _, qp := range r.AllQPs() {
 		p := &pair{QP: qp, host: r.hostByName[qp.Node], handles: map[*host]*driver.AH{}}
+		p.network = r.names.networkOf(&qp.Attrs)
+		p.gidIndex = slices.Index(r.names.networks, p.network)
 		p.life, r.pairByName[qp.Name] = &life{pair: p}, p
 		err := cmp.Or(p.host.addDomain(qp.PD), ctx.Err())
 		if err == nil && !r.late[qp.subject()] {
@@ -171,7 +175,7 @@ func (r *run) addHost(port int, name string) (err error) {
 		regions: map[*driver.MR]bool{}, pairs: map[uint32]*pair{},
 	}
 	r.hosts, r.hostByName[name] = append(r.hosts, h), h
-	if err := cmp.Or(node.PD.Close(), h.addDomain(0)); err != nil {
+	if err := cmp.Or(node.PD.Close(), r.addAddresses(h), h.addDomain(0)); err != nil {
 		return err
 	}
 	h.arena.fill(h.domains[0].region.Bytes(), r.Seed, port)
@@ -285,17 +289,11 @@ func (r *run) connection(p *pair) (driver.Endpoint, driver.Attr) {
 	}
 	if p.far != nil {
 		attr.RQPSN = p.PeerPSN
-		return driver.Endpoint{Address: peerAddress, QPN: p.far.number, Immediate: true}, attr
+		return driver.Endpoint{Address: p.pathToScript(), QPN: p.far.number, Immediate: true}, attr
 	}
 	endpoint := peer.qp.Endpoint()
 	endpoint.Address = p.pathTo(peer.host)
 	return endpoint, attr
-}
-
-func (p *pair) pathTo(to *host) driver.Address {
-	address := to.device.Address()
-	address.TrafficClass, address.HopLimit = p.TrafficClass, p.HopLimit
-	return address
 }
 
 // handle returns an address handle for datagrams to a host.

@@ -81,12 +81,13 @@ func (s *Step) footprint() int {
 
 // names finds what a scenario has declared.
 type names struct {
-	nodes   map[string]*Node
-	cqs     map[string]*CQ
-	srqs    map[string]*SRQ
-	qps     map[string]*QP
-	firstQP map[string]*QP // by node
-	regions map[string]*Region
+	nodes    map[string]*Node
+	cqs      map[string]*CQ
+	srqs     map[string]*SRQ
+	qps      map[string]*QP
+	firstQP  map[string]*QP // by node
+	regions  map[string]*Region
+	networks []network
 }
 
 // declare adds one entry of a list to its table.
@@ -113,7 +114,7 @@ func find[T any](table map[string]*T, kind, name string) (*T, error) {
 }
 
 func (s *Scenario) names() (*names, error) {
-	n := &names{map[string]*Node{}, map[string]*CQ{}, map[string]*SRQ{}, map[string]*QP{}, map[string]*QP{}, map[string]*Region{}}
+	n := &names{map[string]*Node{}, map[string]*CQ{}, map[string]*SRQ{}, map[string]*QP{}, map[string]*QP{}, map[string]*Region{}, nil}
 	for i, node := range s.AllNodes() {
 		if i == maxNodes {
 			return nil, s.errorf(node.Line, "more than %d nodes", maxNodes)
@@ -147,6 +148,9 @@ func (s *Scenario) names() (*names, error) {
 		if err := n.checkQP(&qp); err != nil {
 			return nil, s.errorf(qp.Line, "%v", err)
 		}
+	}
+	if err := s.declareNetworks(n, qps); err != nil {
+		return nil, err
 	}
 	return n, s.declareScript(n)
 }

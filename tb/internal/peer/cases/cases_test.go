@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/tb/internal/peer"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
@@ -52,7 +53,7 @@ func everyDecision() (all []decision) {
 	states := []string{"reset", "init", "rtr", "rts", "sqd", "err"}
 
 	// The parser
-	for _, f := range peer.Fields {
+	for _, f := range peer.Fields(ethernet.Format{}) {
 		switch {
 		case f.Name == "dest_qp":
 			add(every, bits(today.indexBits(), f.Bits), f.Name)

@@ -2,6 +2,7 @@ package cases
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -13,6 +14,7 @@ var dropFor = map[string]layout.Counter{
 	"dest_mac": layout.CounterDropForeign, "ethertype": layout.CounterDropForeign, "ip_version": layout.CounterDropForeign,
 	"ip_header_length": layout.CounterDropForeign, "ip_fragment": layout.CounterDropForeign, "protocol": layout.CounterDropForeign,
 	"dest_ip": layout.CounterDropForeign, "dest_port": layout.CounterDropForeign,
+	"tag_type": layout.CounterDropForeign, "vlan": layout.CounterDropForeign, "dest_subnet": layout.CounterDropForeign,
 	"ip_length": layout.CounterDropMalformed, "ip_checksum": layout.CounterDropMalformed, "udp_length": layout.CounterDropMalformed,
 	"version": layout.CounterDropMalformed, "pkey": layout.CounterDropMalformed,
 	"icrc": layout.CounterDropICRC, "dest_qp": layout.CounterDropNotReady,
@@ -40,9 +42,15 @@ func operation(f *frame) (op roce.Opcode) {
 	return op
 }
 
-// flipped returns the bits of a field that are wrong.
+// kin has the fields that only tagged or IPv6 frames have, under one of untagged IPv4 that the adapter treats alike.
+var kin = map[string][]string{
+	"ethertype": {"tag_type", "vlan"}, "dest_ip": {"dest_subnet"}, "source_ip": {"source_subnet"},
+	"source_mac": {"priority", "drop_eligible"}, "ip_id": {"flow_label"},
+}
+
+// flipped returns the bits of a field, or of its kin, that are wrong.
 func flipped(f *frame, field string) uint64 {
-	if f.Flip == field {
+	if f.Flip == field || slices.Contains(kin[field], f.Flip) {
 		return f.Bits
 	}
 	return 0

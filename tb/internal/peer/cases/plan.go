@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
 
@@ -32,6 +33,9 @@ type Adapter struct {
 type Plan struct {
 	Adapter
 	Moves []Move
+
+	// format is that of the scenario that the plan is compiled into.
+	format ethernet.Format
 
 	qps     []scenario.QP
 	regions []scenario.Region
@@ -208,6 +212,7 @@ func (d dice) regions() []scenario.Region {
 func (p *Plan) Compile(out *scenario.Scenario) { p.compile(out) }
 
 func (p *Plan) compile(out *scenario.Scenario) *player {
+	p.format = ethernet.Format{Tagged: out.Link.VLAN != 0, IPv6: out.IP == 6}
 	play := newPlayer(p, roce.PSN(out.Host.Start.MSN))
 	for _, move := range p.Moves {
 		play.move(move)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/peer"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
@@ -13,17 +14,23 @@ import (
 var ignored = []string{"source_mac", "tos", "ip_id", "ip_flags", "ttl", "source_port", "udp_checksum", "mig_req", "congestion", "reserved"}
 
 // dropped has the fields of dropFor, in the order of the wire.
-var dropped = slices.DeleteFunc(slices.Clone(peer.Fields), func(f peer.Field) bool {
+var dropped = slices.DeleteFunc(peer.Fields(ethernet.Format{}), func(f peer.Field) bool {
 	_, drops := dropFor[f.Name]
 	return !drops
 })
 
-// sweep sends a frame once for each bit of a field from lowest on, with that bit wrong.
+// fields returns those of a field and its kin that the plan's frames have.
+func (p *player) fields(name string) []peer.Field {
+	return slices.DeleteFunc(peer.Fields(p.format), func(f peer.Field) bool { return f.Name != name && !slices.Contains(kin[name], f.Name) })
+}
+
+// sweep sends a frame once for each bit of a field and its kin from lowest on, with that bit wrong.
 func (p *player) sweep(f *frame, field string, lowest int) {
-	spec, _ := peer.FieldNamed(field)
 	var frames []*frame
-	for bit := lowest; bit < spec.Bits; bit++ {
-		frames = append(frames, flip(new(*f), field, 1<<bit))
+	for _, spec := range p.fields(field) {
+		for bit := lowest; bit < spec.Bits; bit++ {
+			frames = append(frames, flip(new(*f), spec.Name, 1<<bit))
+		}
 	}
 	p.send(frames...)
 }
@@ -57,20 +64,22 @@ var headerTrials = []trial{
 
 	// Each bit that it must not compare.
 	{services: rc, variants: len(ignored), play: func(p *player, v int) {
-		spec, _ := peer.FieldNamed(ignored[v])
 		var frames []*frame
-		for bit := range spec.Bits {
-			f := p.frame(roce.WriteOnly, p.expected.Add(bit), 0)
-			f.AckReq = nil
-			frames = append(frames, flip(f, spec.Name, 1<<bit))
+		for _, spec := range p.fields(ignored[v]) {
+			for bit := range spec.Bits {
+				f := p.frame(roce.WriteOnly, p.expected.Add(len(frames)), 0)
+				f.AckReq = nil
+				frames = append(frames, flip(f, spec.Name, 1<<bit))
+			}
 		}
 		p.burst(frames...)
 	}},
 	// A datagram's receive shows what its IP header and its DETH held.
 	{services: ud, variants: 6, play: func(p *player, v int) {
-		spec, _ := peer.FieldNamed([]string{"tos", "ip_id", "ttl", "source_ip", "source_qp", "ip_flags"}[v])
-		for range 2 {
-			p.send(flip(p.packets(p.anyData(), p.small())[0], spec.Name, 1+p.Uint64N(1<<spec.Bits-1)))
+		for _, spec := range p.fields([]string{"tos", "ip_id", "ttl", "source_ip", "source_qp", "ip_flags"}[v]) {
+			for range 2 {
+				p.send(flip(p.packets(p.anyData(), p.small())[0], spec.Name, 1+p.Uint64N(1<<spec.Bits-1)))
+			}
 		}
 	}},
 
