@@ -77,7 +77,9 @@ func (n *node) delivered(s *probe.Sighting) {
 		n.tally.allowAny(1)
 		n.tally.allow(layout.CounterRxBytes, length)
 	}
-	n.dispatch(&a)
+	if n.dispatch(&a); f.Opcode.Has(roce.IETH) {
+		n.invalidationArrived(&a)
+	}
 }
 
 const longestHeaders = 36

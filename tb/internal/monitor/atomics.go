@@ -102,7 +102,7 @@ func (n *node) atomicReadIssued(s *probe.Sighting) {
 func (n *node) atomicRead(s *probe.Sighting) {
 	t, word, allowed := &n.atomics, probe.Span{Address: s.Address, Length: atomicBytes}, false
 	for _, a := range t.pending {
-		if a.address == s.Address && !a.queue.retired && n.regions.denial(a.buffer, a.buffer.sges[0]) == "" {
+		if a.address == s.Address && !a.queue.retired && n.regions.reaches(a.buffer, word) {
 			allowed, a.queue.recvHurt = true, a.queue.recvHurt || s.Failed
 		}
 	}

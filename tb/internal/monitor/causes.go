@@ -54,11 +54,13 @@ func (q *requester) cause(r *probe.Request, status layout.Status) string {
 		return why
 	}
 	switch local := status == layout.StatusLocLenErr || status == layout.StatusLocQPOpErr || status == layout.StatusLocProtErr; {
+	case status == layout.StatusMWBindErr:
+		return q.localRefused(r)
 	case status == layout.StatusWRFlushErr && q.flushing:
 		return cmp.Or(q.failure, "an earlier request has failed")
 	case status == layout.StatusWRFlushErr:
 		return q.mayFail()
-	case local || !q.Reliable() || !r.Known:
+	case local || !q.Reliable() || !r.Known || r.Local():
 		return ""
 	case r.Loops():
 		return q.loopCause(r, status)
@@ -139,7 +141,7 @@ func (q *responder) refusalCause(event layout.Event, inReceive bool) string {
 		messages = append(messages, st.message)
 	}
 	for _, m := range messages {
-		if why := q.node.regions.doubt(m.buffer, m.since); why != "" && (!inReceive || m.kind() == layout.EntryWriteImm) {
+		if why := q.keyDoubt(m); why != "" && (!inReceive || m.kind() == layout.EntryWriteImm || m.invalidation != nil) {
 			return why
 		}
 	}

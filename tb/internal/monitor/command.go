@@ -32,6 +32,11 @@ func (n *node) startCommand(s *probe.Sighting) {
 		context, _ := n.Region(c.Number)
 		n.regions.add(c.Number, context, s.Time)
 		n.keyRegistered(context.Key)
+		n.regionStored(context.Key)
+	case layout.CommandWriteMW:
+		n.allocateWindow(c.Number, n.Window())
+	case layout.CommandDropMW:
+		n.regions.freeWindow(c.Number, false)
 	case layout.CommandDropMR:
 		n.regions.drop(c.Number, s.Time)
 	case layout.CommandWriteCQ:
@@ -64,7 +69,7 @@ func (n *node) startCommand(s *probe.Sighting) {
 	case layout.CommandQueryQP:
 		c.queue = n.queues[s.QP]
 		c.still = c.queue != nil && !c.queue.isActive
-	case layout.CommandSync:
+	case layout.CommandQueryMW, layout.CommandSync:
 	default:
 		n.upset = true
 		if c.Opcode == layout.CommandResetQP {
@@ -122,6 +127,8 @@ func (n *node) endCommand() {
 	case c.ring != nil:
 		c.ring.dropped = true
 		delete(n.rings, c.ring.CQ)
+	case c.Opcode == layout.CommandDropMW:
+		n.regions.freeWindow(c.Number, true)
 	case q == nil:
 	case c.Opcode == layout.CommandResetQP:
 		q.retired = q.Gone

@@ -9,7 +9,7 @@ import (
 )
 
 // knownCounters is the number of counters that the monitor can judge.
-const knownCounters = layout.CounterRxIPv6 + 1
+const knownCounters = layout.CounterWindowErrors + 1
 
 // tally bounds the adapter's counters. The bounds are equal unless a race has left a packet's fate open.
 type tally struct {

@@ -47,11 +47,7 @@ func (s *source) allows(read probe.Span) bool {
 // readable reports whether a read starts within a buffer, and ends in the beat of its last byte or before.
 func (n *node) readable(b buffer, read probe.Span) bool {
 	beat := max(int(n.Sizes.DataWidth)/8, 1)
-	needed := probe.Span{Address: read.Address, Length: max(1, read.Length-beat+1)}
-	return slices.ContainsFunc(n.regions.grants(b, 0, b.length()), func(g grant) bool {
-		_, ok := g.locate(needed)
-		return ok
-	})
+	return n.regions.reaches(b, probe.Span{Address: read.Address, Length: max(1, read.Length-beat+1)})
 }
 
 // gathered judges a read of payload.

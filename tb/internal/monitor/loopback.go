@@ -81,6 +81,10 @@ func (l *loop) aim(to *queue) {
 	} else if l.takes(to) {
 		to.take(false)
 	}
+	if l.Control.Opcode == layout.WorkSendInv {
+		l.message.invalidation = to.invalidation(l.Key, l.Index)
+		l.message.invalidation.propose()
+	}
 }
 
 // target returns the QP that would take the request now, or nil.
@@ -132,7 +136,7 @@ func (l *loop) refusals(to *queue) (refusals []*refusal) {
 				&refusal{nak: roce.NakRemoteAccess, event: layout.EventQPAccessErr, inReceive: l.takes(to), why: why})
 		}
 	}
-	return refusals
+	return append(refusals, l.invalidationRefusals(to)...)
 }
 
 // loopsTo yields the loops that aim at a QP.
@@ -362,6 +366,7 @@ func (q *responder) matchLoop(cqe *layout.CQE, ring *ring) bool {
 	if found == nil {
 		return false
 	}
+	found.message.invalidation.complete("reported a key as invalidated")
 	if found.reported = true; !found.Fetches() && found.placed < found.message.length {
 		q.fail(ruleDataFirst, "wrote the CQE before byte %d of %v of %v was in memory", found.placed, found.Request, found.from.QP)
 	}

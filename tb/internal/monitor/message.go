@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -26,6 +27,7 @@ type message struct {
 	buffer        buffer
 	pieces        pieces
 	atomic        *atomic
+	invalidation  *change
 	// Most messages have one packet, which then needs no allocations of its own.
 	only struct {
 		piece
@@ -86,6 +88,10 @@ func (m *message) mismatch(cqe *layout.CQE) string {
 		)
 	case immediate && cqe.Immediate != m.tail.Imm:
 		return mismatch(field{"immediate", cqe.Immediate, m.tail.Imm})
+	case cqe.HasInvalidated != m.tail.Opcode.Has(roce.IETH):
+		return mismatch(field{"has_invalidated", cqe.HasInvalidated, !cqe.HasInvalidated})
+	case cqe.HasInvalidated && binary.BigEndian.Uint32(cqe.Immediate[:]) != m.tail.RKey:
+		return mismatch(field{"invalidated key", binary.BigEndian.Uint32(cqe.Immediate[:]), m.tail.RKey})
 	case datagram && cqe.SourceQPN != m.sourceQP:
 		return mismatch(field{"source QP", cqe.SourceQPN, m.sourceQP})
 	case reception{cqe.GIDIndex, cqe.ServiceLevel, cqe.IPv6} != m.reception:
@@ -156,7 +162,7 @@ func (q *responder) begin(a *arrival, head probe.Packet, seq probe.Seq) *message
 	}
 	if length := targetBytes(head); length > 0 {
 		m.only.sges[0] = layout.SGE{Address: head.Address, Length: uint32(length), Key: head.RKey}
-		m.buffer = buffer{m.only.sges[:], q.Context.PD, rightFor(head.Opcode)}
+		m.buffer = buffer{m.only.sges[:], q.Context.PD, rightFor(head.Opcode), q.Number}
 	}
 	switch {
 	case head.Opcode.Has(roce.AtomicETH):
@@ -179,6 +185,10 @@ func (q *responder) finish(a *arrival, m *message) {
 	kind := m.kind()
 	switch kind {
 	case layout.EntryRecv:
+		if m.tail.Opcode.Has(roce.IETH) {
+			m.invalidation = q.invalidation(m.tail.RKey, uint16(m.number))
+			m.invalidation.propose()
+		}
 	case layout.EntryWriteImm, layout.EntryRemoteWrite:
 		q.writes++
 		m.write = q.writes

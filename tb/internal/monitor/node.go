@@ -57,7 +57,10 @@ func newNode(m *Monitor, a *probe.Adapter) *node {
 	return &node{
 		Monitor: m, Adapter: a,
 		queues: map[*probe.QP]*queue{}, rings: map[*probe.CQ]*ring{}, pools: map[*probe.RecvQueue]*pool{},
-		regions:      regions{byKey: map[uint32]*region{}, byNumber: map[uint16]*region{}},
+		regions: regions{
+			byKey: map[uint32]*region{}, byNumber: map[uint16]*region{},
+			windows: map[uint32]*window{}, windowByNumber: map[uint16]*window{},
+		},
 		compCounters: compCounters{byNumber: map[int]*compCounter{}, attached: map[uint16]layout.Attachments{}},
 		alarms:       alarms{next: never, cycle: time.Microsecond},
 	}
@@ -190,6 +193,9 @@ func (n *node) learned(r *probe.Request) {
 	q := n.queue(r.QP)
 	if !r.Fetches() && len(r.SGEs) > 0 {
 		n.addSource(source{queue: q, buffer: q.local(r), spans: r.Spans, request: r})
+	}
+	if r.Local() {
+		q.send.learnLocal(r)
 	}
 	if r.Loops() {
 		n.addLoop(q, r)

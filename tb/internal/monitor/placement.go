@@ -188,7 +188,7 @@ func (n *node) placed(s *probe.Sighting) {
 			w.landed(f.Length)
 		}
 		if f.region != nil && f.region.dead {
-			f.permit.fail(ruleProtection, "wrote %d bytes at %#x after their region's deregistration had ended", f.Length, f.Address)
+			f.permit.fail(ruleProtection, "wrote %d bytes at %#x after their region's deregistration or their key's invalidation had ended", f.Length, f.Address)
 		}
 		if p := f.permit; p != nil && p.retired {
 			p.fail(ruleProtection, "wrote %d bytes at %#x after its reset had ended", f.Length, f.Address)

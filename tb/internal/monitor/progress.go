@@ -70,6 +70,7 @@ func (q *requester) checkReliableProgress() {
 	case q.Context.State != layout.StateRTS && r.Sent == 0:
 	case oldest != nil && oldest != r && (r.Index-oldest.Index >= layout.SendWindow || q.mayFailLocally(r)):
 		return // an error waits for the requests before it
+	case q.behindLocal(r):
 	case !r.Known:
 		q.stalled(ArrowFetch, r, "without having fetched %v", r)
 	case !q.mustWait(r, next):

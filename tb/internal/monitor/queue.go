@@ -23,6 +23,9 @@ type queue struct {
 	counts         counts
 	counted        counted
 
+	// changes holds those of windows that either side has been asked for, until they have completed.
+	changes []*change
+
 	// failure says why the QP is in ERR, once a port has shown that.
 	failure string
 	// explained is set once software has been told of a cause, or was the cause.
@@ -111,6 +114,7 @@ func (q *queue) healthy() bool {
 func (q *queue) settle() {
 	q.isActive = false
 	q.settleCounts()
+	q.settleChanges()
 	if q.Gone {
 		q.settleCounted()
 		delete(q.node.queues, q.QP)

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/internal/layout"
@@ -21,7 +22,7 @@ type region struct {
 // steady reports whether the region has surely held since a time.
 func (r *region) steady(since time.Duration) bool { return r.born <= since && r.dropped == never }
 
-// regions knows what software has registered. A dead region stays until its number is used again.
+// regions knows what keys name: regions, and windows. A dead region stays until its number is used again.
 type regions struct {
 	byKey    map[uint32]*region
 	byNumber map[uint16]*region
@@ -29,6 +30,10 @@ type regions struct {
 	// going holds those that have been dropped or replaced, until a command has waited for DMA in flight.
 	going   []*region
 	scratch []grant
+
+	// windows has them by their keys without the low byte.
+	windows        map[uint32]*window
+	windowByNumber map[uint16]*window
 }
 
 func (t *regions) add(number uint16, context layout.MRContext, now time.Duration) {
@@ -100,6 +105,8 @@ type buffer struct {
 	sges  []layout.SGE
 	pd    uint16
 	right right
+	// qpn is the QP through which a peer uses it.
+	qpn uint16
 }
 
 func (b buffer) length() int {
@@ -113,20 +120,25 @@ func (b buffer) length() int {
 // local returns a request's own buffer.
 func (q *queue) local(r *probe.Request) buffer {
 	if r.Fetches() {
-		return buffer{r.SGEs, q.Context.PD, localWrite}
+		return buffer{sges: r.SGEs, pd: q.Context.PD, right: localWrite}
 	}
-	return buffer{r.SGEs, q.Context.PD, localRead}
+	return buffer{sges: r.SGEs, pd: q.Context.PD, right: localRead}
 }
 
 // remote returns the buffer that a peer names.
 func (q *queue) remote(key uint32, address uint64, length int, wanted right) buffer {
-	return buffer{[]layout.SGE{{Address: address, Length: uint32(length), Key: key}}, q.Context.PD, wanted}
+	return buffer{[]layout.SGE{{Address: address, Length: uint32(length), Key: key}}, q.Context.PD, wanted, q.Number}
 }
 
-func receiveBuffer(r *probe.Receive) buffer { return buffer{r.SGEs, r.Queue.Context.PD, localWrite} }
+func receiveBuffer(r *probe.Receive) buffer {
+	return buffer{sges: r.SGEs, pd: r.Queue.Context.PD, right: localWrite}
+}
 
 // denial says why no region allows one SGE of a buffer, or returns "".
 func (t *regions) denial(b buffer, sge layout.SGE) string {
+	if w := t.window(sge.Key); w != nil {
+		return w.refusal(b, sge)
+	}
 	switch r := t.byKey[sge.Key]; {
 	case r == nil:
 		return fmt.Sprintf("no region has the key %#x", sge.Key)
@@ -146,6 +158,9 @@ func (t *regions) denial(b buffer, sge layout.SGE) string {
 // doubt says why the adapter may have been denied one of a buffer's SGEs since a time, or returns "".
 func (t *regions) doubt(b buffer, since time.Duration) string {
 	for _, sge := range b.sges {
+		if w := t.window(sge.Key); w != nil {
+			return w.doubt(b, sge, since) // a peer names one SGE, and for any other use this is the answer
+		}
 		if why := t.denial(b, sge); why != "" {
 			return why
 		}
@@ -171,9 +186,17 @@ func (t *regions) grants(b buffer, offset, length int) []grant {
 	for _, sge := range b.sges {
 		from, to := max(at, offset), min(at+int(sge.Length), offset+length)
 		if from < to {
+			add := func(r *region) {
+				t.scratch = append(t.scratch, grant{probe.Span{Address: sge.Address + r.Displacement + uint64(from-at), Length: to - from}, from, r})
+			}
+			if w := t.window(sge.Key); w != nil {
+				for r := range w.granting(b, sge) {
+					add(r)
+				}
+			}
 			for r := t.byKey[sge.Key]; r != nil; r = r.older {
 				if r.allows(b, sge) {
-					t.scratch = append(t.scratch, grant{probe.Span{Address: sge.Address + r.Displacement + uint64(from-at), Length: to - from}, from, r})
+					add(r)
 				}
 			}
 		}
@@ -198,6 +221,14 @@ func (g grant) locate(span probe.Span) (offset int, ok bool) {
 	return g.offset + int(skip), skip < uint64(g.Length) && span.Length <= g.Length-int(skip) && !g.region.dead
 }
 
+// reaches reports whether a buffer holds a span of bus addresses, by a grant that is still good.
+func (t *regions) reaches(b buffer, span probe.Span) bool {
+	return slices.ContainsFunc(t.grants(b, 0, b.length()), func(g grant) bool {
+		_, ok := g.locate(span)
+		return ok
+	})
+}
+
 // anyAllows reports whether some region of a PD gives a right to a span of bus addresses.
 func (t *regions) anyAllows(span probe.Span, pd uint16, wanted right) bool {
 	for _, r := range t.byKey {
@@ -205,5 +236,5 @@ func (t *regions) anyAllows(span probe.Span, pd uint16, wanted right) bool {
 			return true
 		}
 	}
-	return false
+	return t.anyWindowAllows(span, pd, wanted)
 }

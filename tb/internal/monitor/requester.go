@@ -99,6 +99,7 @@ func (q *requester) sent(s *probe.Sighting, r *probe.Request) {
 	seq := r.First.Near(s.Frame.PSN)
 	q.latest, q.asked = r, s.Frame.AckReq || r.NeedsResponse(seq)
 	q.checkPacket(s, r, int(seq-r.First))
+	q.passLocals(r)
 	q.node.bins.hitFrame(r, s.Fault)
 
 	switch {
@@ -236,6 +237,7 @@ func (q *requester) settle() {
 			}
 		}
 		q.expireWaits()
+		q.settleLocals()
 		q.checkProgress()
 	}
 	q.settleTimer()

@@ -125,6 +125,10 @@ func (q *responder) verdictOn(packet probe.Packet) verdict {
 	if q.changing() && q.before.State >= layout.StateRTR && (q.judge(&q.before, packet, q.open).refusal == nil) != (v.refusal == nil) {
 		q.confused = true
 	}
+	if c := &q.node.command; c.running && c.Opcode == layout.CommandWriteMW && len(q.node.regions.windowByNumber) == 1 && packet.Opcode.Has(roce.IETH) ||
+		targetBytes(packet) > 0 && q.node.regions.ambiguous(packet.RKey) {
+		q.confused = true
+	}
 	return v
 }
 
@@ -271,7 +275,8 @@ func (q *responder) undo(from probe.Seq) {
 	for ; len(q.steps) > 0 && q.steps[len(q.steps)-1].seq >= from; q.steps = q.steps[:len(q.steps)-1] {
 		st := &q.steps[len(q.steps)-1]
 		m := st.message
-		q.totals, q.open, m.whole = st.before, nil, false
+		m.invalidation.withdraw()
+		q.totals, q.open, m.whole, m.invalidation = st.before, nil, false, nil
 		if st.piece == nil {
 			m.onRecord = false
 		} else {
@@ -361,7 +366,7 @@ func (q *responder) checkAnswered() {
 		q.stalled(ArrowRespond, nil, "without having answered a duplicate")
 	}
 	for _, m := range q.recorded[max(0, len(q.recorded)-int(q.Context.MaxDestRdAtomic)):] {
-		if m.replayOwed {
+		if m.replayOwed && !q.lapsed(m) {
 			q.stalled(ArrowRespond, nil, "without having answered the duplicate of %v", m)
 		}
 	}

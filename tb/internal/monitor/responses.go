@@ -283,7 +283,7 @@ func (q *responder) fatalCause(nak roce.Syndrome, seq probe.Seq) string {
 	case nak == roce.NakRemoteOp && q.recvHurt:
 		return "a bus error"
 	case nak == roce.NakRemoteAccess && m != nil:
-		return q.node.regions.doubt(m.buffer, m.since)
+		return q.keyDoubt(m)
 	case nak == roce.NakInvalidRequest && sends:
 		_, why := q.pool().anyFault(m.length, tooShort)
 		return why

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -169,6 +170,8 @@ func (q *requester) checkSuccess(r *probe.Request) {
 	switch _, why := q.flaw(r); {
 	case why != "":
 		q.failOn(ruleCause, r, "completed %v with success, though %s", r, why)
+	case r.Local():
+		q.changeOf(r).complete(fmt.Sprintf("completed %v with success", r))
 	case r.Loops():
 		q.checkLoopSuccess(r)
 	case !q.followed():
@@ -275,6 +278,7 @@ func (q *responder) match(s *probe.Sighting, ring *ring, into *probe.Receive) {
 	if p := q.pool(); cqe.HasWQE && m.since > p.armed {
 		p.taken = true
 	}
+	m.invalidation.complete("reported a key as invalidated")
 	if m.atomic != nil && !m.atomic.done() {
 		q.fail(ruleDataFirst, "wrote the CQE before the result of %v was in memory", m)
 	}

@@ -17,6 +17,8 @@ type refusal struct {
 	inReceive bool
 	why       string
 	key       uint32
+	// lacksWindows marks the refusal of a SEND with Invalidate by an adapter that has had no window.
+	lacksWindows bool
 	// certain is clear if the adapter may also accept the packet.
 	certain bool
 }
@@ -37,8 +39,12 @@ func (q *queue) judge(c *layout.QPContext, p probe.Packet, open *message) verdic
 	op, immediate := p.Opcode, p.Opcode.Has(roce.ImmDt)
 	atomic, read := op.Has(roce.AtomicETH), op == roce.ReadRequest
 	switch {
-	case !op.Valid() || op.Has(roce.IETH) || immediate && !q.Adapter.Identity.Immediate:
+	case !op.Valid() || immediate && !q.Adapter.Identity.Immediate:
 		return verdict{refusal: invalid(layout.EventQPReqErr, "the QP does not know %v", op)}
+	case op.Has(roce.IETH) && !q.node.takesInvalidations():
+		r := invalid(layout.EventQPReqErr, "the adapter has had no window, and does not know %v", op)
+		r.lacksWindows = true
+		return verdict{refusal: r}
 	case op.First() && open != nil:
 		return verdict{refusal: invalid(layout.EventQPReqErr, "%v comes within another message", op)}
 	case !op.First() && (open == nil || op.IsSend() != open.head.Opcode.IsSend()):
@@ -62,10 +68,12 @@ func (q *queue) judge(c *layout.QPContext, p probe.Packet, open *message) verdic
 	}
 	if why := badLength(p, left, 128<<c.MTU); why != "" {
 		v.refusal = invalid(layout.EventQPAccessErr, "%s", why)
+	} else if op.Has(roce.IETH) {
+		v.refusal = q.judgeInvalidation(p.RKey, q.recv.messages+1)
 	} else if length := targetBytes(head); length > 0 {
 		b := q.remote(head.RKey, head.Address, length, rightFor(op))
 		if why := q.node.regions.denial(b, b.sges[0]); why != "" {
-			v.refusal = &refusal{nak: roce.NakRemoteAccess, event: layout.EventQPAccessErr, inReceive: v.takes, why: why, key: head.RKey, certain: true}
+			v.refusal = refusedKey(why, head.RKey, v.takes)
 		}
 	}
 	return v
@@ -115,17 +123,20 @@ func (q *queue) flaw(r *probe.Request) (layout.Status, string) {
 	if r.Atomic() {
 		head = layout.AtomicWQEBytes
 	}
-	asks := r.Fetches() || c.Level == layout.LevelDelivery
+	asks := r.Fetches() || c.Level == layout.LevelDelivery && !r.Local()
+	ofWindows := q.Adapter.Identity.Windows && (r.Local() || work == layout.WorkSendInv)
 	var why string
 	switch ud := q.Context.Service == layout.ServiceUD; {
-	case work > layout.WorkFetchAdd || c.Level > layout.LevelDelivery:
+	case work > layout.WorkFetchAdd && !ofWindows || c.Level > layout.LevelDelivery:
 		why = "the WQE has an unknown opcode or level"
 	case (work == layout.WorkSendImm || work == layout.WorkWriteImm) && !q.Adapter.Identity.Immediate:
 		why = "the adapter has no immediate data"
-	case asks && !q.Reliable(), ud && work <= layout.WorkWriteImm:
+	case asks && !q.Reliable(), ud && (work <= layout.WorkWriteImm || r.Local()), work == layout.WorkSendInv && !q.Reliable():
 		why = fmt.Sprintf("%v does not have this operation", q.Context.Service)
 	case asks && q.Context.MaxRdAtomic == 0 && r.Sent == 0:
 		why = "max_rd_atomic is 0"
+	case r.Local() && (c.IsInline || c.SGECount > 0 || c.Length > 0):
+		why = "it has a payload"
 	case c.IsInline && (r.Fetches() || c.SGECount > 0 || int(c.Length) > slot-head):
 		why = "its inline data does not fit the WQE"
 	case !c.IsInline && (c.SGECount > layout.MaxSGEs || int(c.SGECount)*layout.SGEBytes > slot-head):

@@ -156,6 +156,9 @@ func (a *Adapter) Region(number uint16) (layout.MRContext, bool) {
 	return a.regions[key], ok
 }
 
+// Window returns the context that a write_mw has just stored.
+func (a *Adapter) Window() layout.MWContext { return layout.GetMWContext(a.mailbox[:]) }
+
 // Translate returns the bus addresses of a range of a region. It checks the key
 // and the bounds, not the rights.
 func (a *Adapter) Translate(key uint32, address uint64, length int) (Span, bool) {
@@ -249,6 +252,7 @@ func (a *Adapter) run(s *Sighting) {
 		a.moveRQ(a.rqs[number], layout.GetRQContext(a.mailbox[:]))
 	case layout.CommandMapCounters, layout.CommandAttachCounters, layout.CommandSetCount, layout.CommandAddCount:
 	case layout.CommandArmSRQ, layout.CommandSync:
+	case layout.CommandWriteMW, layout.CommandDropMW, layout.CommandQueryMW:
 	case layout.CommandQueryQP:
 		s.QP = a.qps[number]
 	default:

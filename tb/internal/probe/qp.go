@@ -222,7 +222,9 @@ func (q *QP) decode(s *Sighting, r *Request, wqe []byte) {
 // number gives PSNs to the requests whose predecessors all have theirs.
 func (q *QP) number() {
 	for ; len(q.unknown) > 0 && (q.unknown[0].Known || q.unknown[0].Finished); q.unknown = q.unknown[1:] {
-		if r := q.unknown[0]; r.Known && !r.Loops() {
+		if r := q.unknown[0]; r.Local() {
+			r.First = q.end
+		} else if r.Known && !r.Loops() {
 			r.First, q.end = q.end, q.end+Seq(r.PSNs())
 			q.started = append(q.started, r)
 		}

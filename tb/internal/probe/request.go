@@ -22,6 +22,7 @@ type Request struct {
 	Known bool
 	layout.SendWQE
 	SwapAdd, Compare uint64
+	Bind             layout.BindWQE
 	QKey             uint32
 	Path             layout.Path
 	// SGEs holds the local buffers that are not empty and Spans their bus addresses, or Inline the payload.
@@ -48,6 +49,10 @@ type Request struct {
 
 func (r *Request) decode(wqe []byte) {
 	r.Known, r.SendWQE, r.Path = true, layout.GetSendWQE(wqe), r.QP.Context.Path
+	if r.Local() && len(wqe) >= layout.BindWQEBytes {
+		r.Bind = layout.GetBindWQE(wqe)
+		return
+	}
 	head := layout.SendWQEBytes
 	switch {
 	case r.QP.Context.Service == layout.ServiceUD:
@@ -89,14 +94,24 @@ func (r *Request) Atomic() bool {
 // Fetches reports whether the request brings data to its local buffers.
 func (r *Request) Fetches() bool { return r.Control.Opcode == layout.WorkRead || r.Atomic() }
 
+// Local reports whether the request is a bind or a local invalidate, which has no packet and no PSN.
+func (r *Request) Local() bool {
+	return r.Control.Opcode == layout.WorkBindMW || r.Control.Opcode == layout.WorkLocalInv
+}
+
 // Loops reports whether the request is addressed to its own adapter.
-func (r *Request) Loops() bool { return r.Known && r.QP.Adapter.loops(r.Path) }
+func (r *Request) Loops() bool { return r.Known && !r.Local() && r.QP.Adapter.loops(r.Path) }
 
 // Way returns where a known request goes.
 func (r *Request) Way() Way { return r.QP.Adapter.Way(r.Path) }
 
 // PSNs counts the request's PSNs, with that of the READ that asks for a delivery completion. It is 1 until the WQE is known.
-func (r *Request) PSNs() int { return max(r.psns, 1) }
+func (r *Request) PSNs() int {
+	if r.Local() {
+		return 0
+	}
+	return max(r.psns, 1)
+}
 
 // End returns the PSN after the request's last.
 func (r *Request) End() Seq { return r.First + Seq(r.PSNs()) }
@@ -147,6 +162,9 @@ func (r *Request) Packet(n int) Packet {
 	if p.Opcode.Has(roce.RETH) {
 		p.Address, p.RKey, p.Length = r.RemoteAddress, r.Key, r.Control.Length
 	}
+	if p.Opcode.Has(roce.IETH) {
+		p.RKey = r.Key
+	}
 	if p.Opcode.Has(roce.ImmDt) {
 		p.Imm = r.Immediate
 	}
@@ -158,6 +176,10 @@ func (r *Request) dataOpcode(first, last bool) roce.Opcode {
 	work := r.Control.Opcode
 	op := roce.SendMiddle
 	switch {
+	case first && last && work == layout.WorkSendInv:
+		op = roce.SendOnlyInvalidate
+	case last && work == layout.WorkSendInv:
+		op = roce.SendLastInvalidate
 	case first && last:
 		op = roce.SendOnly
 	case first:
