@@ -11,7 +11,7 @@ import "embed"
 // made of, so that an installed hcasim command can build it.
 //
 //go:embed go.mod go.sum
-//go:embed hca/*.go internal/ethernet internal/layout driver/*.go driver/bounce
-//go:embed capi/verbs capi/rdmacm capi/back capi/internal/pin capi/internal/ucma internal/ibcm internal/mad
+//go:embed hca/*.go internal/ethernet internal/layout driver/*.go driver/bounce driver/cm internal/ring
+//go:embed capi/verbs capi/rdmacm capi/fabric capi/back capi/internal/ofi capi/internal/pin capi/internal/ucma internal/ibcm internal/mad
 //go:embed cosim/client cosim/internal/hostmem cosim/internal/socket cosim/internal/wire
 var LibrarySources embed.FS

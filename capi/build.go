@@ -18,11 +18,15 @@ import (
 	"github.com/hcasim/hcasim/internal/cache"
 )
 
-// The front is preloaded, and loads the back from its own folder.
+// The front is preloaded, and loads the back from its own folder. libfabric loads the provider, which needs the front.
 const (
-	frontName = "libhcasim-verbs.so"
-	backName  = "libhcasim-driver.so"
+	providerName = "libhcasim-fi.so"
+	frontName    = "libhcasim-verbs.so"
+	backName     = "libhcasim-driver.so"
 )
+
+// providerHeader is in libfabric-dev. Without it the library is built all the same, but for the provider.
+const providerHeader = "rdma/providers/fi_prov.h"
 
 // Find returns the path of the library to preload. It takes the one in lib
 // beside the executable, or else the one in the cache, which it builds if need be.
@@ -42,7 +46,12 @@ func Find(ctx context.Context, log io.Writer) (string, error) {
 	}
 	folder, err := cache.Get(ctx, l.localKey(), func(w *cache.Workshop) ([]string, error) {
 		fmt.Fprintln(log, "hcasim: building the libibverbs library, once")
-		return l.build(ctx, w)
+		products, err := l.build(ctx, w)
+		if errors.Is(err, errNoLibfabric) {
+			fmt.Fprintln(log, "hcasim:", err)
+			err = nil
+		}
+		return products, err
 	})
 	if err != nil {
 		return "", fmt.Errorf("building the libibverbs library: %w", err)
@@ -61,19 +70,19 @@ func Prebuild(ctx context.Context, dir string) error {
 
 // A library is the sources, without their tests, and the commands that build them.
 type library struct {
-	sources     map[string][]byte
-	compiler    []string
-	front, back []string
+	sources               map[string][]byte
+	compiler              []string
+	front, back, provider []string
 }
 
 func load() (*library, error) {
+	shared := []string{"-std=gnu2x", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fexceptions", "-shared", "-pthread", "-o"}
 	l := &library{
 		sources:  map[string][]byte{},
 		compiler: strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "gcc")),
-		front: []string{
-			"-std=gnu2x", "-D_GNU_SOURCE", "-O2", "-g", "-fPIC", "-fvisibility=hidden", "-fexceptions", "-shared", "-pthread", "-o", frontName,
-		},
-		back: []string{"go", "build", "-tags=verbs", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", backName, "./capi/back"},
+		front:    slices.Concat(shared, []string{frontName}),
+		provider: slices.Concat(shared, []string{providerName}),
+		back:     []string{"go", "build", "-tags=verbs", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", backName, "./capi/back"},
 	}
 	err := fs.WalkDir(hcasim.LibrarySources, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "/testdata/") {
@@ -87,17 +96,21 @@ func load() (*library, error) {
 				l.front = append(l.front, "-Wl,--version-script="+path)
 			}
 		}
+		if strings.HasPrefix(path, "capi/fabric/") && filepath.Ext(path) == ".c" {
+			l.provider = append(l.provider, path)
+		}
 		l.sources[path], err = hcasim.LibrarySources.ReadFile(path)
 		return err
 	})
 	l.front = append(l.front, "-ldl")
+	l.provider = append(l.provider, "-L.", "-l:"+frontName, "-Wl,-rpath,$ORIGIN", "-lfabric")
 	return l, err
 }
 
 // key changes with the sources, so that an executable never takes another version's library.
 func (l *library) key() *cache.Key {
 	key := cache.NewKey("verbs-"+runtime.GOARCH, l.sources)
-	key.Words(slices.Concat(l.front, l.back)...)
+	key.Words(slices.Concat(l.front, l.back, l.provider)...)
 	return key
 }
 
@@ -109,7 +122,7 @@ func (l *library) localKey() *cache.Key {
 	key.Words(l.compiler...)
 	key.Tools(l.compiler[1:]...) // as in CC="ccache gcc"
 	key.Compiler(l.compiler[0])
-	key.Tools("go")
+	key.Tools("go", "/usr/include/"+providerHeader, "/usr/local/include/"+providerHeader)
 	key.Variables("CGO_CFLAGS", "CGO_CPPFLAGS", "CGO_LDFLAGS", "GOROOT", "GOTOOLCHAIN", "GOEXPERIMENT", "GOAMD64", "GOARM64", "GOFIPS140")
 	return key
 }
@@ -125,7 +138,19 @@ func (l *library) build(ctx context.Context, w *cache.Workshop) ([]string, error
 	if err := run(ctx, w, slices.Concat(l.compiler, l.front)); err != nil {
 		return nil, err
 	}
-	return []string{frontName, backName}, run(ctx, w, l.back)
+	if err := run(ctx, w, l.back); err != nil {
+		return nil, err
+	}
+	if err := l.include(ctx, w, providerHeader); errors.As(err, new(*exec.ExitError)) {
+		return []string{frontName, backName}, errNoLibfabric
+	}
+	return []string{frontName, backName, providerName}, run(ctx, w, slices.Concat(l.compiler, l.provider))
+}
+
+var errNoLibfabric = errors.New("the libfabric provider needs " + providerHeader + "; to have it, run: sudo apt-get install libfabric-dev")
+
+func (l *library) include(ctx context.Context, w *cache.Workshop, header string) error {
+	return run(ctx, w, slices.Concat(l.compiler, []string{"-E", "-include", header, "-x", "c", "-o", os.DevNull, os.DevNull}))
 }
 
 func (l *library) checkTools(ctx context.Context, w *cache.Workshop) error {
@@ -135,7 +160,7 @@ func (l *library) checkTools(ctx context.Context, w *cache.Workshop) error {
 	if _, err := exec.LookPath(l.compiler[0]); err != nil {
 		return fmt.Errorf("it needs the C compiler %s; run: sudo apt-get install gcc", l.compiler[0])
 	}
-	err := run(ctx, w, slices.Concat(l.compiler, []string{"-E", "-include", "infiniband/verbs.h", "-x", "c", "-o", os.DevNull, os.DevNull}))
+	err := l.include(ctx, w, "infiniband/verbs.h")
 	if errors.As(err, new(*exec.ExitError)) {
 		return fmt.Errorf("it needs infiniband/verbs.h; run: sudo apt-get install libibverbs-dev\n%w", err)
 	}

@@ -97,6 +97,9 @@ func (r *router) route() error {
 		if !ok {
 			return err
 		}
+		if p := provider.Load(); p != nil {
+			go p.Notice(event) // its lock can be held during a wait
+		}
 		for _, object := range []any{event.QP, event.CQ, event.SRQ} {
 			from := r.sources[object]
 			if from == nil {

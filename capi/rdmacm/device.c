@@ -96,7 +96,8 @@ EXPORT_AS(fstat64, fstat_hook);
 EXPORT_AS(__fxstat, fxstat_hook);
 EXPORT_AS(__fxstat64, fxstat_hook);
 
-static int hold_adapter(int node) {
+int hold_adapter(int node, struct ibv_context **out) {
+  if ((*out = __atomic_load_n(&held, __ATOMIC_ACQUIRE))) return 0;
   struct ibv_device **devices = ibv_get_device_list(NULL);
   if (!devices) return errno;
   prefer_node(node);
@@ -104,6 +105,7 @@ static int hold_adapter(int node) {
   ibv_free_device_list(devices);
   if (!context) return errno;
   if (!__atomic_compare_exchange_n(&held, &none, context, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) ibv_close_device(context);
+  *out = none ?: context;
   return 0;
 }
 
@@ -117,9 +119,10 @@ static int command(int fd, const void *bytes, size_t size) {
   if (copy >= 0) fd = copy;
   for (;;) {
     int node;
-    int error = CALL(cm_command, fd, (void *)bytes, size, __atomic_load_n(&held, __ATOMIC_ACQUIRE), &node);
+    struct ibv_context *context = __atomic_load_n(&held, __ATOMIC_ACQUIRE);
+    int error = CALL(cm_command, fd, (void *)bytes, size, context, &node);
     if (error != EAGAIN && error != HCASIM_NEEDS_ADAPTER) return error;
-    if ((error = error == EAGAIN ? await_event(fd) : hold_adapter(node))) return error;
+    if ((error = error == EAGAIN ? await_event(fd) : hold_adapter(node, &context))) return error;
   }
 }
 

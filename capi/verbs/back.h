@@ -2,6 +2,7 @@
 // back keeps an object for each, found by the struct's context and handle.
 #pragma once
 
+#include "../fabric/back.h"
 #include "infiniband/hcasimdv.h"
 
 // What the process learns when it takes its adapter.
@@ -102,6 +103,7 @@ enum { HCASIM_NEEDS_ADAPTER = -1 };
   CALL(sender_flush, struct hcasim_wait *wait, struct hcasimdv_sender *sender)                                  \
   CALL(cm_open, int program, int library, uint64_t guid)                                                        \
   CALL(cm_command, int fd, void *bytes, size_t size, struct ibv_context *held, int *node)                       \
+  HCASIM_FABRIC(CALL)                                                                                           \
   CALL(await, struct hcasim_wait *wait)
 
 #define HCASIM_PROTOTYPE(name, ...) int hcasim_##name(__VA_ARGS__);

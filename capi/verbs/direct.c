@@ -2,15 +2,6 @@
 
 #include "front.h"
 
-// Begins a wait in the back, and sees it to its end.
-#define WAIT(name, milliseconds, ...)                        \
-  ({                                                         \
-    struct hcasim_wait wait = {.timeout = milliseconds};     \
-    int error = CALL(name, &wait, __VA_ARGS__);              \
-    while (error == EINPROGRESS) error = CALL(await, &wait); \
-    as_errno(error);                                         \
-  })
-
 static int query_device(struct ibv_context *, struct hcasimdv_device_attr *attr, size_t size) {
   return copy_sized(attr, size, &host.direct, sizeof host.direct);
 }

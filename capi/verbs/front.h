@@ -2,11 +2,7 @@
 // that inherits it gets no Go runtime; that comes with the first use of the device.
 #pragma once
 
-#include <errno.h>
-#include <signal.h>
-#include <stdlib.h>
-
-#include "back.h"
+#include "call.h"
 
 #define EXPORT __attribute__((visibility("default")))
 // Exports a function of this file under a name, whatever the headers say of that name.
@@ -14,8 +10,7 @@
 
 enum { PORT = 1, DEFAULT_PKEY = 0xffff };
 
-#define HCASIM_POINTER(name, ...) int (*name)(__VA_ARGS__);
-extern struct back { HCASIM_BACK(HCASIM_POINTER) } back;
+extern struct hcasim_back back;
 extern struct hcasim_host host;
 
 // The first context loads the back and takes an adapter. One that has a cmd_fd
@@ -28,26 +23,14 @@ int close_context(struct ibv_context *context);
 int start_back(void);
 void prefer_node(int node);
 
+// Gives the context that keeps the adapter for the connection manager. The first call opens it, with a wish for a node.
+int hold_adapter(int node, struct ibv_context **context);
+
 __be64 device_guid(void);
 
 // enter_go fails in a forked child that has not opened the device; otherwise it blocks signals until leave_go.
 int enter_go(sigset_t *saved);
 void leave_go(const sigset_t *saved);
-
-// Calls the back, or gives `refused` applied to the errno value.
-#define CALL_OR(refused, name, ...)                                \
-  ({                                                               \
-    sigset_t saved_;                                               \
-    int result_ = enter_go(&saved_);                               \
-    if (result_) {                                                 \
-      result_ = refused result_;                                   \
-    } else {                                                       \
-      result_ = back.name(__VA_ARGS__);                            \
-      leave_go(&saved_);                                           \
-    }                                                              \
-    result_;                                                       \
-  })
-#define CALL(name, ...) CALL_OR(+, name, __VA_ARGS__)
 
 // The three ways in which verbs report an error. All set errno, as callers often read it regardless.
 static inline int as_errno(int error) {

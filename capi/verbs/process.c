@@ -13,8 +13,9 @@
 
 #include "front.h"
 
-struct back back;
+struct hcasim_back back;
 struct hcasim_host host;
+EXPORT const struct hcasim_front hcasim_front = {&back, enter_go, leave_go, hold_adapter};
 
 // The lock guards these, and is held across fork. Nothing takes it with signals open.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -19,6 +19,7 @@ import (
 	"fmt"
 
 	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/internal/ring"
 )
 
 // DefaultBufferBytes is the size of the buffer unless New is given another.
@@ -34,7 +35,7 @@ type Sender struct {
 
 	// turn is a lock that a context can give up on. It guards what follows.
 	turn      chan struct{}
-	space     ring
+	space     ring.Space
 	flying    []request
 	usedSlots int
 	// failure is the first error after which the Sender cannot go on.
@@ -59,7 +60,7 @@ func New(qp *driver.QP, bufferBytes int) (*Sender, error) {
 	}
 	return &Sender{
 		qp: qp, cq: config.SendCQ, buffer: buffer, slots: min(config.SendDepth, config.SendCQ.Size()),
-		turn: make(chan struct{}, 1), space: ring{size: size},
+		turn: make(chan struct{}, 1), space: ring.Space{Size: size},
 	}, nil
 }
 
@@ -103,7 +104,7 @@ func (s *Sender) Post(ctx context.Context, wr driver.SendWR, data []byte) error 
 	case len(data) <= inline:
 		wr.Inline = data
 		return s.post(ctx, wr, nil)
-	case len(data) <= s.space.size:
+	case len(data) <= s.space.Size:
 		return s.post(ctx, wr, data)
 	case s.qp.Config().Type == driver.RC && wr.Op != driver.Send && wr.Op != driver.SendWithImm && wr.Op != driver.SendWithInv:
 		return s.postPieces(ctx, wr, data)
@@ -114,11 +115,11 @@ func (s *Sender) Post(ctx context.Context, wr driver.SendWR, data []byte) error 
 // post waits for room and posts wr. If there is data, a copy of it is the payload.
 func (s *Sender) post(ctx context.Context, wr driver.SendWR, data []byte) error {
 	slots := s.qp.SendSlots(wr.Op)
-	if err := s.retireUntil(ctx, func() bool { return s.usedSlots+slots <= s.slots && s.space.fits(len(data)) }); err != nil {
+	if err := s.retireUntil(ctx, func() bool { return s.usedSlots+slots <= s.slots && s.space.Fits(len(data)) }); err != nil {
 		return err
 	}
 	space := s.space
-	offset, taken := space.take(len(data))
+	offset, taken := space.Take(len(data))
 	if len(data) > 0 {
 		copy(s.buffer.Bytes()[offset:], data)
 		wr.Local = []driver.SGE{s.buffer.SGE(offset, len(data))}
@@ -133,7 +134,7 @@ func (s *Sender) post(ctx context.Context, wr driver.SendWR, data []byte) error 
 
 // postPieces fills a quarter of the buffer while the rest is on its way.
 func (s *Sender) postPieces(ctx context.Context, last driver.SendWR, data []byte) error {
-	size := (s.space.size + 3) / 4
+	size := (s.space.Size + 3) / 4
 	for offset := 0; offset < len(data); offset += size {
 		piece, wr := data[offset:min(offset+size, len(data))], last
 		if offset+size < len(data) {
@@ -198,7 +199,7 @@ func (s *Sender) retireUntil(ctx context.Context, enough func() bool) error {
 			break
 		}
 		s.fail(wc.Err())
-		s.space.release(s.flying[0].bytes)
+		s.space.Release(s.flying[0].bytes)
 		s.usedSlots -= s.flying[0].slots
 		s.flying = s.flying[1:]
 	}

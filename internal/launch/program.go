@@ -52,8 +52,8 @@ func NewProgram(ctx context.Context, args []string, stdin io.Reader, stdout, std
 	}
 	p := &Program{Path: path, args: args, stdin: stdin, stdout: stdout, stderr: stderr, temp: temp, library: library}
 	if !preloadable(library) {
-		p.library = filepath.Join(temp, filepath.Base(library))
-		if err := os.Symlink(library, p.library); err != nil {
+		p.library = filepath.Join(temp, "lib", filepath.Base(library))
+		if err := os.Symlink(filepath.Dir(library), filepath.Dir(p.library)); err != nil {
 			p.Close()
 			return nil, err
 		}
@@ -85,6 +85,7 @@ func (p *Program) Run(ctx context.Context, socket string, failed <-chan struct{}
 	settings := []string{
 		SocketVariable + "=" + socket,
 		"LD_PRELOAD=" + joinList(os.Getenv("LD_PRELOAD"), p.library),
+		"FI_PROVIDER_PATH=" + joinList(os.Getenv("FI_PROVIDER_PATH"), filepath.Dir(p.library)),
 		// AddressSanitizer refuses to start behind a preloaded library, though this one hides nothing from it.
 		"ASAN_OPTIONS=" + joinList("verify_asan_link_order=0", os.Getenv("ASAN_OPTIONS")),
 	}
