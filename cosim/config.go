@@ -15,9 +15,7 @@ import (
 	"time"
 
 	"github.com/hcasim/hcasim/cosim/internal/clock"
-	"github.com/hcasim/hcasim/cosim/internal/fabric"
 	"github.com/hcasim/hcasim/cosim/internal/model"
-	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // MaxNodes is the number of adapters that one switch can join. Adapters are its
@@ -53,6 +51,8 @@ type Config struct {
 	ClockMHz int
 	Host     Host
 	Link     Link
+	// NodeWires gives single nodes another rate or delay than Link's.
+	NodeWires map[int]Wire
 	// IP is the version of the hosts' first addresses, 4 or 6; 0 means 4.
 	IP int
 	// RandomInit starts registers and RAMs with seeded junk instead of zeros.
@@ -115,19 +115,6 @@ func HostPreset(name string) (Host, error) {
 	return Host{}, fmt.Errorf("unknown host %q: use pcie or pcix", name)
 }
 
-// Link describes the way from any port of the switch to any other.
-type Link struct {
-	// Gbps is the rate; 0 means 100. Each frame is charged 24 more bytes.
-	Gbps float64
-	// Delay is the time of flight; 0 means 500 ns.
-	Delay time.Duration
-	// VLAN is that of the hosts' addresses; 0 means none. The switch carries every VLAN.
-	VLAN int
-	// QueueBytes limits what may wait for one port; 0 queues without loss.
-	QueueBytes int
-	Faults     LinkFaults
-}
-
 // PortName returns "a", "b" and so on for adapters, and "outside0" and so on
 // for other ports.
 func PortName(port int) string {
@@ -158,15 +145,11 @@ func (c Config) validate() error {
 		within("the clock in MHz", c.ClockMHz, 1, 1000),
 		within("the host's read latency", c.Host.ReadLatency, 1, 100*time.Microsecond),
 		within("the host's stall chance", c.Host.Stall, 0, 0.9),
-		within("the link's rate in Gb/s", c.Link.Gbps, 0.1, 1600),
-		within("the link's delay", c.Link.Delay, 1, time.Second),
-		within("the link's queue limit", c.Link.QueueBytes, 0, fabric.LargestQueue),
 		within("the wait budget", c.WaitBudget, 0, clock.MaxTime),
 		within("the waveform's start", c.Wave.From, 0, cmp.Or(c.Wave.To, clock.MaxTime)),
 		within("the waveform's end", c.Wave.To, 0, clock.MaxTime),
-		c.Link.Faults.validate(),
+		c.validateLink(),
 		c.Params.validate(),
-		within("the link's VLAN", c.Link.VLAN, 0, ethernet.MaxVLAN),
 	}
 	if c.IP != 0 && c.IP != 4 && c.IP != 6 {
 		errs = append(errs, fmt.Errorf("the IP version is %d; it must be 4 or 6", c.IP))

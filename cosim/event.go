@@ -39,7 +39,8 @@ const (
 	// on the wire at Start. Sets Serial, and Fault for what then befell it.
 	FrameSent
 	// FrameDelivered is when Port took the last beat of the frame in Data, as the
-	// faults left it, and the first at Start. Serial is that of its FrameSent.
+	// faults left it, and the first at Start. Serial is that of its FrameSent;
+	// the switch's own pause frames have none of those.
 	FrameDelivered
 	// Interrupt is when irq_o changed to Value.
 	Interrupt
@@ -48,12 +49,15 @@ const (
 	Settled
 	// Stalled is when Server.AddStall began to hold the Channel in ID, for Value nanoseconds.
 	Stalled
+	// QueueDepth is when the bytes that wait for Port in the switch changed to Length. Only a
+	// Link with a queue limit, pause frames or ECN reports it.
+	QueueDepth
 )
 
 var eventNames = [...]string{
 	"attached", "detached", "mapped", "unmapped", "register write", "register read", "read issued", "read done",
 	"write issued", "write landed", "write answered", "frame sent", "frame delivered", "interrupt", "settled",
-	"stalled",
+	"stalled", "queue depth",
 }
 
 // String returns the kind in lower-case words.

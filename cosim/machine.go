@@ -69,8 +69,11 @@ func newMachine(ctx context.Context, config Config, remote host.Remote) (m *mach
 		watchdog: watchdog.New(config.Patience), nodes: make([]nodeCounts, config.Nodes),
 		trace: tracer{observer: config.Observer, clock: mhz},
 	}
-	readLatency, linkDelay := max(mhz.Cycles(config.Host.ReadLatency), m.oneWay+1), mhz.Cycles(config.Link.Delay)
-	m.lookahead = min(m.oneWay, readLatency-m.oneWay, linkDelay)
+	readLatency, network := max(mhz.Cycles(config.Host.ReadLatency), m.oneWay+1), config.fabric()
+	m.lookahead = min(m.oneWay, readLatency-m.oneWay, network.Wire.Delay)
+	for _, wire := range network.Wires {
+		m.lookahead = min(m.lookahead, wire.Delay)
+	}
 
 	if m.adapters, err = openModels(ctx, config); err != nil {
 		return nil, err
@@ -85,7 +88,7 @@ func newMachine(ctx context.Context, config Config, remote host.Remote) (m *mach
 		hosts.BeatBytes = append(hosts.BeatBytes, m.adapters.BeatBytes(node))
 	}
 	m.hosts = host.New(hosts)
-	m.fabric = fabric.New(fabric.Config{Clock: mhz, Gbps: config.Link.Gbps, Delay: linkDelay, QueueBytes: config.Link.QueueBytes, Seed: config.Seed})
+	m.fabric = fabric.New(network)
 	m.fabric.SetChances(fabric.Chances(config.Link.Faults))
 	return m, nil
 }
@@ -120,7 +123,7 @@ func (m *machine) powerOn(node int) {
 // powerOff loses all that is on its way to or from an adapter, and returns its mappings.
 func (m *machine) powerOff(node int) []hostmem.Mapping {
 	m.adapters.Push(model.Record{Kind: model.PowerOff, Node: uint8(node), Cycle: m.now}, nil)
-	m.fabric.Unplug(node)
+	m.fabric.Unplug(node, m.now)
 	m.hosts.Forget(node)
 	m.nodes[node].posted = 0
 	m.trace.add(m.now, Event{Kind: Detached, Port: node})
@@ -173,7 +176,7 @@ func (m *machine) sendFromOutside(port int, frame []byte) {
 }
 
 func (m *machine) unplugOutside(port int) {
-	m.fabric.Unplug(port)
+	m.fabric.Unplug(port, m.now)
 	m.toOutside.Remove(func(frame fabric.Delivery) bool { return frame.Port == port })
 }
 
@@ -282,7 +285,13 @@ func (m *machine) switchFrames(end uint64) {
 			Length: len(frame.Data), Data: frame.Data, Fault: Fault(frame.Fault),
 		})
 	}
+	m.fabric.Depths(end, func(depth fabric.Depth) {
+		m.trace.add(depth.Cycle, Event{Kind: QueueDepth, Port: depth.Port, Length: depth.Bytes})
+	})
 	for _, frame := range deliveries {
+		if frame.Own {
+			m.capture.Add(&fabric.Sent{Start: frame.Start, Data: frame.Data})
+		}
 		if frame.Port >= MaxNodes {
 			frame.Data = bytes.Clone(frame.Data)
 			m.toOutside.Add(frame.Cycle, frame)

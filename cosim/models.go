@@ -58,10 +58,13 @@ func openModels(ctx context.Context, config Config) (*model.Adapters, error) {
 	}
 	mhz := clock.MHz(config.ClockMHz)
 	options := model.Options{
-		Seed: config.Seed, Clock: mhz, Stall: config.Host.Stall, Gbps: config.Link.Gbps,
+		Seed: config.Seed, Clock: mhz, Stall: config.Host.Stall,
 		RandomInit: config.RandomInit, NoSkip: config.NoSkip, Threads: config.Threads, EchoData: config.Observer != nil,
 		WavePath: config.Wave.Path, WaveFrom: mhz.Cycles(config.Wave.From), WaveTo: clock.Never,
 		CoverageDir: config.Coverage, Log: config.Log,
+	}
+	for node := range config.Nodes {
+		options.Gbps[node] = config.wireOf(node).Gbps
 	}
 	if config.Wave.To != 0 {
 		options.WaveTo = mhz.Cycles(config.Wave.To)

@@ -113,7 +113,7 @@ func (c *session) greet(request *wire.Request, config Config) (err error) {
 	}
 	welcome, err := c.encoder.Encode(&wire.Response{Id: request.Id, News: &wire.Response_Welcome{Welcome: &wire.Welcome{
 		Version: wire.Version, Nodes: uint32(config.Nodes), FreeRunning: config.FreeRunning, SharedBytes: c.shared.Size(),
-		Network: &wire.Network{Ipv6: config.IP == 6, Vlan: uint32(config.Link.VLAN)},
+		Network: config.network(),
 	}}})
 	if err != nil {
 		return err

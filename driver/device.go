@@ -25,6 +25,8 @@ const (
 type Config struct {
 	// Address is the port's own. Only its IP is required. AddAddress gives it more.
 	Address Address
+	// Link turns on pause frames and DCQCN. If the adapter lacks them, Open fails with ErrUnsupported.
+	Link hca.Link
 	// NoDoorbellPush makes the adapter fetch every WQE from memory. Otherwise a
 	// lone WQE of up to 64 bytes for an idle queue travels with its doorbell.
 	NoDoorbellPush bool
@@ -48,6 +50,8 @@ type DeviceAttr struct {
 	Resize bool
 	// MaxAddresses is the size of the GID table. If it is 1 there is none, and so no IPv6, VLANs or flow labels.
 	MaxAddresses int
+	// Congestion says that the adapter has pause frames, DCQCN and rate limits.
+	Congestion bool
 	// DataWidth is the width of the data path in bits.
 	DataWidth int
 
@@ -147,7 +151,7 @@ func (d *Device) start() error {
 		return err
 	}
 
-	err = d.startAddresses()
+	err = cmp.Or(d.startAddresses(), d.startLink())
 	if offset := d.config.Start.timeOffset(); offset != 0 {
 		err = cmp.Or(err, d.bus.WriteRegister(layout.RegTimeOffset, offset))
 	}
@@ -190,7 +194,7 @@ func (d *Device) Query() DeviceAttr {
 		Immediate: d.identity.Immediate, Management: d.identity.Management, DataWidth: int(d.sizes.DataWidth),
 		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
 		MaxDepth: maxDepth, MaxCQSize: d.maxCQSize(), MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
-		Resize: d.identity.Resize, MaxCompCounters: d.compCounters.size(),
+		Resize: d.identity.Resize, Congestion: d.identity.Congestion, MaxCompCounters: d.compCounters.size(),
 		MaxAddresses: d.maxAddresses(), MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU, MaxMWs: d.mws.size(),
 		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
 	}

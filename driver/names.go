@@ -61,7 +61,7 @@ const (
 	DropCQFull          = Counter(layout.CounterDropCQFull)          // UC notification with no room in its CQ
 	DropStale           = Counter(layout.CounterDropStale)           // A response to nothing outstanding
 	BusErrors           = Counter(layout.CounterBusErrors)           // DMA bursts that failed
-	TxPurged            = Counter(layout.CounterTxPurged)            // Frames taken back to let a command pass a stalled MAC, and sent later
+	TxPurged            = Counter(layout.CounterTxPurged)            // Frames taken back to let a command pass a stalled MAC, or other priorities a paused one, and sent later
 	RxTagged            = Counter(layout.CounterRxTagged)            // Frames that passed the ICRC check and had a VLAN tag
 	RxIPv6              = Counter(layout.CounterRxIPv6)              // Frames that passed the ICRC check and came over IPv6
 	Binds               = Counter(layout.CounterBinds)               // Memory windows bound

@@ -268,7 +268,7 @@ enums:
       - [drop_cq_full, 22, UC notification with no room in its CQ]
       - [drop_stale, 23, A response to nothing outstanding]
       - [bus_errors, 24, DMA bursts that failed]
-      - [tx_purged, 25, "Frames taken back to let a command pass a stalled MAC, and sent later"]
+      - [tx_purged, 25, "Frames taken back to let a command pass a stalled MAC, or other priorities a paused one, and sent later"]
       - [rx_tagged, 26, Frames that passed the ICRC check and had a VLAN tag]
       - [rx_ipv6, 27, Frames that passed the ICRC check and came over IPv6]
       - [binds, 28, Memory windows bound]
@@ -570,7 +570,7 @@ structs:
     fields:
       - [priorities, 8, "A bit for each priority that 802.1Qbb frames pause, in both directions"]
       - [plain, 1, 802.3 pause frames are sent and obeyed instead]
-      - [reserved, 7, ""]
+      - [patience, 7, "Ticks for which a paused priority may hold up the others before its frames are taken back, or 0 for ever. 0 after reset"]
       - [speed, 16, "32 times the link's rate in Gb/s, rounded down. 3200 after reset"]
       - [pause_above, 16, The fill above which the peer is paused. 512 after reset]
       - [resume_at, 16, The fill at which it may go on. 256 after reset]
@@ -593,7 +593,8 @@ structs:
       - [alpha_ticks, 12, Alpha decays after this long without a CNP. 54 after reset]
       - [log_gain, 4, g is 2^-log_gain. 8 after reset]
       - [min_mbps, 20, No cut goes below it. 100 after reset]
-      - [reserved, 12, ""]
+      - [idle_rounds, 8, "Rounds of the timer with nothing to send that return a QP to its full rate, or 0 for never. 32 after reset"]
+      - [reserved, 4, ""]
   - name: dcqcn_increase
     doc: How a rate recovers. Each round of the timer or of the byte counter takes it half way to its target
     fields:

@@ -223,7 +223,8 @@ module hca_top
   number_t paced_request_qpn, paced_response_qpn;
   logic [DATA_WIDTH-1:0] tx_data;
   logic [DATA_WIDTH/8-1:0] tx_keep;
-  logic [7:0] paused;
+  holds_t holds;
+  eviction_t eviction;
   logic outgoing_valid, outgoing_ready, tx_last, tx_valid, tx_ready, gate_valid, gate_ready, wake_valid, wake_ready;
   chunk_t chunk;
   tx_done_t tx_done;
@@ -289,7 +290,7 @@ module hca_top
       .power_on_i(rst_i), .purge_i(purge_t'{stop: stop, command_waits: command_waits || (busy && keys_wait), tick: now[10], stall_limit: stall_limit}),
       .mac_i(mac), .ip_i(ip), .management_i(management), .progress_i(progress), .progress_valid_i(progress_valid),
       .gids_i(gids), .vector_i(vector), .vector_number_i(vector_number), .vector_valid_i(vector_valid), .marking_i(marking),
-      .paused_i(paused), .packet_i(outgoing), .packet_valid_i(outgoing_valid), .packet_ready_o(outgoing_ready),
+      .holds_i(holds), .eviction_o(eviction), .packet_i(outgoing), .packet_valid_i(outgoing_valid), .packet_ready_o(outgoing_ready),
       .chunk_i(chunk), .chunk_data_i(chunk_data), .chunk_valid_i(chunk_valid), .chunk_ready_o(chunk_ready),
       .data_o(tx_data), .keep_o(tx_keep), .last_o(tx_last),
       .wire_valid_o(tx_valid), .wire_ready_i(tx_ready), .loop_valid_o(loop_valid), .loop_ready_i(loop_ready),
@@ -395,7 +396,8 @@ module hca_top
       .response_qpn_i(paced_response_qpn), .response_pace_o(response_pace),
       .response_i(response.packet), .response_valid_i(response_valid), .response_ready_i(response_ready),
       .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
-      .packet_o(outgoing), .packet_valid_o(outgoing_valid), .packet_ready_i(outgoing_ready), .marking_o(marking), .paused_o(paused),
+      .packet_o(outgoing), .packet_valid_o(outgoing_valid), .packet_ready_i(outgoing_ready), .marking_o(marking),
+      .holds_o(holds), .eviction_i(eviction),
       .data_i(tx_data), .keep_i(tx_keep), .last_i(tx_last), .valid_i(tx_valid), .ready_o(tx_ready),
       .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast), .valid_o(m_axis_tvalid), .ready_i(m_axis_tready),
       .counts_o(congestion_counts), .active_o(active[PACING])

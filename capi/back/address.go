@@ -22,7 +22,7 @@ import (
 // of the simulation's IP version, and then, if the adapter has a GID table, the other.
 func openNode(bus hca.Bus, node int) (*driver.Device, error) {
 	first := driver.Address{IP: simulator.IP(node), VLAN: simulator.VLAN()}
-	opened, err := driver.Open(bus, driver.Config{Address: first})
+	opened, err := driver.Open(bus, driver.Config{Address: first, Link: simulator.Link(node)})
 	if err != nil || opened.Query().MaxAddresses == 1 {
 		return opened, err
 	}

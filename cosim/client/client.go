@@ -13,6 +13,7 @@ import (
 
 	"github.com/hcasim/hcasim/cosim/internal/socket"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
+	"github.com/hcasim/hcasim/hca"
 	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
@@ -126,6 +127,19 @@ func (c *Client) IP(index int) netip.Addr {
 
 // VLAN returns the VLAN that the adapters' addresses are to be on, or 0 for none.
 func (c *Client) VLAN() uint16 { return uint16(c.welcome.GetNetwork().GetVlan()) }
+
+// Link returns what the driver of an adapter must be told, as driver.Config.Link.
+func (c *Client) Link(index int) hca.Link {
+	network := c.welcome.GetNetwork()
+	link := hca.Link{Pause: network.GetPause(), ECN: network.GetEcn()}
+	if network.GetPfc() {
+		link.PFC = 1<<ethernet.Priorities - 1
+	}
+	if wires := network.GetWires(); index >= 0 && index < len(wires) {
+		link.Gbps, link.RoundTrip = wires[index].Gbps, time.Duration(wires[index].DelayNs)
+	}
+	return link
+}
 
 // Now returns the simulated time of the server's latest message.
 func (c *Client) Now() time.Duration { return time.Duration(c.now.Load()) }

@@ -966,7 +966,7 @@ const (
 	CounterDropCQFull          Counter = 22 // UC notification with no room in its CQ
 	CounterDropStale           Counter = 23 // A response to nothing outstanding
 	CounterBusErrors           Counter = 24 // DMA bursts that failed
-	CounterTxPurged            Counter = 25 // Frames taken back to let a command pass a stalled MAC, and sent later
+	CounterTxPurged            Counter = 25 // Frames taken back to let a command pass a stalled MAC, or other priorities a paused one, and sent later
 	CounterRxTagged            Counter = 26 // Frames that passed the ICRC check and had a VLAN tag
 	CounterRxIPv6              Counter = 27 // Frames that passed the ICRC check and came over IPv6
 	CounterBinds               Counter = 28 // Memory windows bound
@@ -2660,6 +2660,7 @@ func GetGIDWord(b []byte) GIDWord { return GIDWordFromWord(binary.LittleEndian.U
 type FlowControl struct {
 	Priorities uint8  // A bit for each priority that 802.1Qbb frames pause, in both directions
 	Plain      bool   // 802.3 pause frames are sent and obeyed instead
+	Patience   uint8  // Ticks for which a paused priority may hold up the others before its frames are taken back, or 0 for ever. 0 after reset
 	Speed      uint16 // 32 times the link's rate in Gb/s, rounded down. 3200 after reset
 	PauseAbove uint16 // The fill above which the peer is paused. 512 after reset
 	ResumeAt   uint16 // The fill at which it may go on. 256 after reset
@@ -2670,6 +2671,7 @@ const (
 	FlowControlBytes         = 8
 	FlowControlPrioritiesBit = 0
 	FlowControlPlainBit      = 8
+	FlowControlPatienceBit   = 9
 	FlowControlSpeedBit      = 16
 	FlowControlPauseAboveBit = 32
 	FlowControlResumeAtBit   = 48
@@ -2679,6 +2681,7 @@ const (
 func (v FlowControl) Word() uint64 {
 	return uint64(v.Priorities&0xff)<<0 |
 		bit(v.Plain)<<8 |
+		uint64(v.Patience&0x7f)<<9 |
 		uint64(v.Speed&0xffff)<<16 |
 		uint64(v.PauseAbove&0xffff)<<32 |
 		uint64(v.ResumeAt&0xffff)<<48
@@ -2688,6 +2691,7 @@ func (v FlowControl) Word() uint64 {
 func FlowControlFromWord(w0 uint64) (v FlowControl) {
 	v.Priorities = uint8(w0 >> 0 & 0xff)
 	v.Plain = w0>>8&1 != 0
+	v.Patience = uint8(w0 >> 9 & 0x7f)
 	v.Speed = uint16(w0 >> 16 & 0xffff)
 	v.PauseAbove = uint16(w0 >> 32 & 0xffff)
 	v.ResumeAt = uint16(w0 >> 48 & 0xffff)
@@ -2754,6 +2758,7 @@ type DCQCNDecrease struct {
 	AlphaTicks uint16 // Alpha decays after this long without a CNP. 54 after reset
 	LogGain    uint8  // g is 2^-log_gain. 8 after reset
 	MinMbps    uint32 // No cut goes below it. 100 after reset
+	IdleRounds uint8  // Rounds of the timer with nothing to send that return a QP to its full rate, or 0 for never. 32 after reset
 }
 
 // The size of DCQCNDecrease, and where its fields start.
@@ -2763,6 +2768,7 @@ const (
 	DCQCNDecreaseAlphaTicksBit = 16
 	DCQCNDecreaseLogGainBit    = 28
 	DCQCNDecreaseMinMbpsBit    = 32
+	DCQCNDecreaseIdleRoundsBit = 52
 )
 
 // Word packs v.
@@ -2770,7 +2776,8 @@ func (v DCQCNDecrease) Word() uint64 {
 	return uint64(v.FirstAlpha&0xffff)<<0 |
 		uint64(v.AlphaTicks&0xfff)<<16 |
 		uint64(v.LogGain&0xf)<<28 |
-		uint64(v.MinMbps&0xfffff)<<32
+		uint64(v.MinMbps&0xfffff)<<32 |
+		uint64(v.IdleRounds&0xff)<<52
 }
 
 // DCQCNDecreaseFromWord unpacks w0.
@@ -2779,6 +2786,7 @@ func DCQCNDecreaseFromWord(w0 uint64) (v DCQCNDecrease) {
 	v.AlphaTicks = uint16(w0 >> 16 & 0xfff)
 	v.LogGain = uint8(w0 >> 28 & 0xf)
 	v.MinMbps = uint32(w0 >> 32 & 0xfffff)
+	v.IdleRounds = uint8(w0 >> 52 & 0xff)
 	return v
 }
 

@@ -65,7 +65,8 @@ module hca_congestion
     output logic       packet_valid_o,
     input  logic       packet_ready_i,
     output marking_t   marking_o,
-    output logic [7:0] paused_o,
+    output holds_t     holds_o,
+    input  eviction_t  eviction_i,
 
     // From there to the MAC
     input  logic [DATA_WIDTH-1:0]   data_i,
@@ -139,7 +140,7 @@ module hca_congestion
     hca_rate_limiter #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_limiter (
         .report_o(report), .now_i(moment_t'(now)), .dcqcn_i(dcqcn), .decrease_i(decrease_settings), .increase_i(increase_settings),
         .limit_i(limit), .limit_valid_i(limit_valid), .limit_ready_o(limit_ready),
-        .cnp_qpn_i(heard_i.qpn), .cnp_valid_i(got_cnp && heard_i.from_peer),
+        .overdue_i(holds_o.overdue), .cnp_qpn_i(heard_i.qpn), .cnp_valid_i(got_cnp && heard_i.from_peer),
         .charge_i(charge), .charge_valid_i(charge_valid), .charge_ready_o(charge_ready),
         .stores_o(stores), .pace_o(pace), .qpn_o(paced_qpn), .armed_o(limiter_armed), .hurries_o(hurries), .active_o(active[2]), .*
     );
@@ -160,12 +161,12 @@ module hca_congestion
     assign unused = ^{
       clk_i, rst_i, power_on_i, control_i, word_i, word_number_i, word_valid_i, read_number_i, mac_i, now_i, heard_i, pause_i, fill_i,
       gate_ready_i, request_qpn_i, request_i, request_valid_i, request_ready_i, wake_ready_i, response_qpn_i, response_i,
-      response_valid_i, response_ready_i
+      response_valid_i, response_ready_i, eviction_i
     };
-    assign {control_ready_o, word_room_o, earliest_o, armed_o}                      = {control_valid_i, 1'b1, earliest_i, armed_i};
-    assign {read_data_o, takes_cnps_o, takes_pause_o, crowded_o, marking_o, paused_o} = '0;
-    assign {gate_o, gate_valid_o, wake_valid_o, request_pace_o, response_pace_o}    = '0;
-    assign {counts_o, active_o}                                                     = '0;
+    assign {control_ready_o, word_room_o, earliest_o, armed_o} = {control_valid_i, 1'b1, earliest_i, armed_i};
+    assign {read_data_o, takes_cnps_o, takes_pause_o, crowded_o, marking_o, holds_o} = '0;
+    assign {gate_o, gate_valid_o, wake_valid_o, request_pace_o, response_pace_o} = '0;
+    assign {counts_o, active_o} = '0;
 
     assign packet_o       = packet_i;
     assign packet_valid_o = packet_valid_i;

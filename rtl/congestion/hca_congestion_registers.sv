@@ -25,7 +25,9 @@ module hca_congestion_registers
   // For 100 Gb/s. Times are the DCQCN paper's 50 and 55 us, to the nearest tick.
   localparam flow_control_t FLOW_CONTROL = '{speed: 16'd3200, pause_above: 16'd512, resume_at: 16'd256, default: '0};
   localparam dcqcn_t DCQCN = '{cnp_dscp: 6'd48, cnp_priority: 3'd6, cnp_ticks: 12'd49, line_mbps: 20'd100_000, default: '0};
-  localparam dcqcn_decrease_t DECREASE = '{first_alpha: '1, log_gain: 4'd8, alpha_ticks: 12'd54, min_mbps: 20'd100, default: '0};
+  localparam dcqcn_decrease_t DECREASE = '{
+      first_alpha: '1, log_gain: 4'd8, alpha_ticks: 12'd54, min_mbps: 20'd100, idle_rounds: 8'd32, default: '0
+  };
   localparam dcqcn_increase_t INCREASE = '{ticks: 12'd54, fast_rounds: 4'd5, kib: 16'd9766, additive_mbps: 16'd40, hyper_mbps: 16'd400};
 
   assign word_room_o = !limit_valid_o;

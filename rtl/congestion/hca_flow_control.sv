@@ -9,9 +9,9 @@ module hca_flow_control
     input flow_control_t settings_i,
     input logic [7:0]    now_i,  // In units of 64 ns
 
-    input  pause_t     pause_i,
-    output logic       takes_pause_o,  // It is of the kind that is switched on
-    output logic [7:0] paused_o,
+    input  pause_t pause_i,
+    output logic   takes_pause_o,  // It is of the kind that is switched on
+    output holds_t holds_o,
 
     input  fill_t fill_i,
     output logic  crowded_o,  // The peer is to stop
@@ -24,8 +24,10 @@ module hca_flow_control
 );
   localparam logic [15:0] RENEWAL = 16'h8000;  // Half of the pause that is sent
 
-  logic [7:0] obeyed;
-  logic enabled, obeys, sends, stopped_q, pause_stands, timers_active, unused;
+  logic [7:0] obeyed, paused, overdue_q;
+  logic [7:0] standing_q;  // Paused ever since the count of ticks began
+  logic [6:0] waited_q;
+  logic enabled, obeys, sends, stopped_q, pause_stands, timers_active, tick_q;
 
   assign enabled       = settings_i.plain || settings_i.priorities != '0;
   assign takes_pause_o = enabled && pause_i.plain == settings_i.plain;
@@ -34,13 +36,13 @@ module hca_flow_control
   assign pause_valid_o = enabled && !rst_i && (crowded_o ? !pause_stands : stopped_q);
   assign sends         = pause_valid_o && pause_ready_i;
   assign counts_o      = (obeys ? count(COUNTER_RX_PAUSES) : '0) | (sends ? count(COUNTER_TX_PAUSES) : '0);
-  assign armed_o       = paused_o != '0 || pause_stands;
+  assign armed_o       = paused != '0 || pause_stands;
   assign active_o      = timers_active || obeys || pause_valid_o;
-  assign unused        = ^settings_i;
+  assign holds_o       = '{paused: paused, overdue: overdue_q};
 
   hca_pause_timers #(.COUNT(9)) u_timers (
       .clk_i, .rst_i(rst_i || !enabled), .now_i, .speed_i(settings_i.speed), .sets_i({sends, obeyed}),
-      .quanta_i({crowded_o ? RENEWAL : 16'd0, pause_i.quanta}), .running_o({pause_stands, paused_o}), .active_o(timers_active)
+      .quanta_i({crowded_o ? RENEWAL : 16'd0, pause_i.quanta}), .running_o({pause_stands, paused}), .active_o(timers_active)
   );
 
   always_ff @(posedge clk_i) begin
@@ -48,6 +50,19 @@ module hca_flow_control
     else begin
       crowded_o <= 16'(fill_i) > (crowded_o ? settings_i.resume_at : settings_i.pause_above);
       if (sends) stopped_q <= crowded_o;
+    end
+  end
+
+  // One count serves all priorities, so a pause that begins during another's may wait twice as long to be overdue.
+  always_ff @(posedge clk_i) begin
+    if (paused == '0 || paused == '1 || settings_i.patience == '0) {overdue_q, standing_q} <= '0;
+    else begin
+      automatic logic expires = waited_q == settings_i.patience;
+      automatic logic restarts = expires || standing_q == '0;
+      tick_q     <= now_i[4];
+      waited_q   <= restarts ? '0 : waited_q + 7'(now_i[4] != tick_q);
+      standing_q <= paused & (restarts ? ~overdue_q : standing_q);
+      overdue_q  <= paused & (overdue_q | (expires ? standing_q : '0));
     end
   end
 endmodule

@@ -39,7 +39,7 @@ module hca_meter
 
   charge_t taken_q;
   number_t asked[3];
-  logic [2:0] limited, closed;
+  logic [2:0] limited, closed, shelved;
   logic [$clog2(DEPTH):0] requests_q;  // In the queue
   logic taken_valid_q, queues, room, unused;
 
@@ -47,20 +47,22 @@ module hca_meter
   assign asked[RESPONSE] = response_qpn_i;
   assign asked[TAKEN]    = taken_q.qpn;
   assign queues          = taken_valid_q && limited[TAKEN];
-  assign unused          = ^{pace_i, closed};
+  assign unused          = ^{pace_i, closed, shelved};
 
   for (genvar i = 0; i < 3; i++) begin : g_ports
-    hca_flags #(.WIDTH(2), .DEPTH(NUM_QPS)) u_flags (
-        .clk_i, .write_i(stores_i || wipe_i), .write_number_i(wipe_i ? wipe_qpn_i : qpn_i), .write_data_i({pace_i.limited, pace_i.closed}),
-        .number_i(asked[i]), .data_o({limited[i], closed[i]})
+    hca_flags #(.WIDTH(3), .DEPTH(NUM_QPS)) u_flags (
+        .clk_i, .write_i(stores_i || wipe_i), .write_number_i(wipe_i ? wipe_qpn_i : qpn_i),
+        .write_data_i({pace_i.limited, pace_i.closed, pace_i.shelved}), .number_i(asked[i]), .data_o({limited[i], closed[i], shelved[i]})
     );
   end
 
   assign request_pace_o = '{
-      limited: limited[REQUEST], closed: closed[REQUEST],
+      limited: limited[REQUEST], closed: closed[REQUEST], shelved: shelved[REQUEST],
       waits: limited[REQUEST] && (request_offered_i || (taken_valid_q && taken_q.is_request) || requests_q != '0)
   };
-  assign response_pace_o = '{limited: limited[RESPONSE], closed: closed[RESPONSE], waits: limited[RESPONSE] && !room};
+  assign response_pace_o = '{
+      limited: limited[RESPONSE], closed: closed[RESPONSE], shelved: shelved[RESPONSE], waits: limited[RESPONSE] && !room
+  };
 
   always_ff @(posedge clk_i) begin
     taken_valid_q <= (request_taken_i || response_taken_i) && !rst_i;

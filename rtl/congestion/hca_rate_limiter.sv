@@ -1,5 +1,6 @@
 // A token bucket for each QP that software or DCQCN has limited. A packet is charged once it is made, and a QP that is in
-// debt is closed until that is repaid. Any other QP is not looked at.
+// debt is closed until that is repaid. So is one whose frames have been evicted, until its pause ends. Any other QP is
+// not looked at.
 //
 // One operation runs at a time, on a QP's state from RAM. The limited QPs stand in a list, and a round of visits fills
 // their buckets and runs their timers: in every tick, or in every 32nd while none of them can need it sooner.
@@ -26,8 +27,11 @@ module hca_rate_limiter
     input  logic        limit_valid_i,
     output logic        limit_ready_o,
 
-    input number_t cnp_qpn_i,
-    input logic    cnp_valid_i,  // A pulse. CNPs that come faster than they can be acted on are lost
+    // Pulses. Those that come faster than they can be acted on are lost, and their cause will bring more.
+    input number_t    cnp_qpn_i,
+    input logic       cnp_valid_i,
+    input eviction_t  eviction_i,
+    input logic [7:0] overdue_i,
 
     input  charge_t charge_i,
     input  logic    charge_valid_i,
@@ -50,7 +54,7 @@ module hca_rate_limiter
   localparam int BITS = $clog2(NUM_QPS);
   typedef logic [BITS-1:0] slot_t;
 
-  typedef enum logic [2:0] {NOTHING, COMMAND, LIMIT, CNP, PACKET, VISIT} source_e;
+  typedef enum logic [2:0] {NOTHING, COMMAND, LIMIT, CNP, EVICTION, PACKET, VISIT} source_e;
   typedef enum logic [3:0] {
     IDLE, LOAD, CHARGE, AGE, JUDGE, GRANT, AIM, CLAMP, RAISE, RESTART, NOTIFY, CUT, FLOOR, STORE
   } step_e;
@@ -58,11 +62,14 @@ module hca_rate_limiter
   source_e source, source_q;
   step_e step_q, step_d;
   flow_t stored, flow_q, written;
-  number_t qpn, cnp_qpn;
+  alert_t alert;
+  number_t qpn;
+  logic [7:0] overdue_q;
+  logic [2:0] evicted_class_q;
   slot_t listed_slot;
   moment_t began_q;
   logic [BITS:0] listed_q, left_q;  // QPs in the list; those that this round has yet to visit
-  logic cnp_room, cnp_waits, listed_valid, connected, concerns, round_due, begins, picks, lists, unused_room, unused;
+  logic alert_room, alert_valid, was_shelved_q, listed_valid, connected, concerns, round_due, begins, picks, lists, unused_room, unused;
 
   // ---- Picking an operation. Visits alternate with the others, so that neither kind starves.
 
@@ -84,14 +91,16 @@ module hca_rate_limiter
     if (source == NOTHING || source_q == VISIT) begin
       if (limit_valid_i) {source, qpn} = {LIMIT, limit_i.qpn};
       else if (control_valid_i && concerns) {source, qpn} = {COMMAND, control_i.number};
-      else if (cnp_waits && !(charge_valid_i && source_q == CNP)) {source, qpn} = {CNP, cnp_qpn};
+      else if (alert_valid && !(charge_valid_i && source_q inside {CNP, EVICTION})) {source, qpn} = {alert.is_cnp ? CNP : EVICTION, alert.qpn};
       else if (charge_valid_i) {source, qpn} = {PACKET, charge_i.qpn};
     end
   end
 
-  hca_fifo #(.data_t(number_t), .DEPTH(16)) u_cnps (
-      .clk_i, .rst_i, .data_i(cnp_qpn_i), .valid_i(cnp_valid_i && cnp_room), .ready_o(cnp_room),
-      .data_o(cnp_qpn), .valid_o(cnp_waits), .ready_i(picks && source == CNP)
+  hca_fifo #(.data_t(alert_t), .DEPTH(16)) u_alerts (
+      .clk_i, .rst_i,
+      .data_i(alert_t'{is_cnp: cnp_valid_i, priority_class: eviction_i.priority_class, qpn: cnp_valid_i ? cnp_qpn_i : eviction_i.qpn}),
+      .valid_i((cnp_valid_i || eviction_i.valid) && alert_room), .ready_o(alert_room),
+      .data_o(alert), .valid_o(alert_valid), .ready_i(picks && source inside {CNP, EVICTION})
   );
 
   hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_list (
@@ -120,7 +129,7 @@ module hca_rate_limiter
     step_d = step_q;
     unique case (step_q)
       IDLE: if (picks) step_d = LOAD;
-      LOAD: step_d = source_q == PACKET ? CHARGE : source_q == COMMAND || (source_q == CNP && !connected) ? STORE : AGE;
+      LOAD: step_d = source_q == PACKET ? CHARGE : source_q inside {COMMAND, EVICTION} || (source_q == CNP && !connected) ? STORE : AGE;
       AGE: step_d = source_q == VISIT ? JUDGE : RESTART;
       JUDGE: step_d = GRANT;
       GRANT: if (factor_q[9:1] == '0) step_d = timer_due_q || bytes_due_q ? AIM : STORE;
@@ -137,7 +146,9 @@ module hca_rate_limiter
 
   function automatic flow_t loaded(flow_t flow);
     if (source_q == LIMIT) {flow.limit, flow.burst} = {limit_i.rate, 16'(amount_q >> LOG_BURST_UNIT)};
-    if (source_q == COMMAND && control_i.opcode == COMMAND_RESET_QP) {flow.limit, flow.burst, flow.reduced} = '0;
+    if (source_q == COMMAND && control_i.opcode == COMMAND_RESET_QP) {flow.limit, flow.burst, flow.reduced, flow.shelved} = '0;
+    if (source_q == EVICTION) {flow.shelved, flow.priority_class} = {1'b1, evicted_class_q};
+    flow.shelved = flow.shelved && overdue_i[flow.priority_class];
     return flow;
   endfunction
 
@@ -153,7 +164,7 @@ module hca_rate_limiter
       GRANT: if (factor_q[0] && !flow.full) flow.credit = flow.credit + amount_q;
       AIM: flow = aimed(flow, more_q, timer_due_q, increase_i.fast_rounds, now_i);
       CLAMP: flow = clamped(flow, ceiling_q);
-      RAISE: flow = raised(flow, ceiling_q);
+      RAISE: flow = raised(flow, ceiling_q, decrease_i.idle_rounds);
       RESTART: flow = restarted(roused(flow, now_i), ceiling_q, decrease_i.first_alpha);
       NOTIFY: flow = notified(flow, decrease_i.log_gain, now_i);
       CUT: if (factor_q[9]) flow.rate = flow.rate - rate_t'(amount_q);
@@ -169,12 +180,16 @@ module hca_rate_limiter
     else if (picks) source_q <= source;
 
     if (picks) begin
-      qpn_o    <= qpn;
-      amount_q <= credit_of(limit_i.burst);
+      qpn_o           <= qpn;
+      evicted_class_q <= alert.priority_class;
+      amount_q        <= credit_of(limit_i.burst);
     end else if (step_q != IDLE) begin
       flow_q <= stepped(flow_q);
       unique case (step_q)
-        LOAD: amount_q <= credit_of(20'(span_t'(charge_i.length + span_t'(FRAME_OVERHEAD))));
+        LOAD: begin
+          amount_q      <= credit_of(20'(span_t'(charge_i.length + span_t'(FRAME_OVERHEAD))));
+          was_shelved_q <= stored.shelved;
+        end
         // A bucket holds what comes in while a QP that has opened fetches its WQE again.
         AGE: begin
           automatic moment_t elapsed = now_i - flow_q.filled_at;
@@ -202,9 +217,9 @@ module hca_rate_limiter
   logic wanted;
 
   assign limited = flow_q.reduced || flow_q.limit != '0;
-  assign wanted  = flow_q.reduced || (limited && !flow_q.full);
+  assign wanted  = flow_q.shelved || flow_q.reduced || (limited && !flow_q.full);
   assign lists   = stores_o && wanted && (source_q == VISIT || !flow_q.listed);
-  assign pace_o  = '{limited: limited, closed: limited && in_debt(flow_q.credit), waits: 1'b0};
+  assign pace_o  = '{limited: limited, closed: flow_q.shelved || (limited && in_debt(flow_q.credit)), shelved: flow_q.shelved, waits: 1'b0};
 
   always_comb begin
     written        = flow_q;
@@ -218,15 +233,17 @@ module hca_rate_limiter
       listed_q     <= listed_q + (BITS + 1)'(lists) - (BITS + 1)'(picks && source == VISIT);
       left_q       <= begins ? listed_q : left_q - (BITS + 1)'(picks && source == VISIT);
       gate_valid_o <= stores_o ? pace_o.closed != flow_q.closed : gate_valid_o && !gate_ready_i;
-      wake_valid_o <= stores_o ? !pace_o.closed && flow_q.closed : wake_valid_o && !wake_ready_i;
+      wake_valid_o <= stores_o ? (!pace_o.closed && flow_q.closed) || (was_shelved_q && !flow_q.shelved) : wake_valid_o && !wake_ready_i;
       if (begins) {began_q, hurries_o} <= {now_i, 1'b0};
       if (stores_o) begin
         automatic logic deep_in_debt = in_debt(flow_q.credit + (credit_t'(flow_q.rate) << LOG_LONG_REST));
         gate_o <= '{closed: pace_o.closed, qpn: qpn_o};
-        if (wanted && !flow_q.full && (flow_q.reduced || !deep_in_debt)) hurries_o <= 1'b1;
+        if (limited && !flow_q.full && (flow_q.reduced || !deep_in_debt)) hurries_o <= 1'b1;
         if (source_q == COMMAND) report_o <= !limited ? '0 : '{rate: flow_q.rate, target: flow_q.target, alpha: flow_q.alpha};
       end
     end
+    overdue_q <= overdue_i;
+    if ((overdue_q & ~overdue_i) != '0) hurries_o <= 1'b1;
     if (rst_i) {listed_q, left_q, gate_valid_o, wake_valid_o, began_q, hurries_o, report_o} <= '0;
   end
 

@@ -16,6 +16,8 @@ package hca_congestion_pkg;
     logic        listed;  // It is among those that are visited
     logic        closed;  // As the stages were last told
     logic        full;  // The bucket was, at the last visit
+    logic        shelved;  // Until this priority is no longer overdue
+    logic [2:0]  priority_class;
     logic        reduced;  // DCQCN holds it below its ceiling
     rate_t       limit;  // Software's, or zero
     logic [15:0] burst;  // Credit, without its low bits
@@ -25,6 +27,7 @@ package hca_congestion_pkg;
     moment_t     filled_at, decayed_at, raised_at;
     logic [26:0] bytes;  // Since the byte counter last ran out
     logic [3:0]  timer_rounds, byte_rounds;  // Since the last cut. They stop at the end of fast recovery
+    logic [7:0]  idle_rounds;  // Of the timer, since the bucket became full
   } flow_t;
 
   // A packet has been made for a QP that is limited.
@@ -33,6 +36,13 @@ package hca_congestion_pkg;
     span_t   length;
     number_t qpn;
   } charge_t;
+
+  // A CNP, or else an eviction.
+  typedef struct packed {
+    logic       is_cnp;
+    logic [2:0] priority_class;
+    number_t    qpn;
+  } alert_t;
 
   // Whether a QP has a peer to send CNPs to and to take them from.
   function automatic logic is_connected(state_e state, service_e service);
@@ -58,7 +68,7 @@ package hca_congestion_pkg;
   // A bucket that was full, or that nobody filled, has earned nothing in the meantime.
   function automatic flow_t roused(flow_t flow, moment_t now);
     if (flow.full || !flow.listed) flow.filled_at = now;
-    flow.full = 1'b0;
+    {flow.full, flow.idle_rounds} = '0;
     return flow;
   endfunction
 
@@ -103,6 +113,7 @@ package hca_congestion_pkg;
   function automatic flow_t aimed(flow_t flow, rate_t more, logic by_timer, logic [3:0] fast_rounds, moment_t now);
     logic [$bits(rate_t):0] sum = {1'b0, flow.target} + {1'b0, more};
     flow.target = sum[$bits(rate_t)] ? '1 : rate_t'(sum);
+    if (by_timer && flow.full) flow.idle_rounds = flow.idle_rounds + 1'b1;
     if (by_timer) {flow.raised_at, flow.timer_rounds} = {now, flow.timer_rounds + 4'(flow.timer_rounds < fast_rounds)};
     else {flow.bytes, flow.byte_rounds} = {27'd0, flow.byte_rounds + 4'(flow.byte_rounds < fast_rounds)};
     return flow;
@@ -113,10 +124,12 @@ package hca_congestion_pkg;
     return flow;
   endfunction
 
-  // Rounding up lets the rate reach its ceiling, where DCQCN lets go of the QP.
-  function automatic flow_t raised(flow_t flow, rate_t ceiling);
+  // Rounding up lets the rate reach its ceiling, where DCQCN lets go of the QP. It also does so after a long silence: the
+  // QP is then as good as a new flow, and thousands of idle ones need no visits.
+  function automatic flow_t raised(flow_t flow, rate_t ceiling, logic [7:0] idle_rounds);
     flow.reduced = flow.rate != ceiling;
     flow.rate    = rate_t'(({1'b0, flow.rate} + {1'b0, flow.target} + 1'b1) >> 1);
+    if (idle_rounds != '0 && flow.idle_rounds >= idle_rounds) {flow.reduced, flow.rate, flow.target} = {1'b0, ceiling, ceiling};
     return flow;
   endfunction
 endpackage

@@ -367,7 +367,7 @@ package hca_layout_pkg;
     COUNTER_DROP_CQ_FULL = 7'd22,  // UC notification with no room in its CQ
     COUNTER_DROP_STALE = 7'd23,  // A response to nothing outstanding
     COUNTER_BUS_ERRORS = 7'd24,  // DMA bursts that failed
-    COUNTER_TX_PURGED = 7'd25,  // Frames taken back to let a command pass a stalled MAC, and sent later
+    COUNTER_TX_PURGED = 7'd25,  // Frames taken back to let a command pass a stalled MAC, or other priorities a paused one, and sent later
     COUNTER_RX_TAGGED = 7'd26,  // Frames that passed the ICRC check and had a VLAN tag
     COUNTER_RX_IPV6 = 7'd27,  // Frames that passed the ICRC check and came over IPv6
     COUNTER_BINDS = 7'd28,  // Memory windows bound
@@ -727,7 +727,7 @@ package hca_layout_pkg;
     logic [15:0]  resume_at;  // The fill at which it may go on. 256 after reset
     logic [15:0]  pause_above;  // The fill above which the peer is paused. 512 after reset
     logic [15:0]  speed;  // 32 times the link's rate in Gb/s, rounded down. 3200 after reset
-    logic [6:0]   reserved0;
+    logic [6:0]   patience;  // Ticks for which a paused priority may hold up the others before its frames are taken back, or 0 for ever. 0 after reset
     logic         plain;  // 802.3 pause frames are sent and obeyed instead
     logic [7:0]   priorities;  // A bit for each priority that 802.1Qbb frames pause, in both directions
   } flow_control_t;
@@ -747,7 +747,8 @@ package hca_layout_pkg;
 
   // How a CNP cuts a rate, by alpha / 2
   typedef struct packed {
-    logic [11:0]  reserved0;
+    logic [3:0]   reserved0;
+    logic [7:0]   idle_rounds;  // Rounds of the timer with nothing to send that return a QP to its full rate, or 0 for never. 32 after reset
     logic [19:0]  min_mbps;  // No cut goes below it. 100 after reset
     logic [3:0]   log_gain;  // g is 2^-log_gain. 8 after reset
     logic [11:0]  alpha_ticks;  // Alpha decays after this long without a CNP. 54 after reset

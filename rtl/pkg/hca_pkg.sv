@@ -97,6 +97,19 @@ package hca_pkg;
     logic [7:0][15:0] quanta;  // Of 512 bit times
   } pause_t;
 
+  // A bit for each priority.
+  typedef struct packed {
+    logic [7:0] paused;
+    logic [7:0] overdue;  // Paused for so long that its frames must make way for the others
+  } holds_t;
+
+  // A frame of an overdue priority has been taken back. A pulse.
+  typedef struct packed {
+    logic       valid;
+    logic [2:0] priority_class;
+    number_t    qpn;
+  } eviction_t;
+
   // How full the receive buffer is, in units of 64 bytes. A frame counts for at least two, since their number is limited too.
   typedef logic [$clog2(RECEIVE_BUFFER_BYTES)-6:0] fill_t;
 
@@ -104,6 +117,7 @@ package hca_pkg;
   typedef struct packed {
     logic limited;  // A pause may follow any of its packets
     logic closed;  // It has sent all that it may. A gate_t will say when that is over
+    logic shelved;  // It is closed because its priority is overdue, and so to ACKs too
     logic waits;  // Its last packets have yet to be counted: ask again
   } pace_t;
 

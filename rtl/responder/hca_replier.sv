@@ -145,6 +145,7 @@ module hca_replier
     if (next_source_q == CONTROL) return control_i.opcode inside {COMMAND_RESET_QP, COMMAND_FAIL_QP} ? DO_CLEAR : DO_NOTHING;
     if (next_setting.in_reset) return DO_NOTHING;
     if (next_source_q == TURN) begin
+      if (pace_i.shelved) return DO_NOTHING;
       if (stored.due != '0) return pace_i.closed || pace_i.waits ? DO_NOTHING : DO_RESPOND;
       return stored.asks_again ? DO_ASK_AGAIN : may_ack(stored) ? DO_ACK : DO_NOTHING;
     end
@@ -243,7 +244,7 @@ module hca_replier
       qpn_q             <= next_qpn_q;
       setting_q         <= next_setting;
       reply_q           <= next_reply_q.kind == REPLY_DATA_PURGED ? with_origin(next_reply_q, origin) : next_reply_q;
-      sleeps_q          <= next_source_q == TURN && pace_i.closed && stored.due != '0;
+      sleeps_q          <= next_source_q == TURN && (pace_i.shelved || (pace_i.closed && stored.due != '0));
       slot_q            <= next_source_q == TURN ? slot_of_turn(stored) : stored.next;
       single_q          <= next_reply_q.length <= length_t'(mtu_bytes(next_setting.mtu));
       acks_at_once_q    <= (stored.due | stored.fresh) == '0 && !turn_valid;

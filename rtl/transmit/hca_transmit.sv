@@ -22,7 +22,8 @@ module hca_transmit
     input  number_t         vector_number_i,
     input  logic            vector_valid_i,
     input  marking_t        marking_i,
-    input  logic [7:0]      paused_i,
+    input  holds_t          holds_i,
+    output eviction_t       eviction_o,
 
     input progress_t progress_i,
     input logic      progress_valid_i,

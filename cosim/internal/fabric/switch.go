@@ -24,18 +24,47 @@ const (
 
 	maxOutsidePorts = 64
 	maxLearned      = 4096
+	never           = clock.Never
 )
 
-// Config describes the way from any port to any other.
+// Wire joins one port to the switch.
+type Wire struct {
+	Gbps float64
+	// Delay is the time from leaving the port's queue to arriving. It stands for both directions,
+	// so every round trip lasts as long as on a cable with half of it each way.
+	Delay uint64
+}
+
+// time returns the picoseconds for which a frame holds the wire.
+func (w Wire) time(frameBytes int) uint64 {
+	return uint64(math.Round(float64(frameBytes+ethernet.OverheadBytes) * (8000 / w.Gbps)))
+}
+
+// PauseTime returns the picoseconds that a pause lasts.
+func (w Wire) PauseTime(quanta uint16) uint64 {
+	return uint64(math.Round(float64(quanta) * ethernet.QuantumBits * 1000 / w.Gbps))
+}
+
+// Config describes the switch and its wires.
 type Config struct {
 	Clock clock.MHz
-	Gbps  float64
-	// Delay is the time from leaving an egress queue to arriving.
-	Delay uint64
+	// Wire is that of every port that Wires lacks.
+	Wire  Wire
+	Wires map[int]Wire
 	// QueueBytes limits each egress queue; 0 means LargestQueue.
 	QueueBytes int
-	Seed       uint64
+	// With PFC or Pause, the switch sends and obeys pause frames of that kind, and forwards none.
+	// Adapters is how many may send to one port.
+	PFC, Pause bool
+	Adapters   int
+	// ECN has frames marked that leave a deep queue.
+	ECN bool
+	// ReportDepths keeps what Depths takes.
+	ReportDepths bool
+	Seed         uint64
 }
+
+func (c Config) wire(port int) Wire { return cmp.Or(c.Wires[port], c.Wire) }
 
 // Sent is a frame as it came into the switch, with what then befell it.
 type Sent struct {
@@ -54,13 +83,18 @@ type Delivery struct {
 	Port          int
 	Cycle, Serial uint64
 	Data          []byte
+	// Own marks a pause frame of the switch, for which there is no Sent. Its first bit left at Start picoseconds.
+	Own   bool
+	Start uint64
 }
 
 // Switch stores and forwards, with a queue for each way out.
 type Switch struct {
-	config  Config
-	chances Chances
-	aimed   []*AimedFault
+	config     Config
+	queueBytes int
+	thresholds Thresholds
+	chances    Chances
+	aimed      []*AimedFault
 
 	// ports are those plugged in, in order of number.
 	ports       []*port
@@ -70,6 +104,7 @@ type Switch struct {
 
 	incoming agenda.Agenda[Sent]
 	frames   uint64
+	depths   agenda.Agenda[Depth]
 
 	// What Advance returns, and the memory of frames that are done with.
 	sent       []Sent
@@ -78,21 +113,26 @@ type Switch struct {
 }
 
 type port struct {
+	Wire
+	pausing
 	number int
 	// beatBytes is how much an adapter takes in a cycle; 0 for an outside port.
-	beatBytes int
-	dice      *rand.Rand
+	beatBytes      int
+	dice, markDice *rand.Rand
 	// sendFree is when an outside port's wire to the switch comes free, in picoseconds.
 	sendFree uint64
 	egress   queue
+	// noted is the cycle of the latest Depth.
+	noted uint64
 }
 
 func (p *port) outside() bool { return p.number >= FirstOutsidePort }
 
 // New returns a switch with nothing plugged in.
 func New(config Config) *Switch {
-	config.QueueBytes = cmp.Or(config.QueueBytes, LargestQueue)
-	s := &Switch{config: config, learned: map[[6]byte]*port{}}
+	s := &Switch{
+		config: config, queueBytes: cmp.Or(config.QueueBytes, LargestQueue), thresholds: config.Thresholds(), learned: map[[6]byte]*port{},
+	}
 	for number := range s.dice {
 		s.dice[number] = s.newDice(number)
 	}
@@ -101,6 +141,14 @@ func New(config Config) *Switch {
 
 func (s *Switch) newDice(port int) *rand.Rand {
 	return rand.New(rand.NewPCG(s.config.Seed, uint64(port)<<32|2))
+}
+
+func (s *Switch) newPort(number, beatBytes int, dice *rand.Rand) *port {
+	wire := s.config.wire(number)
+	return &port{
+		Wire: wire, pausing: s.config.newPausing(wire), number: number, beatBytes: beatBytes,
+		dice: dice, markDice: rand.New(rand.NewPCG(s.config.Seed, uint64(number)<<32|3)),
+	}
 }
 
 func (s *Switch) find(number int) (index int, found bool) {
@@ -117,7 +165,7 @@ func (s *Switch) port(number int) *port {
 // PlugAdapter brings up the port of the adapter with this index.
 func (s *Switch) PlugAdapter(index, beatBytes int) {
 	place, _ := s.find(index)
-	s.ports = slices.Insert(s.ports, place, &port{number: index, beatBytes: beatBytes, dice: s.dice[index]})
+	s.ports = slices.Insert(s.ports, place, s.newPort(index, beatBytes, s.dice[index]))
 }
 
 // PlugOutside adds a port for any other peer, and returns its number. Numbers are not reused.
@@ -127,12 +175,16 @@ func (s *Switch) PlugOutside() (int, error) {
 	}
 	number := FirstOutsidePort + s.outsideUsed
 	s.outsideUsed++
-	s.ports = append(s.ports, &port{number: number, dice: s.newDice(number)})
+	s.ports = append(s.ports, s.newPort(number, 0, s.newDice(number)))
 	return number, nil
 }
 
 // Unplug takes a port down, with the frames that wait for it or are still coming from it.
-func (s *Switch) Unplug(number int) {
+// The senders that it kept paused go on in this cycle.
+func (s *Switch) Unplug(number int, cycle uint64) {
+	if p := s.port(number); p != nil {
+		s.discard(p, s.config.Clock.Picoseconds(cycle))
+	}
 	s.ports = slices.DeleteFunc(s.ports, func(p *port) bool { return p.number == number })
 	maps.DeleteFunc(s.learned, func(_ [6]byte, p *port) bool { return p.number == number })
 	s.incoming.Remove(func(frame Sent) bool { return frame.Port == number })
@@ -149,24 +201,24 @@ func (s *Switch) Accept(from int, cycle, start uint64, frame []byte) {
 func (s *Switch) Offer(from int, cycle uint64, frame []byte) {
 	if p := s.port(from); p != nil {
 		start := max(p.sendFree, s.config.Clock.Picoseconds(cycle))
-		p.sendFree = start + s.wireTime(len(frame))
+		p.sendFree = start + p.time(len(frame))
 		s.Accept(from, s.config.Clock.CycleAt(p.sendFree), start, frame)
 	}
 }
 
 // Next returns the first cycle in which a frame comes in or leaves a queue.
 func (s *Switch) Next() uint64 {
-	next := s.incoming.Next()
+	next := min(s.incoming.Next(), s.depths.Next())
 	for _, p := range s.ports {
-		if start, waits := p.egress.next(); waits {
-			next = min(next, s.config.Clock.CycleAt(start))
+		if due := p.due(); due != never {
+			next = min(next, s.config.Clock.CycleAt(due))
 		}
 	}
 	return next
 }
 
 // Advance does what falls in the cycles before end. No delivery is due less than
-// Config.Delay after the cycle that gave it. The results are valid until the next call.
+// its wire's Delay after the cycle that gave it. The results are valid until the next call.
 func (s *Switch) Advance(end uint64) ([]Sent, []Delivery) {
 	for i := range s.sent {
 		s.spare = append(s.spare, s.sent[i].Data)
@@ -182,7 +234,7 @@ func (s *Switch) Advance(end uint64) ([]Sent, []Delivery) {
 		s.sent = append(s.sent, s.forward(s.incoming.Pop()))
 	}
 	for _, p := range s.ports {
-		s.drain(p, s.config.Clock.Picoseconds(end-1))
+		s.settle(p, s.config.Clock.Picoseconds(end-1))
 	}
 	return s.sent, s.deliveries
 }
@@ -195,23 +247,26 @@ func (s *Switch) clone(frame []byte) []byte {
 	return append(memory[:0], frame...)
 }
 
-// wireTime returns the picoseconds for which a frame holds a wire.
-func (s *Switch) wireTime(frameBytes int) uint64 {
-	return uint64(math.Round(float64(frameBytes+ethernet.OverheadBytes) * (8000 / s.config.Gbps)))
-}
-
 // forward decides a frame's fate, and queues it for each port that it goes to.
 func (s *Switch) forward(frame Sent) Sent {
 	from := s.port(frame.Port)
+	left := s.config.Clock.Picoseconds(frame.Cycle)
+	if s.config.lossless() {
+		s.settle(from, left) // pause frames have serials too, which must not depend on where a window ends
+	}
 	s.frames++
 	frame.Serial = s.frames
+	if pause, ok := ethernet.DecodePause(frame.Data); ok && s.config.lossless() {
+		s.obey(from, pause, left)
+		return frame
+	}
 	frame.Fault, frame.Held = s.chooseFault(from, frame.Data)
 	var damage flip
 	if frame.Fault&Corrupt != 0 {
 		damage = chooseFlip(frame.Data, from.dice)
 	}
 	// On a slow link the bits lag behind the beats, and the last beat must not arrive before the last bit.
-	left, takes := s.config.Clock.Picoseconds(frame.Cycle), s.wireTime(len(frame.Data))
+	takes := from.time(len(frame.Data))
 	ready := max(left, frame.Start+takes-min(left-min(frame.Start, left), takes))
 
 	known := s.route(from, frame.Data)
@@ -221,7 +276,7 @@ func (s *Switch) forward(frame Sent) Sent {
 			continue
 		}
 		for range frame.Fault.copies() {
-			if !s.enqueue(to, ready, &frame, damage) {
+			if !s.enqueue(from, to, ready, &frame, damage) {
 				frame.Fault |= Overflow
 			}
 		}
@@ -244,32 +299,4 @@ func (s *Switch) route(from *port, frame []byte) *port {
 		}
 	}
 	return s.learned[destination]
-}
-
-// enqueue reports false if the port's queue is full at ready picoseconds.
-func (s *Switch) enqueue(to *port, ready uint64, frame *Sent, damage flip) bool {
-	s.drain(to, ready)
-	if to.egress.depth(ready) > s.config.QueueBytes {
-		return false
-	}
-	takes := s.wireTime(len(frame.Data))
-	if !to.outside() {
-		beats := (len(frame.Data) + to.beatBytes - 1) / to.beatBytes
-		takes = max(takes, s.config.Clock.Picoseconds(uint64(beats)))
-	}
-	data := s.clone(frame.Data)
-	data[damage.offset] ^= damage.mask
-	to.egress.push(queued{data: data, ready: ready, takes: takes, serial: frame.Serial, held: frame.Held})
-	return true
-}
-
-// drain lets frames leave that start by this picosecond. One that a fault holds
-// is held on its way, so that later ones overtake it.
-func (s *Switch) drain(p *port, picosecond uint64) {
-	for start, waits := p.egress.next(); waits && start <= picosecond; start, waits = p.egress.next() {
-		frame := p.egress.pop()
-		s.deliveries = append(s.deliveries, Delivery{
-			Port: p.number, Cycle: s.config.Clock.CycleAt(start) + s.config.Delay + frame.held, Serial: frame.serial, Data: frame.data,
-		})
-	}
 }

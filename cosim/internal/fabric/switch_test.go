@@ -27,7 +27,7 @@ type bench struct {
 }
 
 func newBench(queueBytes int) *bench {
-	b := &bench{Switch: New(Config{Clock: 250, Gbps: 100, Delay: delay, QueueBytes: queueBytes, Seed: 1})}
+	b := &bench{Switch: New(Config{Clock: 250, Wire: Wire{Gbps: 100, Delay: delay}, QueueBytes: queueBytes, Seed: 1})}
 	for adapter := range 4 {
 		b.PlugAdapter(adapter, 64)
 	}
@@ -107,7 +107,7 @@ func TestUnplugLosesWhatWaitsForAPort(t *testing.T) {
 	b.send(0, 3, 100)
 	b.send(1, 3, 100)
 	b.advance(101)
-	b.Unplug(3)
+	b.Unplug(3, 101)
 	b.PlugAdapter(3, 64)
 	b.advance(1000)
 	assert.Len(t, b.deliveries, 1)
@@ -136,7 +136,7 @@ func TestOutsidePortsArePacedFloodedAndLearned(t *testing.T) {
 		b.Offer(peer, 6000, frameTo(1, 40))
 	})
 	assert.Equal(t, []uint64{6020 + delay, 6040 + delay}, b.arrivals())
-	b.Unplug(peer)
+	b.Unplug(peer, 7500)
 	assert.Equal(t, []int{bystander}, reached(func() { b.send(0, 40, 8000) }))
 
 	for err == nil {

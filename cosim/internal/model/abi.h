@@ -59,7 +59,7 @@ typedef struct {
   uint64_t seed;
   uint64_t clock_mhz;
   uint64_t wave_from, wave_to;  // cycles
-  double stall, gbps;
+  double stall, gbps[HCASIM_MAX_NODES];
   uint32_t frame_overhead_bytes;
   uint32_t nodes;    // a bit for each adapter in this model
   uint32_t threads;  // at most, with the caller's

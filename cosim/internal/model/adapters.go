@@ -19,7 +19,8 @@ func NodeName(node int) string { return string(rune('a' + node)) }
 type Options struct {
 	Seed               uint64
 	Clock              clock.MHz
-	Stall, Gbps        float64
+	Stall              float64
+	Gbps               [MaxNodes]float64
 	RandomInit, NoSkip bool
 	// Threads is the most that step adapters at once.
 	Threads int

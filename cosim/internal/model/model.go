@@ -80,12 +80,13 @@ func (m *model) open(options Options) error {
 	mirror := &C.hcasim_options{
 		seed: C.uint64_t(options.Seed), clock_mhz: C.uint64_t(options.Clock),
 		wave_from: C.uint64_t(options.WaveFrom), wave_to: C.uint64_t(options.WaveTo),
-		stall: C.double(options.Stall), gbps: C.double(options.Gbps), frame_overhead_bytes: ethernet.OverheadBytes,
+		stall: C.double(options.Stall), frame_overhead_bytes: ethernet.OverheadBytes,
 		threads:     C.uint32_t(max(options.Threads, 1)),
 		random_init: flag[options.RandomInit], no_skip: flag[options.NoSkip], echo_data: flag[options.EchoData],
 	}
 	for _, node := range m.members {
 		mirror.nodes |= 1 << node
+		mirror.gbps[node] = C.double(options.Gbps[node])
 	}
 	handle, nodes := new(unsafe.Pointer), new(*C.hcasim_node)
 	err := errorOf(C.open_model(m.entries, handle, nodes, mirror, wave))

@@ -81,7 +81,7 @@ func (x Error_Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Error_Code.Descriptor instead.
 func (Error_Code) EnumDescriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{17, 0}
+	return file_hcasim_proto_rawDescGZIP(), []int{18, 0}
 }
 
 // From client to server. The posted writes come first, then the run or the action.
@@ -634,7 +634,13 @@ type Network struct {
 	// A host's first address is its IPv6 one.
 	Ipv6 bool `protobuf:"varint,1,opt,name=ipv6,proto3" json:"ipv6,omitempty"`
 	// The VLAN of a host's addresses, or 0 for none.
-	Vlan          uint32 `protobuf:"varint,2,opt,name=vlan,proto3" json:"vlan,omitempty"`
+	Vlan uint32 `protobuf:"varint,2,opt,name=vlan,proto3" json:"vlan,omitempty"`
+	// What the switch does, and the adapters are to be set up for.
+	Pfc   bool `protobuf:"varint,3,opt,name=pfc,proto3" json:"pfc,omitempty"`
+	Pause bool `protobuf:"varint,4,opt,name=pause,proto3" json:"pause,omitempty"`
+	Ecn   bool `protobuf:"varint,5,opt,name=ecn,proto3" json:"ecn,omitempty"`
+	// One for each node.
+	Wires         []*Wire `protobuf:"bytes,6,rep,name=wires,proto3" json:"wires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -683,6 +689,87 @@ func (x *Network) GetVlan() uint32 {
 	return 0
 }
 
+func (x *Network) GetPfc() bool {
+	if x != nil {
+		return x.Pfc
+	}
+	return false
+}
+
+func (x *Network) GetPause() bool {
+	if x != nil {
+		return x.Pause
+	}
+	return false
+}
+
+func (x *Network) GetEcn() bool {
+	if x != nil {
+		return x.Ecn
+	}
+	return false
+}
+
+func (x *Network) GetWires() []*Wire {
+	if x != nil {
+		return x.Wires
+	}
+	return nil
+}
+
+type Wire struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Gbps  float64                `protobuf:"fixed64,1,opt,name=gbps,proto3" json:"gbps,omitempty"`
+	// From the switch's queue to the adapter. The other way takes no time.
+	DelayNs       uint64 `protobuf:"varint,2,opt,name=delay_ns,json=delayNs,proto3" json:"delay_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wire) Reset() {
+	*x = Wire{}
+	mi := &file_hcasim_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wire) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wire) ProtoMessage() {}
+
+func (x *Wire) ProtoReflect() protoreflect.Message {
+	mi := &file_hcasim_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wire.ProtoReflect.Descriptor instead.
+func (*Wire) Descriptor() ([]byte, []int) {
+	return file_hcasim_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Wire) GetGbps() float64 {
+	if x != nil {
+		return x.Gbps
+	}
+	return 0
+}
+
+func (x *Wire) GetDelayNs() uint64 {
+	if x != nil {
+		return x.DelayNs
+	}
+	return 0
+}
+
 // Lets time pass until a limit is met. With neither limit set it is no request.
 type Run struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -698,7 +785,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_hcasim_proto_msgTypes[5]
+	mi := &file_hcasim_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +797,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[5]
+	mi := &file_hcasim_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +810,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{5}
+	return file_hcasim_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Run) GetDurationNs() uint64 {
@@ -764,7 +851,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_hcasim_proto_msgTypes[6]
+	mi := &file_hcasim_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +863,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[6]
+	mi := &file_hcasim_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +876,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{6}
+	return file_hcasim_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Cancel) GetId() uint64 {
@@ -811,7 +898,7 @@ type Attach struct {
 
 func (x *Attach) Reset() {
 	*x = Attach{}
-	mi := &file_hcasim_proto_msgTypes[7]
+	mi := &file_hcasim_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +910,7 @@ func (x *Attach) String() string {
 func (*Attach) ProtoMessage() {}
 
 func (x *Attach) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[7]
+	mi := &file_hcasim_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +923,7 @@ func (x *Attach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attach.ProtoReflect.Descriptor instead.
 func (*Attach) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{7}
+	return file_hcasim_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Attach) GetNode() uint32 {
@@ -862,7 +949,7 @@ type Detach struct {
 
 func (x *Detach) Reset() {
 	*x = Detach{}
-	mi := &file_hcasim_proto_msgTypes[8]
+	mi := &file_hcasim_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +961,7 @@ func (x *Detach) String() string {
 func (*Detach) ProtoMessage() {}
 
 func (x *Detach) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[8]
+	mi := &file_hcasim_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +974,7 @@ func (x *Detach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detach.ProtoReflect.Descriptor instead.
 func (*Detach) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{8}
+	return file_hcasim_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Detach) GetNode() uint32 {
@@ -912,7 +999,7 @@ type Map struct {
 
 func (x *Map) Reset() {
 	*x = Map{}
-	mi := &file_hcasim_proto_msgTypes[9]
+	mi := &file_hcasim_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1011,7 @@ func (x *Map) String() string {
 func (*Map) ProtoMessage() {}
 
 func (x *Map) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[9]
+	mi := &file_hcasim_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1024,7 @@ func (x *Map) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Map.ProtoReflect.Descriptor instead.
 func (*Map) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{9}
+	return file_hcasim_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Map) GetNode() uint32 {
@@ -985,7 +1072,7 @@ type Unmap struct {
 
 func (x *Unmap) Reset() {
 	*x = Unmap{}
-	mi := &file_hcasim_proto_msgTypes[10]
+	mi := &file_hcasim_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1084,7 @@ func (x *Unmap) String() string {
 func (*Unmap) ProtoMessage() {}
 
 func (x *Unmap) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[10]
+	mi := &file_hcasim_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1097,7 @@ func (x *Unmap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unmap.ProtoReflect.Descriptor instead.
 func (*Unmap) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{10}
+	return file_hcasim_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Unmap) GetNode() uint32 {
@@ -1037,7 +1124,7 @@ type ReadRegister struct {
 
 func (x *ReadRegister) Reset() {
 	*x = ReadRegister{}
-	mi := &file_hcasim_proto_msgTypes[11]
+	mi := &file_hcasim_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1136,7 @@ func (x *ReadRegister) String() string {
 func (*ReadRegister) ProtoMessage() {}
 
 func (x *ReadRegister) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[11]
+	mi := &file_hcasim_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1149,7 @@ func (x *ReadRegister) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRegister.ProtoReflect.Descriptor instead.
 func (*ReadRegister) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{11}
+	return file_hcasim_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadRegister) GetNode() uint32 {
@@ -1088,7 +1175,7 @@ type OpenPort struct {
 
 func (x *OpenPort) Reset() {
 	*x = OpenPort{}
-	mi := &file_hcasim_proto_msgTypes[12]
+	mi := &file_hcasim_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1187,7 @@ func (x *OpenPort) String() string {
 func (*OpenPort) ProtoMessage() {}
 
 func (x *OpenPort) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[12]
+	mi := &file_hcasim_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1200,7 @@ func (x *OpenPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenPort.ProtoReflect.Descriptor instead.
 func (*OpenPort) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{12}
+	return file_hcasim_proto_rawDescGZIP(), []int{13}
 }
 
 type ClosePort struct {
@@ -1125,7 +1212,7 @@ type ClosePort struct {
 
 func (x *ClosePort) Reset() {
 	*x = ClosePort{}
-	mi := &file_hcasim_proto_msgTypes[13]
+	mi := &file_hcasim_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +1224,7 @@ func (x *ClosePort) String() string {
 func (*ClosePort) ProtoMessage() {}
 
 func (x *ClosePort) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[13]
+	mi := &file_hcasim_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +1237,7 @@ func (x *ClosePort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClosePort.ProtoReflect.Descriptor instead.
 func (*ClosePort) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{13}
+	return file_hcasim_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ClosePort) GetPort() uint32 {
@@ -1171,7 +1258,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_hcasim_proto_msgTypes[14]
+	mi := &file_hcasim_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1270,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[14]
+	mi := &file_hcasim_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1283,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{14}
+	return file_hcasim_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Frame) GetPort() uint32 {
@@ -1224,7 +1311,7 @@ type Dma struct {
 
 func (x *Dma) Reset() {
 	*x = Dma{}
-	mi := &file_hcasim_proto_msgTypes[15]
+	mi := &file_hcasim_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1323,7 @@ func (x *Dma) String() string {
 func (*Dma) ProtoMessage() {}
 
 func (x *Dma) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[15]
+	mi := &file_hcasim_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1336,7 @@ func (x *Dma) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dma.ProtoReflect.Descriptor instead.
 func (*Dma) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{15}
+	return file_hcasim_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Dma) GetNode() uint32 {
@@ -1278,7 +1365,7 @@ type DmaResult struct {
 
 func (x *DmaResult) Reset() {
 	*x = DmaResult{}
-	mi := &file_hcasim_proto_msgTypes[16]
+	mi := &file_hcasim_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1377,7 @@ func (x *DmaResult) String() string {
 func (*DmaResult) ProtoMessage() {}
 
 func (x *DmaResult) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[16]
+	mi := &file_hcasim_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1390,7 @@ func (x *DmaResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DmaResult.ProtoReflect.Descriptor instead.
 func (*DmaResult) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{16}
+	return file_hcasim_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DmaResult) GetData() []byte {
@@ -1332,7 +1419,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_hcasim_proto_msgTypes[17]
+	mi := &file_hcasim_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1344,7 +1431,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[17]
+	mi := &file_hcasim_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1357,7 +1444,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{17}
+	return file_hcasim_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Error) GetCode() Error_Code {
@@ -1393,7 +1480,7 @@ type Dma_Access struct {
 
 func (x *Dma_Access) Reset() {
 	*x = Dma_Access{}
-	mi := &file_hcasim_proto_msgTypes[18]
+	mi := &file_hcasim_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1492,7 @@ func (x *Dma_Access) String() string {
 func (*Dma_Access) ProtoMessage() {}
 
 func (x *Dma_Access) ProtoReflect() protoreflect.Message {
-	mi := &file_hcasim_proto_msgTypes[18]
+	mi := &file_hcasim_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1505,7 @@ func (x *Dma_Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dma_Access.ProtoReflect.Descriptor instead.
 func (*Dma_Access) Descriptor() ([]byte, []int) {
-	return file_hcasim_proto_rawDescGZIP(), []int{15, 0}
+	return file_hcasim_proto_rawDescGZIP(), []int{16, 0}
 }
 
 func (x *Dma_Access) GetAddress() uint64 {
@@ -1489,10 +1576,17 @@ const file_hcasim_proto_rawDesc = "" +
 	"\x05nodes\x18\x02 \x01(\rR\x05nodes\x12!\n" +
 	"\ffree_running\x18\x03 \x01(\bR\vfreeRunning\x12!\n" +
 	"\fshared_bytes\x18\x04 \x01(\x04R\vsharedBytes\x12)\n" +
-	"\anetwork\x18\x05 \x01(\v2\x0f.hcasim.NetworkR\anetwork\"1\n" +
+	"\anetwork\x18\x05 \x01(\v2\x0f.hcasim.NetworkR\anetwork\"\x8f\x01\n" +
 	"\aNetwork\x12\x12\n" +
 	"\x04ipv6\x18\x01 \x01(\bR\x04ipv6\x12\x12\n" +
-	"\x04vlan\x18\x02 \x01(\rR\x04vlan\"\x7f\n" +
+	"\x04vlan\x18\x02 \x01(\rR\x04vlan\x12\x10\n" +
+	"\x03pfc\x18\x03 \x01(\bR\x03pfc\x12\x14\n" +
+	"\x05pause\x18\x04 \x01(\bR\x05pause\x12\x10\n" +
+	"\x03ecn\x18\x05 \x01(\bR\x03ecn\x12\"\n" +
+	"\x05wires\x18\x06 \x03(\v2\f.hcasim.WireR\x05wires\"5\n" +
+	"\x04Wire\x12\x12\n" +
+	"\x04gbps\x18\x01 \x01(\x01R\x04gbps\x12\x19\n" +
+	"\bdelay_ns\x18\x02 \x01(\x04R\adelayNs\"\x7f\n" +
 	"\x03Run\x12\x1f\n" +
 	"\vduration_ns\x18\x01 \x01(\x04R\n" +
 	"durationNs\x12\x1d\n" +
@@ -1566,7 +1660,7 @@ func file_hcasim_proto_rawDescGZIP() []byte {
 }
 
 var file_hcasim_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hcasim_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_hcasim_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_hcasim_proto_goTypes = []any{
 	(Error_Code)(0),      // 0: hcasim.Error.Code
 	(*Request)(nil),      // 1: hcasim.Request
@@ -1574,46 +1668,48 @@ var file_hcasim_proto_goTypes = []any{
 	(*Hello)(nil),        // 3: hcasim.Hello
 	(*Welcome)(nil),      // 4: hcasim.Welcome
 	(*Network)(nil),      // 5: hcasim.Network
-	(*Run)(nil),          // 6: hcasim.Run
-	(*Cancel)(nil),       // 7: hcasim.Cancel
-	(*Attach)(nil),       // 8: hcasim.Attach
-	(*Detach)(nil),       // 9: hcasim.Detach
-	(*Map)(nil),          // 10: hcasim.Map
-	(*Unmap)(nil),        // 11: hcasim.Unmap
-	(*ReadRegister)(nil), // 12: hcasim.ReadRegister
-	(*OpenPort)(nil),     // 13: hcasim.OpenPort
-	(*ClosePort)(nil),    // 14: hcasim.ClosePort
-	(*Frame)(nil),        // 15: hcasim.Frame
-	(*Dma)(nil),          // 16: hcasim.Dma
-	(*DmaResult)(nil),    // 17: hcasim.DmaResult
-	(*Error)(nil),        // 18: hcasim.Error
-	(*Dma_Access)(nil),   // 19: hcasim.Dma.Access
+	(*Wire)(nil),         // 6: hcasim.Wire
+	(*Run)(nil),          // 7: hcasim.Run
+	(*Cancel)(nil),       // 8: hcasim.Cancel
+	(*Attach)(nil),       // 9: hcasim.Attach
+	(*Detach)(nil),       // 10: hcasim.Detach
+	(*Map)(nil),          // 11: hcasim.Map
+	(*Unmap)(nil),        // 12: hcasim.Unmap
+	(*ReadRegister)(nil), // 13: hcasim.ReadRegister
+	(*OpenPort)(nil),     // 14: hcasim.OpenPort
+	(*ClosePort)(nil),    // 15: hcasim.ClosePort
+	(*Frame)(nil),        // 16: hcasim.Frame
+	(*Dma)(nil),          // 17: hcasim.Dma
+	(*DmaResult)(nil),    // 18: hcasim.DmaResult
+	(*Error)(nil),        // 19: hcasim.Error
+	(*Dma_Access)(nil),   // 20: hcasim.Dma.Access
 }
 var file_hcasim_proto_depIdxs = []int32{
-	6,  // 0: hcasim.Request.run:type_name -> hcasim.Run
+	7,  // 0: hcasim.Request.run:type_name -> hcasim.Run
 	3,  // 1: hcasim.Request.hello:type_name -> hcasim.Hello
-	8,  // 2: hcasim.Request.attach:type_name -> hcasim.Attach
-	9,  // 3: hcasim.Request.detach:type_name -> hcasim.Detach
-	10, // 4: hcasim.Request.map:type_name -> hcasim.Map
-	11, // 5: hcasim.Request.unmap:type_name -> hcasim.Unmap
-	12, // 6: hcasim.Request.read_register:type_name -> hcasim.ReadRegister
-	13, // 7: hcasim.Request.open_port:type_name -> hcasim.OpenPort
-	14, // 8: hcasim.Request.close_port:type_name -> hcasim.ClosePort
-	15, // 9: hcasim.Request.send:type_name -> hcasim.Frame
-	7,  // 10: hcasim.Request.cancel:type_name -> hcasim.Cancel
-	17, // 11: hcasim.Request.dma_result:type_name -> hcasim.DmaResult
-	18, // 12: hcasim.Response.error:type_name -> hcasim.Error
+	9,  // 2: hcasim.Request.attach:type_name -> hcasim.Attach
+	10, // 3: hcasim.Request.detach:type_name -> hcasim.Detach
+	11, // 4: hcasim.Request.map:type_name -> hcasim.Map
+	12, // 5: hcasim.Request.unmap:type_name -> hcasim.Unmap
+	13, // 6: hcasim.Request.read_register:type_name -> hcasim.ReadRegister
+	14, // 7: hcasim.Request.open_port:type_name -> hcasim.OpenPort
+	15, // 8: hcasim.Request.close_port:type_name -> hcasim.ClosePort
+	16, // 9: hcasim.Request.send:type_name -> hcasim.Frame
+	8,  // 10: hcasim.Request.cancel:type_name -> hcasim.Cancel
+	18, // 11: hcasim.Request.dma_result:type_name -> hcasim.DmaResult
+	19, // 12: hcasim.Response.error:type_name -> hcasim.Error
 	4,  // 13: hcasim.Response.welcome:type_name -> hcasim.Welcome
-	16, // 14: hcasim.Response.dma:type_name -> hcasim.Dma
-	15, // 15: hcasim.Response.frame:type_name -> hcasim.Frame
+	17, // 14: hcasim.Response.dma:type_name -> hcasim.Dma
+	16, // 15: hcasim.Response.frame:type_name -> hcasim.Frame
 	5,  // 16: hcasim.Welcome.network:type_name -> hcasim.Network
-	19, // 17: hcasim.Dma.accesses:type_name -> hcasim.Dma.Access
-	0,  // 18: hcasim.Error.code:type_name -> hcasim.Error.Code
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	6,  // 17: hcasim.Network.wires:type_name -> hcasim.Wire
+	20, // 18: hcasim.Dma.accesses:type_name -> hcasim.Dma.Access
+	0,  // 19: hcasim.Error.code:type_name -> hcasim.Error.Code
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_hcasim_proto_init() }
@@ -1639,14 +1735,14 @@ func file_hcasim_proto_init() {
 		(*Response_Dma)(nil),
 		(*Response_Frame)(nil),
 	}
-	file_hcasim_proto_msgTypes[9].OneofWrappers = []any{}
+	file_hcasim_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hcasim_proto_rawDesc), len(file_hcasim_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

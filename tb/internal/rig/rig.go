@@ -15,7 +15,7 @@ import (
 // Config describes a rig. The zero value is two default adapters.
 type Config struct {
 	Sim cosim.Config
-	// Driver is for every node. Its address is replaced by the node's customary one.
+	// Driver is for every node. Its address is replaced by the node's customary one, and a zero Link by the simulator's.
 	Driver driver.Config
 	// WrapBus, if set, comes between each node's driver and its adapter.
 	WrapBus func(node int, bus hca.Bus) hca.Bus
@@ -75,6 +75,7 @@ func (r *Rig) open(config Config) (err error) {
 
 func (n *Node) open(simulator *client.Client, config driver.Config) (err error) {
 	config.Address = driver.Address{IP: simulator.IP(n.Index), VLAN: simulator.VLAN(), MAC: [6]byte(client.MAC(n.Index))}
+	config.Link = cmp.Or(config.Link, simulator.Link(n.Index))
 	if n.Device, err = driver.Open(n.Bus, config); err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ func (r *run) restart(h *host) error {
 	}
 	r.abandon(h)
 	config := r.Host.driverConfig()
-	config.Address = h.device.Address()
+	config.Address, config.Link = h.device.Address(), r.rig.Client.Link(h.port)
 	device, err := driver.Open(h.bus, config)
 	if err != nil {
 		return err

@@ -12,8 +12,8 @@ namespace hcasim {
 // Takes a frame from the adapter as soon as the wire is free for it.
 class Transmitter {
  public:
-  explicit Transmitter(const hcasim_options& options)
-      : ps_per_byte_(8000 / options.gbps), overhead_bytes_(options.frame_overhead_bytes) {}
+  Transmitter(const hcasim_options& options, uint8_t index)
+      : ps_per_byte_(8000 / options.gbps[index]), overhead_bytes_(options.frame_overhead_bytes) {}
 
   bool under_way() const { return size_ != 0; }
 

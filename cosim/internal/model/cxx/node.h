@@ -143,7 +143,7 @@ class Node {
 
  private:
   struct Ports {
-    explicit Ports(const hcasim_options& options) : transmitter(options) {}
+    Ports(const hcasim_options& options, uint8_t index) : transmitter(options, index) {}
 
     uint64_t next() const { return std::min({registers.next(), reads.next(), writes.next(), receiver.next()}); }
     bool under_way() const {
@@ -159,7 +159,7 @@ class Node {
 
   void power_on(uint64_t cycle) {
     skip_to(cycle);
-    ports_ = std::make_unique<Ports>(options_);
+    ports_ = std::make_unique<Ports>(options_, pins_.node);
     reset_cycles_ = 4;
     still_ = 0;
     asleep_ = interrupt_ = false;

@@ -1,0 +1,165 @@
+package fabric
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+
+	"github.com/hcasim/hcasim/internal/ethernet"
+)
+
+const (
+	// nominalQueue is what the thresholds of a queue without a limit follow from.
+	nominalQueue = 256 << 10
+	// longestFrame has a payload of 4096 bytes behind RoCE's longest headers.
+	longestFrame = 4200
+	// reaction is what a sender may take to act on a pause frame, in picoseconds.
+	reaction = 100_000
+	// markChance is the chance of a mark just below Thresholds.MarkAll.
+	markChance = 0.01
+)
+
+// switchAddress is the source of the switch's pause frames.
+var switchAddress = [6]byte{0: 2, 4: 0xff}
+
+// Thresholds are depths of a queue in bytes; with PFC, of one priority's part of it.
+type Thresholds struct {
+	// Above Pause its senders are paused, and at Resume they go on.
+	Pause, Resume int
+	// The chance of a mark rises from none at MarkSome to markChance at MarkAll. From there on it is certain.
+	MarkSome, MarkAll int
+}
+
+// Thresholds puts Pause at half of the queue. It goes lower, to a quarter at least, if the rest
+// could not hold what all other adapters send before a pause reaches them.
+func (c Config) Thresholds() Thresholds {
+	size, underWay := cmp.Or(c.QueueBytes, nominalQueue), 0
+	for adapter := range c.Adapters {
+		underWay += c.bytesInFlight(c.wire(adapter)) + longestFrame
+	}
+	underWay -= underWay / max(c.Adapters, 1)
+	pause := min(max(size-underWay, size/4), size/2)
+	return Thresholds{Pause: pause, Resume: pause / 2, MarkSome: size / 50, MarkAll: size / 4}
+}
+
+// bytesInFlight is what a wire carries while a pause frame travels and is acted on.
+func (c Config) bytesInFlight(w Wire) int {
+	return int(float64(c.Clock.Picoseconds(w.Delay)+reaction) * w.Gbps / 8000)
+}
+
+func (c Config) lossless() bool { return c.PFC || c.Pause }
+
+// pausing is a port's part in flow control.
+type pausing struct {
+	// holds has, for each lane of the port's queue, the senders that it keeps paused. congested has a bit for each such lane.
+	holds     [ethernet.Priorities][]*port
+	congested uint8
+	// holders counts, for each priority, the queues that keep this port paused. Its pause is renewed at renewal.
+	holders [ethernet.Priorities]int
+	renewal uint64
+	// headroom is how many more bytes from this port can wait for queues that are full.
+	headroom int
+}
+
+// newPausing leaves headroom for the frame that draws a pause, one that delays the pause frame,
+// one that has begun when it arrives, and one for a MAC's own buffer.
+func (c Config) newPausing(w Wire) pausing {
+	if !c.lossless() {
+		return pausing{renewal: never}
+	}
+	return pausing{renewal: never, headroom: c.bytesInFlight(w) + 4*longestFrame}
+}
+
+func (s *Switch) laneOf(frame []byte) int {
+	if s.config.PFC {
+		return ethernet.Priority(frame)
+	}
+	return 0
+}
+
+// obey acts on a pause frame from a port, if it is of the kind that the switch is set up for.
+func (s *Switch) obey(from *port, pause ethernet.Pause, now uint64) {
+	if pause.Plain != s.config.Pause {
+		return
+	}
+	s.settle(from, now)
+	for priority, quanta := range pause.Quanta {
+		if pause.Covers(priority) {
+			from.egress.lanes[priority].pausedUntil = now + from.PauseTime(quanta)
+		}
+	}
+}
+
+// congest follows a frame that has joined a lane. Once that is too deep, everyone with a frame in it is paused.
+func (s *Switch) congest(to *port, index int, now uint64) {
+	l := &to.egress.lanes[index]
+	frames := l.waiting()
+	switch newest := frames[len(frames)-1:]; {
+	case to.congested>>index&1 != 0:
+		frames = newest
+	case l.bytes <= s.thresholds.Pause && !newest[0].inHeadroom:
+		return
+	}
+	to.congested |= 1 << index
+	for i := range frames {
+		if from := frames[i].from; !slices.Contains(to.holds[index], from) {
+			to.holds[index] = append(to.holds[index], from)
+			if from.holders[index]++; from.holders[index] == 1 {
+				s.renew(from, now)
+			}
+		}
+	}
+}
+
+// relieve lets the senders go on whose lanes have drained.
+func (s *Switch) relieve(p *port, now uint64) {
+	for rest := p.congested; rest != 0 && p.egress.bytes <= s.queueBytes; rest &= rest - 1 {
+		if index := bits.TrailingZeros8(rest); p.egress.lanes[index].bytes <= s.thresholds.Resume {
+			s.release(p, index, now)
+		}
+	}
+}
+
+func (s *Switch) release(p *port, index int, now uint64) {
+	for _, from := range p.holds[index] {
+		if from.holders[index]--; from.holders[index] == 0 {
+			s.sendPause(from, 1<<index, 0, now)
+		}
+		if from.holders == [ethernet.Priorities]int{} {
+			from.renewal = never
+		}
+	}
+	p.holds[index] = p.holds[index][:0]
+	p.congested &^= 1 << index
+}
+
+// renew pauses a port for every priority that is held, and will do so again when half of that time is over.
+func (s *Switch) renew(p *port, now uint64) {
+	var classes uint8
+	for priority, holders := range p.holders {
+		if holders > 0 {
+			classes |= 1 << priority
+		}
+	}
+	s.sendPause(p, classes, ethernet.LongestPause, now)
+	p.renewal = now + p.PauseTime(ethernet.LongestPause)/2
+}
+
+func (s *Switch) sendPause(to *port, classes uint8, quanta uint16, now uint64) {
+	pause := ethernet.PauseFor(classes, quanta)
+	if s.config.Pause {
+		pause = ethernet.PlainPause(quanta)
+	}
+	s.frames++
+	data := pause.Frame(switchAddress)
+	to.egress.push(controlLane, queued{data: data, ready: now, takes: s.leaveTime(to, len(data)), serial: s.frames})
+}
+
+// marks decides for a frame that leaves, by what waits behind it.
+func (s *Switch) marks(p *port, depth int) bool {
+	t := s.thresholds
+	if depth <= t.MarkSome {
+		return false
+	}
+	return depth >= t.MarkAll || p.markDice.Float64() < markChance*float64(depth-t.MarkSome)/float64(t.MarkAll-t.MarkSome)
+}
