@@ -2,6 +2,7 @@ package ethernet
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 )
 
@@ -50,6 +51,14 @@ func PlainPause(quanta uint16) Pause {
 
 // Covers reports whether the frame says anything about a priority.
 func (p Pause) Covers(priority int) bool { return p.Classes>>priority&1 != 0 }
+
+// String is for timelines.
+func (p Pause) String() string {
+	if p.Plain {
+		return fmt.Sprintf("pause for %d quanta", p.Quanta[0])
+	}
+	return fmt.Sprintf("pause of priorities %#08b for %d quanta", p.Classes, p.Quanta)
+}
 
 // Frame returns the frame, padded and without its FCS.
 func (p Pause) Frame(source [6]byte) []byte {

@@ -27,7 +27,7 @@ const maxPayload = 4096
 type mark struct{ bytes, frames int }
 
 // backlog bounds what is in the receive buffer, which is freed in order.
-type backlog struct{ arrived, freed mark }
+type backlog struct{ arrived, freed, rested mark }
 
 func (b *backlog) free(m mark) {
 	b.freed = mark{max(b.freed.bytes, m.bytes), max(b.freed.frames, m.frames)}
@@ -48,6 +48,10 @@ type arrival struct {
 
 // delivered follows a frame that reaches the adapter.
 func (n *node) delivered(s *probe.Sighting) {
+	if s.Pause != nil && n.Congestion.Obeys(s.Pause) {
+		n.notices.count(layout.CounterRxPauses, true)
+		return
+	}
 	if drops := n.unsound(s); drops != nil {
 		n.tally.count(true, drops...)
 		return

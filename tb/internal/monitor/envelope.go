@@ -54,6 +54,7 @@ func (q *queue) envelopeFor(path layout.Path, seen *roce.Frame) envelope {
 	if f.SrcMAC = q.Adapter.MAC; f.SrcPort == 0 {
 		f.SrcPort = cmp.Or(q.sourcePort, seen.SrcPort|0xc000)
 	}
+	q.withECN(&f, seen)
 	return envelopeOf(&f)
 }
 
@@ -95,12 +96,12 @@ func (q *queue) checkFrame(s *probe.Sighting, path layout.Path) {
 
 // plain checks the bits that decoding passes over.
 func plain(frame []byte, f *roce.Frame) bool {
-	const dontFragment, dropEligible = 0x4000, 0x10
+	const dontFragment, dropEligible, becn = 0x4000, 0x10, 0x40
 	format, be := ethernet.FormatOf(frame), binary.BigEndian
 	bth := frame[format.BTHAt():]
 	pad := int(bth[1] >> 4 & 3)
 	return len(frame) == frameBytes(frame) && (!format.Tagged || frame[ethernet.TagAt+2]&dropEligible == 0) &&
 		(format.IPv6 || be.Uint16(frame[format.IPAt()+6:]) == dontFragment) && be.Uint16(frame[format.BTHAt()-2:]) == 0 &&
-		bth[4] == 0 && bth[8]&0x7f == 0 && (!f.Opcode.Has(roce.DETH) || bth[bthBytes+4] == 0) &&
+		bth[4]&^becn == 0 && f.BECN == (f.Opcode == roce.CNP) && bth[8]&0x7f == 0 && (!f.Opcode.Has(roce.DETH) || bth[bthBytes+4] == 0) &&
 		bytes.Count(frame[len(frame)-icrcBytes-pad:][:pad], []byte{0}) == pad
 }

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/ethernet"
+	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
 
@@ -16,24 +18,37 @@ func frameBytes(frame []byte) int { return ethernet.FormatOf(frame).End(frame) }
 
 // sent judges a frame that leaves the adapter.
 func (n *node) sent(s *probe.Sighting) {
+	if s.Pause != nil {
+		n.pauseSent(s)
+		return
+	}
 	f, q := s.Frame, n.queue(s.QP)
 	if n.Restarted && (q == nil || f != nil && !f.Opcode.IsResponse() && len(s.Requests) == 0) {
 		n.Restarted = false // the frame had been offered to the MAC before the reset
 		return
 	}
 	n.tally.sent(s)
-	if q != nil && s.Fault&^cosim.Duplicate != 0 {
+	n.checkUnpaused(s)
+	isCNP := f != nil && f.Opcode == roce.CNP
+	if isCNP {
+		n.notices.count(layout.CounterTxCNPs, true)
+	} else if q != nil {
+		q.checkRate(s)
+	}
+	if q != nil && !isCNP && s.Fault&^cosim.Duplicate != 0 {
 		q.lose(s)
 	}
 	switch {
 	case f == nil:
 		n.fail(ruleFrame, "sent a bad frame of %d bytes: %v", len(s.Data), s.FrameErr)
-	case !f.Opcode.Valid():
+	case !f.Opcode.Valid() && !isCNP:
 		n.fail(ruleFrame, "sent the unknown opcode %#02x", uint8(f.Opcode))
 	case q == nil:
 		n.fail(ruleFrame, "sent a frame that none of its QPs is connected for: %v, to %v", f, f.DstIP)
 	case q.Blurred:
 		n.tally.allowAny(1)
+	case isCNP:
+		q.cnpSent(s)
 	case q.dead:
 		q.fail(ruleFrame, "sent %v, long after it had failed (%s)", f, q.failure)
 	case f.Opcode.IsResponse():

@@ -36,6 +36,9 @@ const (
 	ruleInterrupt  = "interrupt"
 	ruleProgress   = "progress"
 	ruleCounter    = "counter"
+	rulePause      = "pause"
+	ruleCNP        = "cnp"
+	ruleRate       = "rate"
 	ruleReport     = "report"
 )
 
@@ -43,7 +46,7 @@ const (
 var Rules = []string{
 	ruleFrame, ruleRequest, ruleSequence, ruleResend, ruleTimer, ruleRetries, ruleResponse, ruleRefusal,
 	rulePayload, rulePlacement, ruleDataFirst, ruleProtection, ruleCQE, ruleCause, ruleOverrun, ruleEvent,
-	ruleInterrupt, ruleProgress, ruleCounter, ruleReport,
+	ruleInterrupt, ruleProgress, ruleCounter, ruleReport, rulePause, ruleCNP, ruleRate,
 }
 
 // A Violation is a rule that an adapter has broken.

@@ -38,6 +38,8 @@ type node struct {
 	irq     interrupt
 	tally   tally
 	stall   stall
+	pauses  pauses
+	notices notices
 
 	compCounters compCounters
 
@@ -62,13 +64,14 @@ func newNode(m *Monitor, a *probe.Adapter) *node {
 			windows: map[uint32]*window{}, windowByNumber: map[uint16]*window{},
 		},
 		compCounters: compCounters{byNumber: map[int]*compCounter{}, attached: map[uint16]layout.Attachments{}},
+		notices:      notices{byQP: map[uint16]*notice{}},
 		alarms:       alarms{next: never, cycle: time.Microsecond},
 	}
 }
 
 func (n *node) see(s *probe.Sighting) {
 	switch s.Kind {
-	case cosim.Mapped, cosim.Unmapped:
+	case cosim.Mapped, cosim.Unmapped, cosim.QueueDepth:
 		return
 	case cosim.Stalled:
 		n.stalled(s)
@@ -78,6 +81,7 @@ func (n *node) see(s *probe.Sighting) {
 		n.tally.lost = true // no port shows which frames came before the counters were cleared
 	}
 	n.checkPurge()
+	n.checkEviction()
 	n.checkAlarms()
 	if n.resting && s.Kind != cosim.RegisterRead && s.Kind != cosim.Settled {
 		n.resting, n.woke = false, s.Time
@@ -87,9 +91,11 @@ func (n *node) see(s *probe.Sighting) {
 	}
 	switch s.Kind {
 	case cosim.RegisterWrite:
+		n.congestionWritten(s)
 		n.registerWritten(s)
 	case cosim.RegisterRead:
 		n.registerRead(s)
+		n.checkCongestionCounter(s)
 	case cosim.ReadIssued:
 		n.readIssued(s)
 	case cosim.ReadDone:
@@ -209,6 +215,8 @@ func (n *node) settle() {
 	}
 	n.endCommand()
 	n.settleLoops()
+	n.settlePauses()
+	n.settleNotices()
 	for _, ring := range n.activeRings {
 		ring.checkAtRest()
 	}

@@ -21,6 +21,7 @@ type queue struct {
 	sourcePort     uint16
 	status         statusBlock
 	counts         counts
+	allowance      allowance
 	counted        counted
 
 	// changes holds those of windows that either side has been asked for, until they have completed.

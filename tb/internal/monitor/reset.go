@@ -3,6 +3,7 @@ package monitor
 import (
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 // followReset judges the little that a soft reset promises while it lasts: its frames
@@ -24,7 +25,7 @@ func (m *Monitor) followReset(e *cosim.Event) {
 			n.fail(ruleProtection, "has ended its reset with %s unfinished", count(*bursts, "burst"))
 		}
 	case cosim.FrameSent:
-		if !n.Resetting && !n.Restarted {
+		if _, isPause := ethernet.DecodePause(e.Data); isPause || !n.Resetting && !n.Restarted {
 			return
 		}
 		if _, err := roce.Decode(e.Data); err != nil {

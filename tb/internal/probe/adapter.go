@@ -26,6 +26,7 @@ type Adapter struct {
 	TimeOffset uint64
 	// Management is the number of the QP that the wire knows as QP 1, or 0.
 	Management uint16
+	Congestion Congestion
 	// Rested is when it last settled.
 	Rested time.Duration
 	// Resetting says that it is in a soft reset, and Restarted that it has come out of one and has not settled since.
@@ -102,7 +103,7 @@ const PageShift = 12
 
 func newAdapter(port int) *Adapter {
 	return &Adapter{
-		Port: port, Identity: layout.Identity{Immediate: true}, Sizes: layout.Sizes{QPs: 1024, DataWidth: 512},
+		Congestion: congestionAfterReset(), Port: port, Identity: layout.Identity{Immediate: true}, Sizes: layout.Sizes{QPs: 1024, DataWidth: 512},
 		qps: map[uint16]*QP{}, rqs: map[uint16]*RecvQueue{}, cqs: map[uint16]*CQ{},
 		regions: map[uint32]layout.MRContext{}, keys: map[uint16]uint32{},
 		pages: map[uint64]any{}, statusBlocks: map[uint64]*QP{},

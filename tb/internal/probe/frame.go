@@ -3,6 +3,7 @@ package probe
 import (
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
@@ -12,12 +13,17 @@ func Service(op roce.Opcode) layout.Service { return layout.Service(op >> 5) }
 // crossed finds the QP of a frame and, at the requester, its request.
 func (p *Probe) crossed(s *Sighting) {
 	if p.frame, s.FrameErr = roce.Decode(s.Data); s.FrameErr != nil {
+		if pause, ok := ethernet.DecodePause(s.Data); ok {
+			s.Pause = &pause
+		}
 		return
 	}
 	f := &p.frame
 	s.Frame = f
 	var request *Request
 	switch {
+	case f.Opcode == roce.CNP:
+		s.QP = s.Adapter.notified(s)
 	case s.Kind == cosim.FrameDelivered:
 		s.QP = s.Adapter.receiver(f)
 		if s.QP != nil && f.Opcode.IsResponse() {

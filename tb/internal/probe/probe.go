@@ -9,6 +9,7 @@ import (
 
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
@@ -51,6 +52,8 @@ type Sighting struct {
 	// Frame is nil, and FrameErr says why, if a frame does not decode.
 	Frame    *roce.Frame
 	FrameErr error
+	// Pause is set if that is because it is a pause frame.
+	Pause *ethernet.Pause
 
 	// Cause says why a packet is sent again, refused or dropped, or a request has
 	// failed. The monitor sets it for the listeners after it.
@@ -104,7 +107,7 @@ func (p *Probe) Observe(e *cosim.Event) {
 		p.adapters[e.Port] = newAdapter(e.Port)
 	}
 	a := p.adapters[e.Port]
-	if a == nil || p.restarting(a, e) {
+	if a == nil || p.restarting(a, e) || e.Kind == cosim.Settled && a.Congestion.holds(e.Time) {
 		return
 	}
 	s := &p.sighting
@@ -122,6 +125,7 @@ func (p *Probe) Observe(e *cosim.Event) {
 	case cosim.FrameSent, cosim.FrameDelivered:
 		p.crossed(s)
 	}
+	a.followCongestion(s)
 	for _, listener := range p.listeners {
 		listener(s)
 	}

@@ -34,7 +34,8 @@ type QP struct {
 	// Heard is set once a request packet has arrived.
 	Heard bool
 	// Next is the first PSN that the QP has never sent.
-	Next Seq
+	Next   Seq
+	Pacing Pacing
 
 	previous *QP // the life before, until the adapter has settled
 	// resumed is set from resume_qp to the next error: no frame of a failed request is left.

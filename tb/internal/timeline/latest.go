@@ -45,7 +45,7 @@ func RecordLatest(p *probe.Probe, n int) *Recording {
 			ring.seen++
 		}
 	})
-	return &Recording{latest: ring}
+	return &Recording{latest: ring, gauges: recordGauges(p, 2*n, true)}
 }
 
 func stagesOf(s *probe.Sighting) int {

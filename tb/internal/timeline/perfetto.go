@@ -79,6 +79,9 @@ func (r *Recording) WriteTo(w io.Writer) (int64, error) {
 		}
 		emit(e)
 	}
+	for _, e := range r.gauges.events() {
+		emit(e)
+	}
 	mark := func(at time.Duration, format string, slices int) {
 		emit(traceEvent{Name: fmt.Sprintf(format, slices), Phase: "i", Time: microseconds(at), Process: 1, Thread: 1})
 	}

@@ -25,12 +25,13 @@ type Recording struct {
 	// dropped counts the earliest stages that made way for later ones.
 	dropped int
 	// cut is when the recording became full, or 0.
-	cut time.Duration
+	cut    time.Duration
+	gauges *gauges
 }
 
 // Record starts a recording that ends when it is full. Call it before the probe's first event.
 func Record(p *probe.Probe) *Recording {
-	r := &Recording{}
+	r := &Recording{gauges: recordGauges(p, maxStages, false)}
 	t := &tracker{probe: p, seen: func(c *crossing) { r.kept = append(r.kept, c) }}
 	p.Listen(func(s *probe.Sighting) {
 		if len(r.kept) < maxStages {

@@ -246,6 +246,9 @@ func (t *tracker) reported(s *probe.Sighting) *probe.Request {
 var noPayload [1 << 16]byte
 
 func describeFrame(s *probe.Sighting, fault cosim.Fault) func() string {
+	if s.Pause != nil {
+		return s.Pause.String
+	}
 	frame, err := roce.Frame{}, s.FrameErr
 	if s.Frame != nil {
 		frame = *s.Frame
