@@ -4,8 +4,8 @@
 //
 //	-netdev stream,id=cable,server=off,addr.type=unix,addr.path=PATH -device virtio-net-pci,netdev=cable
 //
-// and takes an address in 192.0.2.0/24 above those of the adapters. ARP is
-// handled for the adapters, so an adapter may send to the guest's IP address
+// and takes an address in 192.0.2.0/24 or 2001:db8::/64 above those of the adapters. ARP and
+// neighbour discovery are handled for the adapters, on any VLAN, so an adapter may send to the guest's IP address
 // with any Ethernet address that the switch does not know.
 package qemu
 

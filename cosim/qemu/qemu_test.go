@@ -2,6 +2,7 @@ package qemu
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"io"
 	"net"
 	"net/netip"
@@ -11,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gopacket/gopacket/layers"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -28,7 +28,7 @@ var (
 )
 
 func whoHas(ip netip.Addr) []byte {
-	return encodeARP(layers.ARPRequest, guestMAC, guestIP.AsSlice(), broadcast, ip.AsSlice())
+	return message{question, 0, host{guestMAC, guestIP}, host{ip: ip}}.encode()
 }
 
 func fromAdapter(to net.HardwareAddr, psn roce.PSN) []byte {
@@ -65,10 +65,10 @@ func TestFramesWaitForTheGuestsAddress(t *testing.T) {
 	for psn := range roce.PSN(maxHeld + overflow) {
 		n.fromSwitch(fromAdapter(client.MAC(99), psn))
 	}
-	assert.Equal(t, encodeARP(layers.ARPRequest, client.MAC(0), client.IP(0).AsSlice(), broadcast, guestIP.AsSlice()), (*sent)[0])
+	assert.Equal(t, message{question, 0, host{client.MAC(0), client.IP(0)}, host{ip: guestIP}}.encode(), (*sent)[0])
 
 	*sent = nil
-	assert.False(t, n.fromGuest(encodeARP(layers.ARPReply, guestMAC, guestIP.AsSlice(), client.MAC(0), client.IP(0).AsSlice())))
+	assert.False(t, n.fromGuest(message{answer, 0, host{guestMAC, guestIP}, host{client.MAC(0), client.IP(0)}}.encode()))
 	n.fromSwitch(fromAdapter(client.MAC(99), maxHeld+overflow))
 	require.Len(t, *sent, maxHeld+1)
 	for i, frame := range *sent {
@@ -76,16 +76,34 @@ func TestFramesWaitForTheGuestsAddress(t *testing.T) {
 	}
 }
 
+func TestNeighboursAreDiscoveredOnEachVLAN(t *testing.T) {
+	n, sent := recordingNeighbor()
+	far, near := host{guestMAC, client.IPv6(99)}, host{client.MAC(0), client.IPv6(0)}
+	assert.False(t, n.fromGuest(message{question, 7, far, host{ip: near.ip}}.encode()))
+	require.Len(t, *sent, 1)
+	assert.Equal(t, "525400123456"+"020000000001"+"81000007"+"86dd"+"6000000000203aff"+
+		"20010db8000000000000000000000001"+"20010db8000000000000000000000064"+
+		"88008a11"+"60000000"+"20010db8000000000000000000000001"+"0201020000000001", hex.EncodeToString((*sent)[0]))
+
+	onVLAN8 := func(to net.HardwareAddr) []byte {
+		return (&roce.Frame{DstMAC: [6]byte(to), SrcMAC: [6]byte(near.mac), Tagged: true, VLAN: 8, SrcIP: near.ip, DstIP: far.ip}).Encode()
+	}
+	n.fromSwitch(onVLAN8(client.MAC(99)))
+	assert.Equal(t, message{question, 8, near, host{ip: far.ip}}, decode((*sent)[1]), "the guest is known only on VLAN 7")
+	assert.False(t, n.fromGuest(message{answer, 8, far, near}.encode()))
+	assert.Equal(t, [][]byte{onVLAN8(guestMAC)}, (*sent)[2:])
+}
+
 func FuzzNeighbor(f *testing.F) {
 	f.Add(whoHas(client.IP(0)))
 	f.Add(fromAdapter(guestMAC, 0))
+	f.Add(message{question, 7, host{guestMAC, client.IPv6(99)}, host{ip: client.IPv6(0)}}.encode())
 	f.Add(whoHas(client.IP(0))[:30])
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		n, sent := recordingNeighbor()
 		n.fromGuest(frame)
-		for _, answer := range *sent {
-			_, _, arp := decode(answer)
-			require.NotNil(t, arp)
+		for _, reply := range *sent {
+			require.Equal(t, answer, decode(reply).kind)
 		}
 		n.fromSwitch(frame)
 	})
@@ -141,7 +159,7 @@ func TestGuestsArePortsOfTheSwitch(t *testing.T) {
 	first.send([]byte("runt"))
 	first.send(whoHas(otherIP))
 	assert.Equal(t, whoHas(otherIP), second.receive())
-	reply := encodeARP(layers.ARPReply, otherMAC, otherIP.AsSlice(), guestMAC, guestIP.AsSlice())
+	reply := message{answer, 0, host{otherMAC, otherIP}, host{guestMAC, guestIP}}.encode()
 	second.send(reply)
 	assert.Equal(t, reply, first.receive())
 

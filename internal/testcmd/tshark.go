@@ -12,8 +12,8 @@ import (
 // "ConnectRequest", after its sender's address. tshark must know each, and find no fault in it.
 func ManagementMessages(t *testing.T, pcap string) (messages []string) {
 	t.Helper()
-	output, err := exec.CommandContext(t.Context(), "tshark", "-n", "-r", pcap, "-Y", "infiniband.bth.destqp == 1",
-		"-T", "fields", "-e", "ip.src", "-e", "_ws.col.Info", "-e", "_ws.malformed").Output()
+	output, err := exec.CommandContext(t.Context(), "tshark", "-n", "-o", "udp.ignore_ipv6_zero_checksum:TRUE", "-r", pcap, "-Y", "infiniband.bth.destqp == 1",
+		"-T", "fields", "-e", "_ws.col.Source", "-e", "_ws.col.Info", "-e", "_ws.malformed").Output()
 	require.NoError(t, err, "make test installs tshark")
 	for line := range strings.Lines(string(output)) {
 		require.Regexp(t, `^\S+\tCM: \w+\t\n$`, line)

@@ -18,8 +18,6 @@ import (
 	"github.com/hcasim/hcasim/internal/testcmd"
 )
 
-const rtlAddress = "192.0.2.1"
-
 // A shell runs in the guest, on its control port.
 type shell struct {
 	conn  net.Conn
@@ -46,9 +44,29 @@ func (s shell) succeed(t *testing.T, command string) {
 
 // Each program runs between Linux's connection manager and ours, with either as the server.
 func TestConnectionManager(t *testing.T) {
-	pcap := guestFile(t, t.Name()+".pcap")
-	simulator, socket := testcmd.Serve(t, "--nodes", "1", "--qemu", "cable", "--pcap", pcap)
-	control := startGuest(t, filepath.Join(simulator.Dir, "cable"), "sh")
+	t.Run(untaggedIPv4.name, func(t *testing.T) {
+		connectManagers(t, untaggedIPv4, []program{
+			{"rping -s -V -C 5", "rping -c -V -C 5 -a "},
+			{"ucmatose -c 3 -C 4", "ucmatose -c 3 -C 4 -s "},
+			{"udaddy -C 4", "udaddy -C 4 -s "},
+			{"rdma_server", "rdma_client -s "},
+		})
+	})
+	t.Run(taggedIPv6.name, func(t *testing.T) {
+		connectManagers(t, taggedIPv6, []program{
+			{"rping -s -V -C 5 -a ::", "rping -c -V -C 5 -a "},
+			{"udaddy -C 4 -b ::", "udaddy -C 4 -s "},
+		})
+	})
+}
+
+// A program's client gets the server's address as its last word.
+type program struct{ server, client string }
+
+func connectManagers(t *testing.T, on network, programs []program) {
+	pcap, guestAddress, rtlAddress := pcapOf(t), on.guest.String(), on.rtl.String()
+	simulator, socket := testcmd.Serve(t, on.flags(pcap)...)
+	control := startGuest(t, on, filepath.Join(simulator.Dir, "cable"), "sh")
 	guest := shell{control, bufio.NewScanner(control)}
 	onRTL := func(t *testing.T, command string) *testcmd.Command {
 		program := testcmd.New(t, append([]string{testcmd.Hcasim, "exec", "--netns", "--"}, strings.Fields(command)...)...)
@@ -56,14 +74,9 @@ func TestConnectionManager(t *testing.T) {
 		return program
 	}
 	const nobodyListens, refusal = "rping -c -C 1 -p 9 -a ", "RDMA_CM_EVENT_REJECTED, error 8"
-	guest.succeed(t, "until rdma link | grep -q ACTIVE && grep -q c000:0264 /sys/class/infiniband/rxe0/ports/1/gids/1; do sleep 0.2; done")
+	guest.succeed(t, "until rdma link | grep -q ACTIVE && grep -qs '64$' /sys/class/infiniband/rxe0/ports/1/gids/[1-3]; do sleep 0.2; done")
 
-	for _, c := range []struct{ server, client string }{
-		{"rping -s -V -C 5", "rping -c -V -C 5 -a "},
-		{"ucmatose -c 3 -C 4", "ucmatose -c 3 -C 4 -s "},
-		{"udaddy -C 4", "udaddy -C 4 -s "},
-		{"rdma_server", "rdma_client -s "},
-	} {
+	for _, c := range programs {
 		t.Run("Linux serves "+c.server, func(t *testing.T) {
 			guest.succeed(t, "timeout 120 "+c.server+" & until rdma resource show cm_id | grep -q LISTEN; do sleep 0.2; done")
 			onRTL(t, "timeout 120 "+c.client+guestAddress).Succeed()

@@ -3,7 +3,9 @@
 package interop
 
 import (
+	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/hcasim/hcasim/cosim/client"
+	"github.com/hcasim/hcasim/internal/ibcm"
 	"github.com/hcasim/hcasim/internal/testcmd"
 )
 
@@ -37,16 +41,39 @@ func socketPair(t *testing.T) (net.Conn, *os.File) {
 	return conn, theirs
 }
 
-const guestAddress = "192.0.2.100"
+// A network is an IP version on a VLAN, with the addresses that the two sides have there.
+type network struct {
+	name       string
+	rtl, guest netip.Addr
+	vlan       uint16
+}
+
+var (
+	untaggedIPv4 = network{"IPv4", client.IP(0), client.IP(99), 0}
+	untaggedIPv6 = network{"IPv6", client.IPv6(0), client.IPv6(99), 0}
+	taggedIPv4   = network{"TaggedIPv4", client.IP(0), client.IP(99), 100}
+	taggedIPv6   = network{"TaggedIPv6", client.IPv6(0), client.IPv6(99), 100}
+)
+
+// flags are those of a simulator with one adapter on the network, and a cable for the guest.
+func (n network) flags(pcap string) []string {
+	version := map[bool]string{false: "4", true: "6"}[n.rtl.Is6()]
+	return []string{"--nodes", "1", "--qemu", "cable", "--pcap", pcap, "--ip", version, "--vlan", fmt.Sprint(n.vlan)}
+}
+
+func pcapOf(t *testing.T) string {
+	t.Helper()
+	return guestFile(t, strings.ReplaceAll(t.Name(), "/", "-")+".pcap")
+}
 
 // startGuest starts Soft-RoCE with its network card on the Unix socket cable, and returns the input and output of its program.
-func startGuest(t *testing.T, cable, program string) net.Conn {
+func startGuest(t *testing.T, on network, cable, program string) net.Conn {
 	t.Helper()
 	control, guestEnd := socketPair(t)
 	qemu := testcmd.New(t, "qemu-system-x86_64",
 		"-accel", "tcg", "-m", "384", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", guestFile(t, "vmlinuz"), "-initrd", guestFile(t, "initrd"),
-		"-append", "console=ttyS0 quiet panic=-1 address="+guestAddress+" program="+program,
+		"-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 address=%v vlan=%d program=%s", ibcm.Subnet(on.guest), on.vlan, program),
 		"-netdev", "stream,id=cable,server=off,addr.type=unix,addr.path="+strings.ReplaceAll(cable, ",", ",,"),
 		"-device", "virtio-net-pci,netdev=cable,romfile=",
 		"-chardev", "socket,id=control,fd=3",

@@ -17,14 +17,25 @@ import (
 func TestMain(m *testing.M) { testcmd.Main(m) }
 
 func TestCleanLink(t *testing.T) {
-	sides, frames := session(t, cleanCases)
+	sides, frames := session(t, untaggedIPv4, cleanCases)
 	for _, side := range sides {
 		assert.NotZero(t, count(frames, side, func(f roce.Frame) bool { return f.Syndrome.IsRNR() }), "RNR NAKs from %s", side.name)
 	}
 }
 
+func TestOtherNetworks(t *testing.T) {
+	for _, on := range []network{untaggedIPv6, taggedIPv4, taggedIPv6} {
+		t.Run(on.name, func(t *testing.T) {
+			sides, frames := session(t, on, cleanCases)
+			onNetwork := func(f roce.Frame) bool { return f.VLAN == on.vlan && f.Tagged == (on.vlan != 0) }
+			assert.Equal(t, []any{on.guest, on.rtl}, []any{sides[0].ip, sides[1].ip})
+			assert.Equal(t, len(frames), count(frames, sides[0], onNetwork)+count(frames, sides[1], onNetwork))
+		})
+	}
+}
+
 func TestLossyLink(t *testing.T) {
-	sides, frames := session(t, lossyCases, "--drop", "0.03", "--duplicate", "0.02", "--reorder", "0.02", "--corrupt", "0.01")
+	sides, frames := session(t, untaggedIPv4, lossyCases, "--drop", "0.03", "--duplicate", "0.02", "--reorder", "0.02", "--corrupt", "0.01")
 	for _, side := range sides {
 		type packet struct {
 			qpn uint32
@@ -57,11 +68,11 @@ func count(frames []roce.Frame, from *peer, match func(roce.Frame) bool) (n int)
 
 // session runs the cases between a new guest and the RTL. It returns the two
 // sides and their frames, which also stay in a pcap beside the guest.
-func session(t *testing.T, cases []trafficCase, flags ...string) ([]*peer, []roce.Frame) {
+func session(t *testing.T, on network, cases []trafficCase, flags ...string) ([]*peer, []roce.Frame) {
 	t.Helper()
-	pcap := guestFile(t, t.Name()+".pcap")
-	server, socket := testcmd.Serve(t, append(flags, "--nodes", "1", "--qemu", "cable", "--pcap", pcap)...)
-	guest := openPeer(t, "Soft-RoCE", startGuest(t, filepath.Join(server.Dir, "cable"), "peer"))
+	pcap := pcapOf(t)
+	server, socket := testcmd.Serve(t, append(flags, on.flags(pcap)...)...)
+	guest := openPeer(t, "Soft-RoCE", startGuest(t, on, filepath.Join(server.Dir, "cable"), "peer"))
 
 	control, peerEnd := socketPair(t)
 	program := testcmd.New(t, testcmd.Hcasim, "exec", "--", guestFile(t, "peer"))

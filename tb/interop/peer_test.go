@@ -42,6 +42,7 @@ type peer struct {
 	replies *bufio.Reader
 
 	ip              netip.Addr
+	gid             [2]uint64
 	base, rkey, qpn uint64
 	want            []byte
 }
@@ -63,8 +64,8 @@ func openPeer(t *testing.T, name string, conn net.Conn) *peer {
 	require.NoError(t, err, name)
 	p.reply(t)
 	opened := p.call(t, "open")
-	p.ip = netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(opened[0]))))
-	p.base, p.rkey = opened[1], opened[2]
+	p.gid, p.base, p.rkey = [2]uint64(opened), opened[2], opened[3]
+	p.ip = netip.AddrFrom16([16]byte(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, p.gid[0]), p.gid[1]))).Unmap()
 	return p
 }
 

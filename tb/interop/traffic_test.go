@@ -31,7 +31,7 @@ func connect(t *testing.T, requester, responder *peer, service, mtu uint64) *tra
 		p.scramble(t, random)
 	}
 	for p, other := range map[*peer]*peer{requester: responder, responder: requester} {
-		p.call(t, "connect", binary.BigEndian.Uint32(other.ip.AsSlice()), other.qpn, mtu, firstPSN)
+		p.call(t, "connect", other.gid[0], other.qpn, mtu, firstPSN, other.gid[1])
 	}
 	return &traffic{T: t, requester: requester, responder: responder, service: service}
 }
@@ -138,7 +138,8 @@ func (t *traffic) checkReceive(r request) {
 // such as the IPv4 identification, as it is.
 func (t *traffic) checkHeader(r request) {
 	header := t.responder.dump(t.T, r.remoteOffset, grhBytes)
-	require.Equal(t, append(t.requester.ip.AsSlice(), t.responder.ip.AsSlice()...), header[32:])
+	addresses := append(t.requester.ip.AsSlice(), t.responder.ip.AsSlice()...)
+	require.Equal(t, addresses, header[grhBytes-len(addresses):])
 	copy(t.responder.want[r.remoteOffset:], header)
 }
 

@@ -55,7 +55,7 @@ busybox=$(find "$work/unpacked" -type f -path '*/bin/busybox')
 "${CC:-cc}" -O2 -Wall -Wextra -Werror -o "$out/peer" "$here/peer.c" -libverbs
 
 mkdir -p "$root/bin" "$root/dev" "$root/proc" "$root/sys" "$root/modules"
-for module in virtio_pci virtio_net virtio_console crc32_generic rdma_rxe rdma_ucm; do add_module $module; done
+for module in virtio_pci virtio_net virtio_console 8021q crc32_generic rdma_rxe rdma_ucm; do add_module $module; done
 
 rdma=$(PATH=$PATH:/usr/sbin:/sbin command -v rdma)
 programs=$(for name in rping ucmatose udaddy rdma_server rdma_client; do command -v $name; done)

@@ -6,6 +6,7 @@
 // the line of a load, and after the answer to a dump.
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
@@ -49,22 +50,19 @@ static uint8_t *span(uint64_t offset, uint64_t length) {
   return memory + offset;
 }
 
-// Soft-RoCE fills its GID table a moment after the link is added.
-static uint32_t find_address(void) {
+// Finds the first GID that is not link-local. Soft-RoCE fills its table a moment after the link is added.
+static union ibv_gid find_address(void) {
   for (int attempt = 0; attempt < 1000; attempt++, usleep(10000)) {
-    for (gid_index = 0; gid_index < 2; gid_index++) {
+    for (gid_index = 0; gid_index < 8; gid_index++) {
       union ibv_gid gid;
-      struct in6_addr address;
-      if (ibv_query_gid(context, PORT, gid_index, &gid)) continue;
-      memcpy(&address, gid.raw, sizeof address);
-      if (IN6_IS_ADDR_V4MAPPED(&address)) return ntohl(address.s6_addr32[3]);
+      if (!ibv_query_gid(context, PORT, gid_index, &gid) && gid.raw[0] != 0xfe && gid.global.interface_id) return gid;
     }
   }
-  succeed(EADDRNOTAVAIL, "IPv4 GID");
-  return 0;
+  succeed(EADDRNOTAVAIL, "GID");
+  return (union ibv_gid){0};
 }
 
-// open -> address memory rkey
+// open -> subnet_prefix interface_id memory rkey
 static void open_device(const uint64_t *arguments) {
   (void)arguments;
   struct ibv_device **devices = ibv_get_device_list(NULL);
@@ -72,7 +70,9 @@ static void open_device(const uint64_t *arguments) {
   require(!!(context = ibv_open_device(devices[0])), "ibv_open_device");
   require(!!(pd = ibv_alloc_pd(context)), "ibv_alloc_pd");
   require(!!(mr = ibv_reg_mr(pd, memory, sizeof memory, IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)), "ibv_reg_mr");
-  printf("ok %" PRIu32 " %" PRIuPTR " %" PRIu32 "\n", find_address(), (uintptr_t)memory, mr->rkey);
+  const union ibv_gid gid = find_address();
+  printf("ok %" PRIu64 " %" PRIu64 " %" PRIuPTR " %" PRIu32 "\n", be64toh(gid.global.subnet_prefix),
+         be64toh(gid.global.interface_id), (uintptr_t)memory, mr->rkey);
 }
 
 // create type -> qpn. It replaces the QP before it.
@@ -96,7 +96,7 @@ static void move(struct ibv_qp_attr *attr, enum ibv_qp_state state, int mask) {
   succeed(ibv_modify_qp(qp, attr, IBV_QP_STATE | mask), "ibv_modify_qp");
 }
 
-// connect address qpn mtu psn
+// connect subnet_prefix qpn mtu psn interface_id
 static void connect_qp(const uint64_t *arguments) {
   struct ibv_qp_attr attr = {
       .ah_attr = {.is_global = 1, .port_num = PORT, .grh = {.sgid_index = gid_index, .hop_limit = 64}},
@@ -114,8 +114,8 @@ static void connect_qp(const uint64_t *arguments) {
       .retry_cnt = 7,
       .rnr_retry = 7,
   };
-  const uint32_t gid[4] = {0, 0, htonl(0xffff), htonl((uint32_t)arguments[0])};
-  memcpy(attr.ah_attr.grh.dgid.raw, gid, sizeof gid);
+  attr.ah_attr.grh.dgid.global.subnet_prefix = htobe64(arguments[0]);
+  attr.ah_attr.grh.dgid.global.interface_id = htobe64(arguments[4]);
 
   int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT, rtr = 0, rts = IBV_QP_SQ_PSN;
   if (qp->qp_type == IBV_QPT_UD) {
