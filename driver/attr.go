@@ -58,6 +58,10 @@ type Attr struct {
 	// Fuse sends WriteThenSend as one WriteWithImm, if this adapter has immediate
 	// data. Give it to Modify only if the peer's has too; Connect sees to that.
 	Fuse bool
+	// DeliverByFlush confirms the Delivery of a write with a FLUSH in place of an empty READ, if this adapter has that.
+	// The peer's QP and region must then have AccessFlushGlobal, and need not allow reads. Give it to Modify only
+	// if the peer's adapter has FLUSH too; Connect sees to that.
+	DeliverByFlush bool
 }
 
 // Mask says which attributes Modify sets. The bits are those of ibv_qp_attr_mask.
@@ -84,6 +88,7 @@ const (
 	AttrMaxDestRdAtomic Mask = 1 << 17
 	AttrPathMigState    Mask = 1 << 18
 	AttrDestQPN         Mask = 1 << 20
+	AttrDeliverByFlush  Mask = 1 << 28
 	AttrFuse            Mask = 1 << 31
 )
 
@@ -142,6 +147,7 @@ var attributes = []attribute{
 	bounded(AttrMaxRdAtomic, "MaxRdAtomic", 0, layout.MaxReads, func(a *Attr) *int { return &a.MaxRdAtomic }),
 	bounded(AttrMaxDestRdAtomic, "MaxDestRdAtomic", 0, layout.MaxReads, func(a *Attr) *int { return &a.MaxDestRdAtomic }),
 	bounded(AttrPathMigState, "PathMigState", 0, 2, func(a *Attr) *int { return &a.PathMigState }),
+	unchecked(AttrDeliverByFlush, "DeliverByFlush", func(a *Attr) *bool { return &a.DeliverByFlush }),
 	unchecked(AttrFuse, "Fuse", func(a *Attr) *bool { return &a.Fuse }),
 }
 

@@ -6,13 +6,13 @@ import "cmp"
 type Endpoint struct {
 	Address Address
 	QPN     uint32
-	// Immediate is the capability flag of the QP's adapter.
-	Immediate bool
+	// Immediate and Flush are capability flags of the QP's adapter.
+	Immediate, Flush bool
 }
 
 // Endpoint describes the QP to a peer.
 func (qp *QP) Endpoint() Endpoint {
-	return Endpoint{Address: qp.device.Address(), QPN: qp.Number(), Immediate: qp.device.identity.Immediate}
+	return Endpoint{Address: qp.device.Address(), QPN: qp.Number(), Immediate: qp.device.identity.Immediate, Flush: qp.device.identity.Flush}
 }
 
 // DefaultAttr returns the customary attributes for Connect: every access right,
@@ -27,7 +27,7 @@ func DefaultAttr() Attr {
 
 // Connect takes the QP from RESET or INIT to RTS, with the attributes that apply
 // to its type. Dest and DestQPN come from peer, which a UD QP ignores, and Fuse
-// holds only if both adapters have immediate data. A bad attribute changes nothing.
+// holds only if both adapters have immediate data, and DeliverByFlush if both have FLUSH. A bad attribute changes nothing.
 func (qp *QP) Connect(peer Endpoint, attr Attr) error {
 	qp.device.control.Lock()
 	defer qp.device.control.Unlock()
@@ -39,12 +39,13 @@ func (qp *QP) Connect(peer Endpoint, attr Attr) error {
 	}
 	attr.Dest, attr.DestQPN = peer.Address, peer.QPN
 	attr.Port, attr.Fuse = cmp.Or(attr.Port, 1), attr.Fuse && peer.Immediate
+	attr.DeliverByFlush = attr.DeliverByFlush && peer.Flush
 
 	kind := qp.config.Type
 	toRTR := transitions[[2]State{Init, RTR}]
 	steps := []Mask{
 		inInit[kind],
-		toRTR.required[kind] | toRTR.optional[kind]&AttrFuse,
+		toRTR.required[kind] | toRTR.optional[kind]&(AttrFuse|AttrDeliverByFlush),
 		transitions[[2]State{RTR, RTS}].required[kind],
 	}
 	final, err := qp.attr.with(attr, steps[0]|steps[1]|steps[2])

@@ -46,6 +46,8 @@ type DeviceAttr struct {
 	Immediate bool
 	// Management says that the adapter can have a QP 1, which package cm needs.
 	Management bool
+	// Flush says that the adapter has Flush and AtomicWrite.
+	Flush bool
 	// Resize says that CQs and SRQs can be resized.
 	Resize bool
 	// MaxAddresses is the size of the GID table. If it is 1 there is none, and so no IPv6, VLANs or flow labels.
@@ -194,7 +196,7 @@ func (d *Device) Query() DeviceAttr {
 		Immediate: d.identity.Immediate, Management: d.identity.Management, DataWidth: int(d.sizes.DataWidth),
 		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
 		MaxDepth: maxDepth, MaxCQSize: d.maxCQSize(), MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
-		Resize: d.identity.Resize, Congestion: d.identity.Congestion, MaxCompCounters: d.compCounters.size(),
+		Flush: d.identity.Flush, Resize: d.identity.Resize, Congestion: d.identity.Congestion, MaxCompCounters: d.compCounters.size(),
 		MaxAddresses: d.maxAddresses(), MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU, MaxMWs: d.mws.size(),
 		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
 	}

@@ -33,7 +33,7 @@ var (
 		{Init, RTR}: {
 			command:  layout.CommandStartRecv,
 			required: masks{RC: connectedPeer | rcResponder, UC: connectedPeer},
-			optional: masks{RC: AttrPKeyIndex | AttrAccess | AttrFuse, UC: AttrPKeyIndex | AttrAccess | AttrFuse, UD: AttrPKeyIndex | AttrQKey},
+			optional: masks{RC: AttrPKeyIndex | AttrAccess | AttrDeliverByFlush | AttrFuse, UC: AttrPKeyIndex | AttrAccess | AttrFuse, UD: AttrPKeyIndex | AttrQKey},
 		},
 		{RTR, RTS}: {
 			command:  layout.CommandStartSend,
@@ -121,13 +121,14 @@ func (qp *QP) modify(changes Attr, mask Mask) error {
 	case next.State == Reset:
 		return cmp.Or(qp.halt(), qp.restartQueues())
 	}
-	if err := qp.device.collectEvents(); err != nil {
+	if err := cmp.Or(qp.device.grants(next.Access), qp.device.collectEvents()); err != nil {
 		return err
 	}
 	if t.command == layout.CommandDrainQP {
 		qp.notifyDrained.Store(next.NotifyDrained)
 	}
 	next.Fuse = next.Fuse && qp.device.identity.Immediate
+	next.DeliverByFlush = next.DeliverByFlush && qp.device.identity.Flush
 	if err := qp.store(t.command, next); err != nil {
 		return err
 	}

@@ -23,14 +23,16 @@ const (
 	AccessMWBind
 	// AccessZeroBased is for a bind: peers address the window's first byte as 0.
 	AccessZeroBased
+	// AccessFlushGlobal lets the peer of a QP send a Flush, and a region be named in one.
+	AccessFlushGlobal Access = 1 << 8
 
-	// AccessAll is every right to the memory itself.
+	// AccessAll is every right to read and change the memory.
 	AccessAll = AccessLocalWrite | AccessRemoteWrite | AccessRemoteRead | AccessRemoteAtomic
 )
 
 func (a Access) known() error {
-	if a&^AccessAll != 0 {
-		return errorf(ErrInvalid, "access flags %#x are unknown", uint32(a&^AccessAll))
+	if unknown := a &^ (AccessAll | AccessFlushGlobal); unknown != 0 {
+		return errorf(ErrInvalid, "access flags %#x are unknown", uint32(unknown))
 	}
 	return nil
 }
@@ -130,7 +132,7 @@ func (pd *PD) register(access Access, addr *uint64, obtain func(*MR) error) (*MR
 	d := pd.device
 	d.control.Lock()
 	defer d.control.Unlock()
-	if err := cmp.Or(pd.usable(), access.validForRegion()); err != nil {
+	if err := cmp.Or(pd.usable(), access.validForRegion(), d.grants(access)); err != nil {
 		return nil, err
 	}
 	number, err := d.mrs.vacancy()
@@ -173,7 +175,7 @@ func (mr *MR) store(access Access) error {
 		Key: mr.key, PD: mr.pd.number,
 		LocalWrite: access&AccessLocalWrite != 0, RemoteWrite: access&AccessRemoteWrite != 0,
 		RemoteRead: access&AccessRemoteRead != 0, RemoteAtomic: access&AccessRemoteAtomic != 0,
-		Bindable: access&AccessMWBind != 0 && mr.pd.device.identity.Windows,
+		Bindable: access&AccessMWBind != 0 && mr.pd.device.identity.Windows, RemoteFlush: access&AccessFlushGlobal != 0,
 	}
 	if region.RemoteAtomic && len(mr.memory) > 0 && region.Displacement%wordBytes != 0 {
 		return errorf(ErrInvalid, "for atomics, I/O address %#x must be aligned as the memory is, %d bytes past a multiple of 8",
@@ -198,7 +200,7 @@ func (mr *MR) Reregister(pd *PD, memory []byte, addr uint64, access Access) erro
 	case pd.device != d:
 		return errorf(ErrInvalid, "a region cannot move to a PD of another device")
 	}
-	if err := cmp.Or(pd.usable(), access.validForRegion()); err != nil {
+	if err := cmp.Or(pd.usable(), access.validForRegion(), d.grants(access)); err != nil {
 		return err
 	}
 	next := *mr

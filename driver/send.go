@@ -73,6 +73,8 @@ func (qp *QP) checkOp(op Op, level Level) error {
 		return errorf(ErrInvalid, "completion level %d is not Transmit, Inject or Delivery", uint8(level))
 	case op.traits().Immediate && !qp.device.identity.Immediate:
 		return errorf(ErrUnsupported, "this adapter was built without immediate data, so it has no %v; WriteThenSend works on every build", op)
+	case op.traits().Confirmed:
+		return qp.device.needsFlush(op.String())
 	case op.traits().IsLocal, op.traits().Invalidates:
 		return qp.device.needsWindows(op.String())
 	}
@@ -107,6 +109,8 @@ func (qp *QP) checkPayload(wr *SendWR) error {
 	switch c, op := &qp.config, wr.Op.traits(); {
 	case op.IsLocal:
 		return checkLocalWork(wr)
+	case wr.Op == Flush:
+		return checkFlush(wr)
 	case wr.Inline != nil && op.Fetches:
 		return errorf(ErrInvalid, "a %v has no payload to put inline", wr.Op)
 	case wr.Inline != nil && len(wr.Local) > 0:
@@ -184,6 +188,8 @@ func (qp *QP) writeWQE(wr *SendWR, op *operation) int {
 	case op.work.Traits().IsLocal:
 		head = layout.BindWQEBytes
 		qp.device.putLocalWork(slot, wqe.Control, wr)
+	case op.work == layout.WorkFlush:
+		putFlush(slot, wqe.Control, wr)
 	case op.work == layout.WorkCmpSwap:
 		(&layout.AtomicWQE{Head: wqe, SwapAdd: wr.Swap, Compare: wr.Compare}).Put(slot)
 	case op.work == layout.WorkFetchAdd:
@@ -196,7 +202,7 @@ func (qp *QP) writeWQE(wr *SendWR, op *operation) int {
 	}
 	*q.at(q.tail) = postedSend{
 		id: wr.ID, length: uint32(length), op: op.completion, signaled: !wr.Unsignaled,
-		early: wr.Level == Inject && wr.Inline != nil && qp.config.Type == RC,
+		early: wr.Level == Inject && wr.Inline != nil && qp.config.Type == RC && !op.work.Traits().Confirmed,
 	}
 	q.tail++
 	return head + len(wr.Local)*layout.SGEBytes + len(wr.Inline)

@@ -34,6 +34,12 @@ const (
 	// waits until all earlier requests have finished, and later ones wait for it.
 	BindMW
 	LocalInv
+	// Flush, on RC, completes once the QP's earlier writes to the range that Remote and Flush name are placed.
+	// The peer's QP and region must have AccessFlushGlobal.
+	Flush
+	// AtomicWrite, on RC, is a Write of 8 bytes to an aligned word, which is never seen in part or before
+	// earlier writes. It completes once the word is visible. Like a Flush it counts towards MaxRdAtomic, and ignores Level.
+	AtomicWrite
 )
 
 // The operations that only a target's completions report.
@@ -68,6 +74,8 @@ var operations = [...]operation{
 	SendWithInv:   {layout.WorkSendInv, Send},
 	BindMW:        {layout.WorkBindMW, BindMW},
 	LocalInv:      {layout.WorkLocalInv, LocalInv},
+	Flush:         {layout.WorkFlush, Flush},
+	AtomicWrite:   {layout.WorkAtomicWrite, AtomicWrite},
 }
 
 func (op Op) traits() layout.WorkTraits { return operations[op].work.Traits() }
@@ -102,7 +110,7 @@ const (
 	// complete as for Transmit.
 	Inject = Level(layout.LevelInject)
 	// Delivery promises that the data is visible in the peer's memory. It needs
-	// RC, a MaxRdAtomic above 0, and a peer QP that allows remote reads.
+	// RC, a MaxRdAtomic above 0, and a peer QP that allows remote reads; but see Attr.DeliverByFlush.
 	Delivery = Level(layout.LevelDelivery)
 )
 
@@ -130,6 +138,8 @@ type SendWR struct {
 	Invalidate uint32
 	// Bind is the operand of BindMW.
 	Bind Bind
+	// Flush is the operand of Flush.
+	Flush FlushScope
 	// To is the destination on a UD QP.
 	To Destination
 

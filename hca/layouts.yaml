@@ -61,6 +61,7 @@ enums:
       - [atomic, Has an atomic_wqe]
       - [immediate, Carries immediate data]
       - [invalidates, Names a key for the peer to invalidate]
+      - [confirmed, "Is answered by an empty READ response once it has taken effect, and counts towards max_rd_atomic"]
       - [is_local, "Has a bind_wqe, and sends nothing"]
       - [rc, May be posted on RC]
       - [uc, May be posted on UC]
@@ -77,6 +78,8 @@ enums:
       - [send_inv, 9, With windows, {is: send invalidates rc, target: recv, driver: SendWithInv, wr: SEND_WITH_INV}]
       - [bind_mw, 10, With windows, {is: is_local rc uc, driver: BindMW, wr: BIND_MW, wc: BIND_MW}]
       - [local_inv, 11, With windows, {is: is_local rc uc, driver: LocalInv, wr: LOCAL_INV, wc: LOCAL_INV}]
+      - [flush, 14, "With flush. Has a flush_wqe", {is: confirmed rc, driver: Flush}]
+      - [atomic_write, 15, "With flush. Its payload is 8 bytes", {is: write confirmed rc, target: remote_write, driver: AtomicWrite}]
   - name: op
     bits: 5
     doc: What a packet does, as in bits 4:0 of a BTH opcode
@@ -94,6 +97,8 @@ enums:
       - [atomic_ack, Has an AtomicAckETH]
       - [immediate, Has an ImmDt]
       - [ieth, Has an IETH]
+      - [feth, "A FLUSH, with an FETH before its RETH"]
+      - [confirmed, Answered by an empty READ response]
       - [rc, Exists on RC]
       - [uc, Exists on UC]
       - [ud, "Exists on UD, after a DETH"]
@@ -121,6 +126,8 @@ enums:
       - [fetch_add, 0x14, Fetch and Add, {is: atomic first last rc}]
       - [send_last_invalidate, 0x16, SEND Last with Invalidate, {is: send last ieth rc}]
       - [send_only_invalidate, 0x17, SEND Only with Invalidate, {is: send first last ieth rc}]
+      - [flush, 0x1c, FLUSH, {is: first last feth reth confirmed rc}]
+      - [atomic_write, 0x1d, ATOMIC WRITE, {is: write first last reth confirmed rc}]
   - name: level
     bits: 2
     doc: What a send completion promises
@@ -345,6 +352,18 @@ structs:
   - name: atomic_wqe
     doc: Head of an atomic WQE. The SGE for the result follows
     fields: [[head, send_wqe, ""], [swap_add, 64, ""], [compare, 64, ""]]
+  - name: flush_wqe
+    doc: A flush WQE. Its control has no length, SGEs or inline data
+    fields:
+      - [control, wqe_control, ""]
+      - [visible, 1, "Placement: the data is to be visible"]
+      - [persistent, 1, "Placement: it is to survive a loss of power"]
+      - [whole_region, 1, "Selectivity: all that the key names, whatever the range"]
+      - [reserved, 29, ""]
+      - [key, 32, R_Key]
+      - [remote_address, 64, ""]
+      - [length, 32, Of the range]
+      - [reserved, 32, ""]
   - name: bind_wqe
     doc: A bind_mw or local_inv WQE. Its control has no length, SGEs or inline data; a local_inv uses only the key
     fields:
@@ -411,7 +430,8 @@ structs:
       - [remote_read, 1, ""]
       - [remote_atomic, 1, ""]
       - [bindable, 1, Windows may be bound to it]
-      - [reserved, 11, ""]
+      - [remote_flush, 1, "With flush: peers may flush it to global visibility"]
+      - [reserved, 10, ""]
   - name: mw_context
     doc: A memory window. Its number is its key without the low byte, modulo the number of windows
     fields: [[key, 32, "No region's key may differ from it only in the low byte"], [pd, 16, ""], [kind, mw_kind, ""], [reserved, 14, ""]]
@@ -469,7 +489,10 @@ structs:
       - [counts_sends, 1, "With comp_counters: each send WQE is read again as it completes, for its counter"]
       - [wide_window, 1, "With send_limits: wide_window takes the place of send_window. Change it only with reset_qp"]
       - [early_resend, 1, "With early_resend. Change it only while nothing is outstanding"]
-      - [reserved, 6, ""]
+      - [remote_flush, 1, "With flush: the peer may send FLUSH"]
+      - [remote_atomic_write, 1, "With flush: the peer may send ATOMIC WRITE"]
+      - [delivers_by_flush, 1, "With flush: a delivery completion of a write that is not empty waits for a FLUSH of its range, and not for an empty READ"]
+      - [reserved, 3, ""]
       - [sq_psn, 24, ""]
       - [timeout, 5, ""]
       - [retry_cnt, 3, ""]
@@ -525,7 +548,8 @@ structs:
       - [congestion, 1, "Capability: pause frames, DCQCN and rate limits"]
       - [send_limits, 1, "Capability: wide_window and read_limit. QPs share the records of unfinished WQEs"]
       - [early_resend, 1, "Capability: a lost tail is sent again after a few round trips"]
-      - [reserved, 2, ""]
+      - [flush, 1, "Capability: FLUSH and ATOMIC WRITE"]
+      - [recall, 1, "Capability: the overload register"]
   - name: sizes
     doc: The build's parameters
     fields:
@@ -548,6 +572,11 @@ structs:
       - [reads, 16, 0 is no limit]
       - [period, 16, "In units of 256 cycles at the limit. A QP that makes no progress for one or two periods is not counted"]
       - [reserved, 32, ""]
+  - name: overload
+    doc: What the adapter does when requests come faster than it can serve them
+    fields:
+      - [recalls, 1, "Requests leave part of the receive buffer to responses, and an RC request that finds no room draws a NAK even if it is the last"]
+      - [reserved, 63, ""]
   - name: port_management
     doc: Which QP is the port's QP 1
     fields:
@@ -663,6 +692,7 @@ registers:
   - [qp_report, 0x080, read, qp_report, 3, ""]
   - [stall_limit, 0x0a0, read/write, stall_limit, 1, With commands_pass_frames]
   - [reset, 0x0a8, write, "", 1, "With soft_reset: any value returns the adapter to its state after power-on. busy is set until then"]
+  - [overload, 0x0b0, read/write, overload, 1, With recall]
   - [read_limit, 0x0b8, read/write, read_limit, 1, With send_limits]
   - [management, 0x0c0, read/write, port_management, 1, "With management. Change it only while that QP is in RESET"]
   - [mw_sizes, 0x0f0, read, mw_sizes, 1, With windows]

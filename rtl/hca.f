@@ -65,6 +65,7 @@ receive/hca_address_check.sv
 receive/hca_dispatch.sv
 receive/hca_loopback.sv
 receive/hca_parser.sv
+receive/hca_recall.sv
 receive/hca_receive.sv
 
 requester/hca_completer.sv

@@ -130,6 +130,7 @@ module hca_top
   logic busy, events_lost, push_held, mailbox_valid, command_valid, barrier_valid, barrier_ready, barrier_done;
   logic send_bell, send_bell_ready, recv_bell, recv_bell_ready, cq_bell, cq_bell_ready, beat_error, read_failed, answer_error;
   logic [15:0] stall_limit;
+  logic recalls;
   read_limit_t read_limit;
   logic congestion_valid, congestion_room, alarm_armed;
   logic timers_armed, command_waits, reset_valid, stop, rst;
@@ -144,7 +145,7 @@ module hca_top
       .congestion_valid_o(congestion_valid), .congestion_room_i(congestion_room), .congestion_word_i(congestion_word),
       .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
       .count_i(counted), .mac_o(mac), .ip_o(ip), .management_o(management), .push_o(push), .push_held_i(push_held), .word_o(word),
-      .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .read_limit_o(read_limit), .reset_valid_o(reset_valid),
+      .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .recalls_o(recalls), .read_limit_o(read_limit), .reset_valid_o(reset_valid),
       .mw_report_i(mw_report), .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .route_valid_o(route_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
       .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
@@ -319,8 +320,8 @@ module hca_top
   fill_t fill;
   logic takes_cnps, takes_pause, crowded;
 
-  hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RAM_STYLE(RAM_STYLE)) u_receive (
-      .clk_i, .rst_i(rst), .mac_i(mac), .ip_i(ip), .management_i(management),
+  hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RECALL(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_receive (
+      .clk_i, .rst_i(rst), .recalls_i(recalls), .mac_i(mac), .ip_i(ip), .management_i(management),
       .control_i(control), .gids_i(gids), .vector_i(vector),
       .takes_cnps_i(takes_cnps), .takes_pauses_i(takes_pause), .heard_o(heard), .pause_o(pause), .fill_o(fill), .crowded_i(crowded),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),

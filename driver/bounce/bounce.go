@@ -17,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/internal/ring"
@@ -81,7 +82,7 @@ func (s *Sender) Write(ctx context.Context, data []byte, to driver.Remote) error
 // If the context ends during a payload larger than the buffer, part of it may
 // have arrived, and the Sender is then of no more use.
 func (s *Sender) Post(ctx context.Context, wr driver.SendWR, data []byte) error {
-	if wr.Op == driver.Read || wr.Op == driver.FetchAdd || wr.Op == driver.CompareSwap || wr.Op == driver.BindMW || wr.Op == driver.LocalInv {
+	if slices.Contains([]driver.Op{driver.Read, driver.FetchAdd, driver.CompareSwap, driver.BindMW, driver.LocalInv, driver.Flush}, wr.Op) {
 		return fmt.Errorf("%w: a %v has no payload to send", driver.ErrInvalid, wr.Op)
 	}
 	if wr.Level == driver.Inject {
@@ -106,7 +107,7 @@ func (s *Sender) Post(ctx context.Context, wr driver.SendWR, data []byte) error 
 		return s.post(ctx, wr, nil)
 	case len(data) <= s.space.Size:
 		return s.post(ctx, wr, data)
-	case s.qp.Config().Type == driver.RC && wr.Op != driver.Send && wr.Op != driver.SendWithImm && wr.Op != driver.SendWithInv:
+	case s.qp.Config().Type == driver.RC && (wr.Op == driver.Write || wr.Op == driver.WriteWithImm || wr.Op == driver.WriteThenSend):
 		return s.postPieces(ctx, wr, data)
 	}
 	return s.postInPlace(ctx, wr, data)

@@ -68,6 +68,9 @@ type Frame struct {
 
 	QKey, SrcQP uint32 // DETH
 
+	// FETH. Placement has bit 0 for global visibility and bit 1 for persistence. Selectivity is 0 for the range, 1 for its region.
+	Placement, Selectivity uint8
+
 	Address uint64 // RETH and AtomicETH
 	RKey    uint32 // RETH, AtomicETH and IETH
 	Length  uint32 // RETH: of the whole message
@@ -133,6 +136,9 @@ func (f *Frame) appendHeaders(b []byte) []byte {
 	h := f.Opcode.Headers()
 	if h&DETH != 0 {
 		b = appendByteAnd24(be.AppendUint32(b, f.QKey), 0, f.SrcQP)
+	}
+	if h&FETH != 0 {
+		b = append(b, 0, 0, 0, f.Selectivity&3<<4|f.Placement&0xf)
 	}
 	if h&RETH != 0 {
 		b = be.AppendUint32(be.AppendUint32(be.AppendUint64(b, f.Address), f.RKey), f.Length)
@@ -233,6 +239,9 @@ func (f *Frame) takeHeaders(b []byte) (payload []byte) {
 	if h&DETH != 0 {
 		f.QKey, f.SrcQP, b = be.Uint32(b), low24(b[4:]), b[DETH.size():]
 	}
+	if h&FETH != 0 {
+		f.Selectivity, f.Placement, b = b[3]>>4&3, b[3]&0xf, b[FETH.size():]
+	}
 	if h&RETH != 0 {
 		f.Address, f.RKey, f.Length, b = be.Uint64(b), be.Uint32(b[8:]), be.Uint32(b[12:]), b[RETH.size():]
 	}
@@ -267,6 +276,7 @@ func (f Frame) String() string {
 	add(f.AckReq, "AckReq")
 	add(f.Solicited, "solicited")
 	add(f.Opcode.Has(DETH), "from QP %#x, Q_Key %#x", f.SrcQP, f.QKey)
+	add(f.Opcode.Has(FETH), "placement %#x, selectivity %d", f.Placement, f.Selectivity)
 	add(f.Opcode.Has(RETH|AtomicETH), "address %#x", f.Address)
 	add(f.Opcode.Has(RETH|AtomicETH|IETH), "R_Key %#x", f.RKey)
 	add(f.Opcode.Has(RETH), "length %d", f.Length)
@@ -280,7 +290,7 @@ func (f Frame) String() string {
 
 func (h Headers) size() int {
 	total := 0
-	for i, size := range [...]int{8, 16, 28, 4, 8, 4, 4} {
+	for i, size := range [...]int{8, 16, 28, 4, 8, 4, 4, 4} {
 		total += int(h>>i&1) * size
 	}
 	return total

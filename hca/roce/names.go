@@ -29,6 +29,8 @@ const (
 	FetchAdd           = Opcode(layout.OpFetchAdd)           // Fetch and Add
 	SendLastInvalidate = Opcode(layout.OpSendLastInvalidate) // SEND Last with Invalidate
 	SendOnlyInvalidate = Opcode(layout.OpSendOnlyInvalidate) // SEND Only with Invalidate
+	Flush              = Opcode(layout.OpFlush)              // FLUSH
+	AtomicWrite        = Opcode(layout.OpAtomicWrite)        // ATOMIC WRITE
 )
 
 var operationNames = [1 << 5]string{
@@ -55,4 +57,6 @@ var operationNames = [1 << 5]string{
 	FetchAdd:           "Fetch and Add",
 	SendLastInvalidate: "SEND Last with Invalidate",
 	SendOnlyInvalidate: "SEND Only with Invalidate",
+	Flush:              "FLUSH",
+	AtomicWrite:        "ATOMIC WRITE",
 }

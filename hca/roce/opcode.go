@@ -25,7 +25,7 @@ const CNP Opcode = 0x81
 // Headers is a set of the headers that can follow the BTH.
 type Headers uint8
 
-// The extension headers, in the order in which they stand in a packet.
+// The extension headers, in the order in which they stand in a packet, except that the FETH comes first.
 const (
 	DETH Headers = 1 << iota
 	RETH
@@ -34,6 +34,7 @@ const (
 	AtomicAckETH
 	ImmDt
 	IETH
+	FETH
 )
 
 // Service returns RC, UC, UD or a value that is none of them.
@@ -58,7 +59,7 @@ var headersOf = func() (headers [256]Headers) {
 	for i := range headers {
 		o := Opcode(i)
 		t := o.traits()
-		for position, has := range []bool{t.UD && o.Service() == UD, t.RETH, t.Atomic, t.AETH, t.AtomicAck, t.Immediate, t.IETH} {
+		for position, has := range []bool{t.UD && o.Service() == UD, t.RETH, t.Atomic, t.AETH, t.AtomicAck, t.Immediate, t.IETH, t.FETH} {
 			headers[o] |= Headers(bit(has, position))
 		}
 	}
@@ -82,6 +83,9 @@ func (o Opcode) IsSend() bool { return o.traits().Send }
 
 // IsWrite reports whether the packet is part of an RDMA WRITE.
 func (o Opcode) IsWrite() bool { return o.traits().Write }
+
+// IsConfirmed reports whether the packet is a FLUSH or an ATOMIC WRITE, which an empty READ response answers.
+func (o Opcode) IsConfirmed() bool { return o.traits().Confirmed }
 
 // IsReadResponse reports whether the packet is part of the answer to a READ.
 func (o Opcode) IsReadResponse() bool { return o.traits().Data }

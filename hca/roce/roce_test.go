@@ -206,7 +206,7 @@ func TestOpcodesOfEachService(t *testing.T) {
 			count[op.Service()]++
 		}
 	}
-	assert.Equal(t, map[roce.Opcode]int{roce.RC: 23, roce.UC: 12, roce.UD: 2}, count)
+	assert.Equal(t, map[roce.Opcode]int{roce.RC: 25, roce.UC: 12, roce.UD: 2}, count)
 
 	for op, want := range map[roce.Opcode][6]bool{ // first, last, send, write, read response, response
 		roce.UC | roce.SendFirst:   {true, false, true, false, false, false},

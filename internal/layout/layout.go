@@ -63,6 +63,7 @@ const (
 	RegQPReportWords    = 3
 	RegStallLimit       = 0x0a0 // With commands_pass_frames
 	RegReset            = 0x0a8 // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
+	RegOverload         = 0x0b0 // With recall
 	RegReadLimit        = 0x0b8 // With send_limits
 	RegManagement       = 0x0c0 // With management. Change it only while that QP is in RESET
 	RegMWSizes          = 0x0f0 // With windows
@@ -167,17 +168,19 @@ type Work uint8
 
 // Values of Work.
 const (
-	WorkWrite    Work = 0
-	WorkWriteImm Work = 1
-	WorkSend     Work = 2
-	WorkSendImm  Work = 3
-	WorkRead     Work = 4
-	WorkCmpSwap  Work = 5
-	WorkFetchAdd Work = 6
-	WorkRecv     Work = 8  // The only opcode of a receive WQE
-	WorkSendInv  Work = 9  // With windows
-	WorkBindMW   Work = 10 // With windows
-	WorkLocalInv Work = 11 // With windows
+	WorkWrite       Work = 0
+	WorkWriteImm    Work = 1
+	WorkSend        Work = 2
+	WorkSendImm     Work = 3
+	WorkRead        Work = 4
+	WorkCmpSwap     Work = 5
+	WorkFetchAdd    Work = 6
+	WorkRecv        Work = 8  // The only opcode of a receive WQE
+	WorkSendInv     Work = 9  // With windows
+	WorkBindMW      Work = 10 // With windows
+	WorkLocalInv    Work = 11 // With windows
+	WorkFlush       Work = 14 // With flush. Has a flush_wqe
+	WorkAtomicWrite Work = 15 // With flush. Its payload is 8 bytes
 )
 
 // WorkValues lists every Work.
@@ -193,6 +196,8 @@ var WorkValues = [...]Work{
 	WorkSendInv,
 	WorkBindMW,
 	WorkLocalInv,
+	WorkFlush,
+	WorkAtomicWrite,
 }
 
 func (v Work) String() string {
@@ -219,6 +224,10 @@ func (v Work) String() string {
 		return "bind_mw"
 	case WorkLocalInv:
 		return "local_inv"
+	case WorkFlush:
+		return "flush"
+	case WorkAtomicWrite:
+		return "atomic_write"
 	}
 	return "work(" + strconv.Itoa(int(v)) + ")"
 }
@@ -231,6 +240,7 @@ type WorkTraits struct {
 	Atomic      bool // Has an atomic_wqe
 	Immediate   bool // Carries immediate data
 	Invalidates bool // Names a key for the peer to invalidate
+	Confirmed   bool // Is answered by an empty READ response once it has taken effect, and counts towards max_rd_atomic
 	IsLocal     bool // Has a bind_wqe, and sends nothing
 	RC          bool // May be posted on RC
 	UC          bool // May be posted on UC
@@ -238,17 +248,19 @@ type WorkTraits struct {
 }
 
 var workTraits = [1 << 4]WorkTraits{
-	WorkWrite:    {Write: true, RC: true, UC: true},
-	WorkWriteImm: {Write: true, Immediate: true, RC: true, UC: true},
-	WorkSend:     {Send: true, RC: true, UC: true, UD: true},
-	WorkSendImm:  {Send: true, Immediate: true, RC: true, UC: true, UD: true},
-	WorkRead:     {Fetches: true, RC: true},
-	WorkCmpSwap:  {Fetches: true, Atomic: true, RC: true},
-	WorkFetchAdd: {Fetches: true, Atomic: true, RC: true},
-	WorkRecv:     {},
-	WorkSendInv:  {Send: true, Invalidates: true, RC: true},
-	WorkBindMW:   {IsLocal: true, RC: true, UC: true},
-	WorkLocalInv: {IsLocal: true, RC: true, UC: true},
+	WorkWrite:       {Write: true, RC: true, UC: true},
+	WorkWriteImm:    {Write: true, Immediate: true, RC: true, UC: true},
+	WorkSend:        {Send: true, RC: true, UC: true, UD: true},
+	WorkSendImm:     {Send: true, Immediate: true, RC: true, UC: true, UD: true},
+	WorkRead:        {Fetches: true, RC: true},
+	WorkCmpSwap:     {Fetches: true, Atomic: true, RC: true},
+	WorkFetchAdd:    {Fetches: true, Atomic: true, RC: true},
+	WorkRecv:        {},
+	WorkSendInv:     {Send: true, Invalidates: true, RC: true},
+	WorkBindMW:      {IsLocal: true, RC: true, UC: true},
+	WorkLocalInv:    {IsLocal: true, RC: true, UC: true},
+	WorkFlush:       {Confirmed: true, RC: true},
+	WorkAtomicWrite: {Write: true, Confirmed: true, RC: true},
 }
 
 // Traits returns those of v, cut to its width. A value without a name has none.
@@ -273,6 +285,8 @@ func (v Work) Target() Entry {
 		return EntryRemoteAtomic
 	case WorkSendInv:
 		return EntryRecv
+	case WorkAtomicWrite:
+		return EntryRemoteWrite
 	}
 	return 0
 }
@@ -305,6 +319,8 @@ const (
 	OpFetchAdd           Op = 20 // Fetch and Add
 	OpSendLastInvalidate Op = 22 // SEND Last with Invalidate
 	OpSendOnlyInvalidate Op = 23 // SEND Only with Invalidate
+	OpFlush              Op = 28 // FLUSH
+	OpAtomicWrite        Op = 29 // ATOMIC WRITE
 )
 
 // OpValues lists every Op.
@@ -332,6 +348,8 @@ var OpValues = [...]Op{
 	OpFetchAdd,
 	OpSendLastInvalidate,
 	OpSendOnlyInvalidate,
+	OpFlush,
+	OpAtomicWrite,
 }
 
 func (v Op) String() string {
@@ -382,6 +400,10 @@ func (v Op) String() string {
 		return "send_last_invalidate"
 	case OpSendOnlyInvalidate:
 		return "send_only_invalidate"
+	case OpFlush:
+		return "flush"
+	case OpAtomicWrite:
+		return "atomic_write"
 	}
 	return "op(" + strconv.Itoa(int(v)) + ")"
 }
@@ -401,6 +423,8 @@ type OpTraits struct {
 	AtomicAck bool // Has an AtomicAckETH
 	Immediate bool // Has an ImmDt
 	IETH      bool // Has an IETH
+	FETH      bool // A FLUSH, with an FETH before its RETH
+	Confirmed bool // Answered by an empty READ response
 	RC        bool // Exists on RC
 	UC        bool // Exists on UC
 	UD        bool // Exists on UD, after a DETH
@@ -430,6 +454,8 @@ var opTraits = [1 << 5]OpTraits{
 	OpFetchAdd:           {Atomic: true, First: true, Last: true, RC: true},
 	OpSendLastInvalidate: {Send: true, Last: true, IETH: true, RC: true},
 	OpSendOnlyInvalidate: {Send: true, First: true, Last: true, IETH: true, RC: true},
+	OpFlush:              {First: true, Last: true, FETH: true, RETH: true, Confirmed: true, RC: true},
+	OpAtomicWrite:        {Write: true, First: true, Last: true, RETH: true, Confirmed: true, RC: true},
 }
 
 // Traits returns those of v, cut to its width. A value without a name has none.
@@ -1507,6 +1533,57 @@ func GetAtomicWQE(b []byte) (v AtomicWQE) {
 	return v
 }
 
+// FlushWQE: A flush WQE. Its control has no length, SGEs or inline data.
+type FlushWQE struct {
+	Control       WQEControl
+	Visible       bool   // Placement: the data is to be visible
+	Persistent    bool   // Placement: it is to survive a loss of power
+	WholeRegion   bool   // Selectivity: all that the key names, whatever the range
+	Key           uint32 // R_Key
+	RemoteAddress uint64
+	Length        uint32 // Of the range
+}
+
+// The size of FlushWQE, and where its fields start.
+const (
+	FlushWQEBytes            = 32
+	FlushWQEControlBit       = 0
+	FlushWQEVisibleBit       = 64
+	FlushWQEPersistentBit    = 65
+	FlushWQEWholeRegionBit   = 66
+	FlushWQEKeyBit           = 96
+	FlushWQERemoteAddressBit = 128
+	FlushWQELengthBit        = 192
+)
+
+// Put writes v to the start of b.
+func (v *FlushWQE) Put(b []byte) {
+	_ = b[FlushWQEBytes-1]
+	v.Control.Put(b[0:])
+	binary.LittleEndian.PutUint64(b[8:], bit(v.Visible)<<0|
+		bit(v.Persistent)<<1|
+		bit(v.WholeRegion)<<2|
+		uint64(v.Key&0xffffffff)<<32)
+	binary.LittleEndian.PutUint64(b[16:], uint64(v.RemoteAddress&0xffffffffffffffff)<<0)
+	binary.LittleEndian.PutUint64(b[24:], uint64(v.Length&0xffffffff)<<0)
+}
+
+// GetFlushWQE reads the start of b.
+func GetFlushWQE(b []byte) (v FlushWQE) {
+	_ = b[FlushWQEBytes-1]
+	w1 := binary.LittleEndian.Uint64(b[8:])
+	w2 := binary.LittleEndian.Uint64(b[16:])
+	w3 := binary.LittleEndian.Uint64(b[24:])
+	v.Control = GetWQEControl(b[0:])
+	v.Visible = w1>>0&1 != 0
+	v.Persistent = w1>>1&1 != 0
+	v.WholeRegion = w1>>2&1 != 0
+	v.Key = uint32(w1 >> 32 & 0xffffffff)
+	v.RemoteAddress = uint64(w2 >> 0 & 0xffffffffffffffff)
+	v.Length = uint32(w3 >> 0 & 0xffffffff)
+	return v
+}
+
 // BindWQE: A bind_mw or local_inv WQE. Its control has no length, SGEs or inline data; a local_inv uses only the key.
 type BindWQE struct {
 	Control      WQEControl
@@ -1778,6 +1855,7 @@ type MRContext struct {
 	RemoteRead   bool
 	RemoteAtomic bool
 	Bindable     bool // Windows may be bound to it
+	RemoteFlush  bool // With flush: peers may flush it to global visibility
 }
 
 // The size of MRContext, and where its fields start.
@@ -1793,6 +1871,7 @@ const (
 	MRContextRemoteReadBit   = 242
 	MRContextRemoteAtomicBit = 243
 	MRContextBindableBit     = 244
+	MRContextRemoteFlushBit  = 245
 )
 
 // Put writes v to the start of b.
@@ -1807,7 +1886,8 @@ func (v *MRContext) Put(b []byte) {
 		bit(v.RemoteWrite)<<49|
 		bit(v.RemoteRead)<<50|
 		bit(v.RemoteAtomic)<<51|
-		bit(v.Bindable)<<52)
+		bit(v.Bindable)<<52|
+		bit(v.RemoteFlush)<<53)
 }
 
 // GetMRContext reads the start of b.
@@ -1827,6 +1907,7 @@ func GetMRContext(b []byte) (v MRContext) {
 	v.RemoteRead = w3>>50&1 != 0
 	v.RemoteAtomic = w3>>51&1 != 0
 	v.Bindable = w3>>52&1 != 0
+	v.RemoteFlush = w3>>53&1 != 0
 	return v
 }
 
@@ -2012,79 +2093,85 @@ func GetRQContext(b []byte) (v RQContext) {
 
 // QPContext: What software decides about a QP.
 type QPContext struct {
-	SQBase          uint64 // Bus address of the send ring, page-aligned
-	StatusAddress   uint64 // Bus address of the status_block, aligned to its size
-	Path            Path   // RC and UC
-	PD              uint16
-	SendCQ          uint16
-	RecvCQ          uint16
-	RQ              uint16 // The QP's own number, or an SRQ's
-	QKey            uint32
-	State           State
-	Service         Service
-	MTU             uint8 // 1 to 5 for 256 to 4096 bytes; on UD, the longest message
-	SQLogDepth      uint8
-	SQLogLines      uint8 // Lines in each WQE
-	RemoteWrite     bool
-	RemoteRead      bool
-	RemoteAtomic    bool
-	ImmWithoutRecv  bool // A write with immediate takes no receive
-	NotifyWrites    bool // A plain incoming write makes a CQE
-	NotifyReads     bool // An incoming READ or atomic makes a CQE
-	CountWrites     bool // Keeps status_block.remote_writes
-	CountReads      bool // Keeps status_block.remote_reads
-	CountsSends     bool // With comp_counters: each send WQE is read again as it completes, for its counter
-	WideWindow      bool // With send_limits: wide_window takes the place of send_window. Change it only with reset_qp
-	EarlyResend     bool // With early_resend. Change it only while nothing is outstanding
-	SQPSN           uint32
-	Timeout         uint8
-	RetryCnt        uint8
-	RQPSN           uint32
-	MinRNRTimer     uint8
-	RNRRetry        uint8
-	MaxRdAtomic     uint8
-	MaxDestRdAtomic uint8
-	SQIndex         uint16 // Of the first send WQE
-	MSN             uint32 // Before the first request
+	SQBase            uint64 // Bus address of the send ring, page-aligned
+	StatusAddress     uint64 // Bus address of the status_block, aligned to its size
+	Path              Path   // RC and UC
+	PD                uint16
+	SendCQ            uint16
+	RecvCQ            uint16
+	RQ                uint16 // The QP's own number, or an SRQ's
+	QKey              uint32
+	State             State
+	Service           Service
+	MTU               uint8 // 1 to 5 for 256 to 4096 bytes; on UD, the longest message
+	SQLogDepth        uint8
+	SQLogLines        uint8 // Lines in each WQE
+	RemoteWrite       bool
+	RemoteRead        bool
+	RemoteAtomic      bool
+	ImmWithoutRecv    bool // A write with immediate takes no receive
+	NotifyWrites      bool // A plain incoming write makes a CQE
+	NotifyReads       bool // An incoming READ or atomic makes a CQE
+	CountWrites       bool // Keeps status_block.remote_writes
+	CountReads        bool // Keeps status_block.remote_reads
+	CountsSends       bool // With comp_counters: each send WQE is read again as it completes, for its counter
+	WideWindow        bool // With send_limits: wide_window takes the place of send_window. Change it only with reset_qp
+	EarlyResend       bool // With early_resend. Change it only while nothing is outstanding
+	RemoteFlush       bool // With flush: the peer may send FLUSH
+	RemoteAtomicWrite bool // With flush: the peer may send ATOMIC WRITE
+	DeliversByFlush   bool // With flush: a delivery completion of a write that is not empty waits for a FLUSH of its range, and not for an empty READ
+	SQPSN             uint32
+	Timeout           uint8
+	RetryCnt          uint8
+	RQPSN             uint32
+	MinRNRTimer       uint8
+	RNRRetry          uint8
+	MaxRdAtomic       uint8
+	MaxDestRdAtomic   uint8
+	SQIndex           uint16 // Of the first send WQE
+	MSN               uint32 // Before the first request
 }
 
 // The size of QPContext, and where its fields start.
 const (
-	QPContextBytes              = 64
-	QPContextSQBaseBit          = 0
-	QPContextStatusAddressBit   = 64
-	QPContextPathBit            = 128
-	QPContextPDBit              = 256
-	QPContextSendCQBit          = 272
-	QPContextRecvCQBit          = 288
-	QPContextRQBit              = 304
-	QPContextQKeyBit            = 320
-	QPContextStateBit           = 352
-	QPContextServiceBit         = 355
-	QPContextMTUBit             = 357
-	QPContextSQLogDepthBit      = 360
-	QPContextSQLogLinesBit      = 364
-	QPContextRemoteWriteBit     = 367
-	QPContextRemoteReadBit      = 368
-	QPContextRemoteAtomicBit    = 369
-	QPContextImmWithoutRecvBit  = 370
-	QPContextNotifyWritesBit    = 371
-	QPContextNotifyReadsBit     = 372
-	QPContextCountWritesBit     = 373
-	QPContextCountReadsBit      = 374
-	QPContextCountsSendsBit     = 375
-	QPContextWideWindowBit      = 376
-	QPContextEarlyResendBit     = 377
-	QPContextSQPSNBit           = 384
-	QPContextTimeoutBit         = 408
-	QPContextRetryCntBit        = 413
-	QPContextRQPSNBit           = 416
-	QPContextMinRNRTimerBit     = 440
-	QPContextRNRRetryBit        = 445
-	QPContextMaxRdAtomicBit     = 448
-	QPContextMaxDestRdAtomicBit = 453
-	QPContextSQIndexBit         = 458
-	QPContextMSNBit             = 474
+	QPContextBytes                = 64
+	QPContextSQBaseBit            = 0
+	QPContextStatusAddressBit     = 64
+	QPContextPathBit              = 128
+	QPContextPDBit                = 256
+	QPContextSendCQBit            = 272
+	QPContextRecvCQBit            = 288
+	QPContextRQBit                = 304
+	QPContextQKeyBit              = 320
+	QPContextStateBit             = 352
+	QPContextServiceBit           = 355
+	QPContextMTUBit               = 357
+	QPContextSQLogDepthBit        = 360
+	QPContextSQLogLinesBit        = 364
+	QPContextRemoteWriteBit       = 367
+	QPContextRemoteReadBit        = 368
+	QPContextRemoteAtomicBit      = 369
+	QPContextImmWithoutRecvBit    = 370
+	QPContextNotifyWritesBit      = 371
+	QPContextNotifyReadsBit       = 372
+	QPContextCountWritesBit       = 373
+	QPContextCountReadsBit        = 374
+	QPContextCountsSendsBit       = 375
+	QPContextWideWindowBit        = 376
+	QPContextEarlyResendBit       = 377
+	QPContextRemoteFlushBit       = 378
+	QPContextRemoteAtomicWriteBit = 379
+	QPContextDeliversByFlushBit   = 380
+	QPContextSQPSNBit             = 384
+	QPContextTimeoutBit           = 408
+	QPContextRetryCntBit          = 413
+	QPContextRQPSNBit             = 416
+	QPContextMinRNRTimerBit       = 440
+	QPContextRNRRetryBit          = 445
+	QPContextMaxRdAtomicBit       = 448
+	QPContextMaxDestRdAtomicBit   = 453
+	QPContextSQIndexBit           = 458
+	QPContextMSNBit               = 474
 )
 
 // Put writes v to the start of b.
@@ -2113,7 +2200,10 @@ func (v *QPContext) Put(b []byte) {
 		bit(v.CountReads)<<54|
 		bit(v.CountsSends)<<55|
 		bit(v.WideWindow)<<56|
-		bit(v.EarlyResend)<<57)
+		bit(v.EarlyResend)<<57|
+		bit(v.RemoteFlush)<<58|
+		bit(v.RemoteAtomicWrite)<<59|
+		bit(v.DeliversByFlush)<<60)
 	binary.LittleEndian.PutUint64(b[48:], uint64(v.SQPSN&0xffffff)<<0|
 		uint64(v.Timeout&0x1f)<<24|
 		uint64(v.RetryCnt&0x7)<<29|
@@ -2159,6 +2249,9 @@ func GetQPContext(b []byte) (v QPContext) {
 	v.CountsSends = w5>>55&1 != 0
 	v.WideWindow = w5>>56&1 != 0
 	v.EarlyResend = w5>>57&1 != 0
+	v.RemoteFlush = w5>>58&1 != 0
+	v.RemoteAtomicWrite = w5>>59&1 != 0
+	v.DeliversByFlush = w5>>60&1 != 0
 	v.SQPSN = uint32(w6 >> 0 & 0xffffff)
 	v.Timeout = uint8(w6 >> 24 & 0x1f)
 	v.RetryCnt = uint8(w6 >> 29 & 0x7)
@@ -2316,6 +2409,8 @@ type Identity struct {
 	Congestion         bool   // Capability: pause frames, DCQCN and rate limits
 	SendLimits         bool   // Capability: wide_window and read_limit. QPs share the records of unfinished WQEs
 	EarlyResend        bool   // Capability: a lost tail is sent again after a few round trips
+	Flush              bool   // Capability: FLUSH and ATOMIC WRITE
+	Recall             bool   // Capability: the overload register
 }
 
 // The size of Identity, and where its fields start.
@@ -2337,6 +2432,8 @@ const (
 	IdentityCongestionBit         = 59
 	IdentitySendLimitsBit         = 60
 	IdentityEarlyResendBit        = 61
+	IdentityFlushBit              = 62
+	IdentityRecallBit             = 63
 )
 
 // Word packs v.
@@ -2356,7 +2453,9 @@ func (v Identity) Word() uint64 {
 		bit(v.Resize)<<58 |
 		bit(v.Congestion)<<59 |
 		bit(v.SendLimits)<<60 |
-		bit(v.EarlyResend)<<61
+		bit(v.EarlyResend)<<61 |
+		bit(v.Flush)<<62 |
+		bit(v.Recall)<<63
 }
 
 // IdentityFromWord unpacks w0.
@@ -2377,6 +2476,8 @@ func IdentityFromWord(w0 uint64) (v Identity) {
 	v.Congestion = w0>>59&1 != 0
 	v.SendLimits = w0>>60&1 != 0
 	v.EarlyResend = w0>>61&1 != 0
+	v.Flush = w0>>62&1 != 0
+	v.Recall = w0>>63&1 != 0
 	return v
 }
 
@@ -2557,6 +2658,34 @@ func (v *ReadLimit) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
 
 // GetReadLimit reads the start of b.
 func GetReadLimit(b []byte) ReadLimit { return ReadLimitFromWord(binary.LittleEndian.Uint64(b)) }
+
+// Overload: What the adapter does when requests come faster than it can serve them.
+type Overload struct {
+	Recalls bool // Requests leave part of the receive buffer to responses, and an RC request that finds no room draws a NAK even if it is the last
+}
+
+// The size of Overload, and where its fields start.
+const (
+	OverloadBytes      = 8
+	OverloadRecallsBit = 0
+)
+
+// Word packs v.
+func (v Overload) Word() uint64 {
+	return bit(v.Recalls) << 0
+}
+
+// OverloadFromWord unpacks w0.
+func OverloadFromWord(w0 uint64) (v Overload) {
+	v.Recalls = w0>>0&1 != 0
+	return v
+}
+
+// Put writes v to the start of b.
+func (v *Overload) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
+
+// GetOverload reads the start of b.
+func GetOverload(b []byte) Overload { return OverloadFromWord(binary.LittleEndian.Uint64(b)) }
 
 // PortManagement: Which QP is the port's QP 1.
 type PortManagement struct {

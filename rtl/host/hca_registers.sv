@@ -50,6 +50,7 @@ module hca_registers
     output logic [31:0]             ip_o,
     output logic [15:0]             stall_limit_o,
     output read_limit_t             read_limit_o,
+    output logic                    recalls_o,
     output number_t                 management_o,
     output logic [8*LINE_BYTES-1:0] push_o,
     input  logic                    push_held_i,
@@ -130,6 +131,7 @@ module hca_registers
       if (address == REG_IP) ip_o <= word_o[31:0];
       if (address == REG_MANAGEMENT) management_o <= number_t'(word_o);
       if (address == REG_TIME_OFFSET) time_offset_o <= word_o[63:10];
+      if (address == REG_OVERLOAD) recalls_o <= CONGESTION && word_o[0];
       if (address == REG_STALL_LIMIT) stall_limit_o <= word_o[15:0];
       if (address == REG_READ_LIMIT) read_limit_o <= 64'(word_o[31:0]);
       for (int i = 0; i < LINE_BYTES / 8; i++) if (is_push && address[5:3] == 3'(i)) push_o[64*i+:64] <= word_o;
@@ -140,6 +142,7 @@ module hca_registers
       management_o  <= '0;
       time_offset_o <= '0;
       stall_limit_o <= '0;
+      recalls_o     <= 1'b0;
       read_limit_o  <= '0;
     end
   end
@@ -149,7 +152,8 @@ module hca_registers
   localparam identity_t IDENTITY = '{
       magic: MAGIC, version: 16'(INTERFACE_VERSION), immediate: IMMEDIATE, strict_transport: 1'b1, start_values: 1'b1,
       commands_pass_frames: 1'b1, soft_reset: 1'b1, management: 1'b1, large_cqs: 1'b1, gid_table: GID_TABLE, windows: 1'b1,
-      comp_counters: 1'b1, resize: 1'b1, congestion: CONGESTION, send_limits: 1'b1, early_resend: CONGESTION, reserved0: '0
+      comp_counters: 1'b1, resize: 1'b1, congestion: CONGESTION, send_limits: 1'b1, early_resend: CONGESTION,
+      flush: 1'b1, recall: CONGESTION
   };
   localparam sizes_t SIZES = '{qps: 16'(NUM_QPS), cqs: 16'(NUM_CQS), mrs: 16'(NUM_MRS), data_width: 16'(DATA_WIDTH)};
 
@@ -179,6 +183,7 @@ module hca_registers
         REG_TIME_OFFSET: s_axil_rdata <= {time_offset_o, 10'd0};
         REG_MAC: s_axil_rdata <= 64'(mac_o);
         REG_IP: s_axil_rdata <= 64'(ip_o);
+        REG_OVERLOAD: s_axil_rdata <= 64'(recalls_o);
         REG_STALL_LIMIT: s_axil_rdata <= 64'(stall_limit_o);
         REG_READ_LIMIT: s_axil_rdata <= read_limit_o;
         REG_MANAGEMENT: s_axil_rdata <= 64'(management_o);

@@ -24,7 +24,7 @@ module hca_regions
     input  mw_t     window_i  // Two cycles later
 );
   typedef struct packed {
-    logic [5:0]  rights;  // By right_e; none if there is no such region
+    logic [6:0]  rights;  // By right_e; none if there is no such region
     number_t     pd;
     logic [31:0] key;
     logic [63:0] displacement, limit, first;
@@ -33,6 +33,7 @@ module hca_regions
   // A lookup beside its region
   typedef struct packed {
     right_e      right;
+    logic        unbounded;
     number_t     pd, qpn;
     logic [31:0] key;
     logic [63:0] first;
@@ -65,15 +66,15 @@ module hca_regions
   hca_ram #(.data_t(region_t), .DEPTH(NUM_MRS), .RAM_STYLE(RAM_STYLE)) u_regions (
       .clk_i, .write_i(control_i.store_mr), .write_address_i(control_i.number),
       .write_data_i(region_t'{
-        rights: {given.bindable, given.remote_atomic, given.remote_read, given.remote_write, given.local_write, 1'b1} &
-            {6{control_i.opcode == COMMAND_WRITE_MR}},
+        rights: {given.remote_flush, given.bindable, given.remote_atomic, given.remote_read, given.remote_write, given.local_write, 1'b1} &
+            {7{control_i.opcode == COMMAND_WRITE_MR}},
         pd: given.pd, key: given.key, displacement: given.displacement, limit: given.limit, first: given.first
       }),
       .read_i(asks_o), .read_address_i(number_t'(lookups_i[choice].sge.key)), .read_data_o(stored)
   );
 
   function automatic logic covers(logic [31:0] key, number_t pd, logic [63:0] first, logic [63:0] limit);
-    return key == access_q.key && pd == access_q.pd && access_q.first >= first && access_q.limit <= 65'(limit);
+    return key == access_q.key && pd == access_q.pd && (access_q.unbounded || (access_q.first >= first && access_q.limit <= 65'(limit)));
   endfunction
 
   function automatic grant_t granted();
@@ -97,7 +98,8 @@ module hca_regions
     if (reading_q) begin
       region_q <= stored;
       access_q <= '{
-          right: lookup_q.right, pd: lookup_q.pd, qpn: lookup_q.qpn, key: lookup_q.sge.key, first: lookup_q.sge.address,
+          right: lookup_q.right == RIGHT_FLUSH_REGION ? RIGHT_FLUSH_RANGE : lookup_q.right, unbounded: lookup_q.right == RIGHT_FLUSH_REGION,
+          pd: lookup_q.pd, qpn: lookup_q.qpn, key: lookup_q.sge.key, first: lookup_q.sge.address,
           limit: 65'(lookup_q.sge.address) + 65'(lookup_q.sge.length)
       };
     end

@@ -44,6 +44,7 @@ package hca_layout_pkg;
   localparam logic [11:0] REG_QP_REPORT = 12'h080;
   localparam logic [11:0] REG_STALL_LIMIT = 12'h0a0;  // With commands_pass_frames
   localparam logic [11:0] REG_RESET = 12'h0a8;  // With soft_reset: any value returns the adapter to its state after power-on. busy is set until then
+  localparam logic [11:0] REG_OVERLOAD = 12'h0b0;  // With recall
   localparam logic [11:0] REG_READ_LIMIT = 12'h0b8;  // With send_limits
   localparam logic [11:0] REG_MANAGEMENT = 12'h0c0;  // With management. Change it only while that QP is in RESET
   localparam logic [11:0] REG_MW_SIZES = 12'h0f0;  // With windows
@@ -95,7 +96,9 @@ package hca_layout_pkg;
     WORK_RECV = 4'd8,  // The only opcode of a receive WQE
     WORK_SEND_INV = 4'd9,  // With windows
     WORK_BIND_MW = 4'd10,  // With windows
-    WORK_LOCAL_INV = 4'd11  // With windows
+    WORK_LOCAL_INV = 4'd11,  // With windows
+    WORK_FLUSH = 4'd14,  // With flush. Has a flush_wqe
+    WORK_ATOMIC_WRITE = 4'd15  // With flush. Its payload is 8 bytes
   } work_e;
 
   typedef struct packed {
@@ -105,6 +108,7 @@ package hca_layout_pkg;
     logic atomic;  // Has an atomic_wqe
     logic immediate;  // Carries immediate data
     logic invalidates;  // Names a key for the peer to invalidate
+    logic confirmed;  // Is answered by an empty READ response once it has taken effect, and counts towards max_rd_atomic
     logic is_local;  // Has a bind_wqe, and sends nothing
     logic rc;  // May be posted on RC
     logic uc;  // May be posted on UC
@@ -124,6 +128,8 @@ package hca_layout_pkg;
       WORK_SEND_INV: return '{send: 1'b1, invalidates: 1'b1, rc: 1'b1, default: 1'b0};
       WORK_BIND_MW: return '{is_local: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
       WORK_LOCAL_INV: return '{is_local: 1'b1, rc: 1'b1, uc: 1'b1, default: 1'b0};
+      WORK_FLUSH: return '{confirmed: 1'b1, rc: 1'b1, default: 1'b0};
+      WORK_ATOMIC_WRITE: return '{write: 1'b1, confirmed: 1'b1, rc: 1'b1, default: 1'b0};
       default: return '0;
     endcase
   endfunction
@@ -152,7 +158,9 @@ package hca_layout_pkg;
     OP_COMPARE_SWAP = 5'd19,  // Compare and Swap
     OP_FETCH_ADD = 5'd20,  // Fetch and Add
     OP_SEND_LAST_INVALIDATE = 5'd22,  // SEND Last with Invalidate
-    OP_SEND_ONLY_INVALIDATE = 5'd23  // SEND Only with Invalidate
+    OP_SEND_ONLY_INVALIDATE = 5'd23,  // SEND Only with Invalidate
+    OP_FLUSH = 5'd28,  // FLUSH
+    OP_ATOMIC_WRITE = 5'd29  // ATOMIC WRITE
   } op_e;
 
   typedef struct packed {
@@ -169,6 +177,8 @@ package hca_layout_pkg;
     logic atomic_ack;  // Has an AtomicAckETH
     logic immediate;  // Has an ImmDt
     logic ieth;  // Has an IETH
+    logic feth;  // A FLUSH, with an FETH before its RETH
+    logic confirmed;  // Answered by an empty READ response
     logic rc;  // Exists on RC
     logic uc;  // Exists on UC
     logic ud;  // Exists on UD, after a DETH
@@ -200,6 +210,8 @@ package hca_layout_pkg;
       OP_FETCH_ADD: return '{atomic: 1'b1, first: 1'b1, last: 1'b1, rc: 1'b1, default: 1'b0};
       OP_SEND_LAST_INVALIDATE: return '{send: 1'b1, last: 1'b1, ieth: 1'b1, rc: 1'b1, default: 1'b0};
       OP_SEND_ONLY_INVALIDATE: return '{send: 1'b1, first: 1'b1, last: 1'b1, ieth: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_FLUSH: return '{first: 1'b1, last: 1'b1, feth: 1'b1, reth: 1'b1, confirmed: 1'b1, rc: 1'b1, default: 1'b0};
+      OP_ATOMIC_WRITE: return '{write: 1'b1, first: 1'b1, last: 1'b1, reth: 1'b1, confirmed: 1'b1, rc: 1'b1, default: 1'b0};
       default: return '0;
     endcase
   endfunction
@@ -460,6 +472,19 @@ package hca_layout_pkg;
     send_wqe_t    head;
   } atomic_wqe_t;
 
+  // A flush WQE. Its control has no length, SGEs or inline data
+  typedef struct packed {
+    logic [31:0]  reserved1;
+    logic [31:0]  length;  // Of the range
+    logic [63:0]  remote_address;
+    logic [31:0]  key;  // R_Key
+    logic [28:0]  reserved0;
+    logic         whole_region;  // Selectivity: all that the key names, whatever the range
+    logic         persistent;  // Placement: it is to survive a loss of power
+    logic         visible;  // Placement: the data is to be visible
+    wqe_control_t control;
+  } flush_wqe_t;
+
   // A bind_mw or local_inv WQE. Its control has no length, SGEs or inline data; a local_inv uses only the key
   typedef struct packed {
     logic [63:0]  reserved1;
@@ -522,7 +547,8 @@ package hca_layout_pkg;
 
   // A memory region. Its number is its key modulo the number of regions
   typedef struct packed {
-    logic [10:0]  reserved0;
+    logic [9:0]   reserved0;
+    logic         remote_flush;  // With flush: peers may flush it to global visibility
     logic         bindable;  // Windows may be bound to it
     logic         remote_atomic;
     logic         remote_read;
@@ -589,7 +615,10 @@ package hca_layout_pkg;
     logic [2:0]   retry_cnt;
     logic [4:0]   timeout;
     logic [23:0]  sq_psn;
-    logic [5:0]   reserved0;
+    logic [2:0]   reserved0;
+    logic         delivers_by_flush;  // With flush: a delivery completion of a write that is not empty waits for a FLUSH of its range, and not for an empty READ
+    logic         remote_atomic_write;  // With flush: the peer may send ATOMIC WRITE
+    logic         remote_flush;  // With flush: the peer may send FLUSH
     logic         early_resend;  // With early_resend. Change it only while nothing is outstanding
     logic         wide_window;  // With send_limits: wide_window takes the place of send_window. Change it only with reset_qp
     logic         counts_sends;  // With comp_counters: each send WQE is read again as it completes, for its counter
@@ -648,7 +677,8 @@ package hca_layout_pkg;
 
   // Who the device is
   typedef struct packed {
-    logic [1:0]   reserved0;
+    logic         recall;  // Capability: the overload register
+    logic         flush;  // Capability: FLUSH and ATOMIC WRITE
     logic         early_resend;  // Capability: a lost tail is sent again after a few round trips
     logic         send_limits;  // Capability: wide_window and read_limit. QPs share the records of unfinished WQEs
     logic         congestion;  // Capability: pause frames, DCQCN and rate limits
@@ -699,6 +729,12 @@ package hca_layout_pkg;
     logic [15:0]  period;  // In units of 256 cycles at the limit. A QP that makes no progress for one or two periods is not counted
     logic [15:0]  reads;  // 0 is no limit
   } read_limit_t;
+
+  // What the adapter does when requests come faster than it can serve them
+  typedef struct packed {
+    logic [62:0]  reserved0;
+    logic         recalls;  // Requests leave part of the receive buffer to responses, and an RC request that finds no room draws a NAK even if it is the last
+  } overload_t;
 
   // Which QP is the port's QP 1
   typedef struct packed {

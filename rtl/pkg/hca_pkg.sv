@@ -5,6 +5,8 @@ package hca_pkg;
 
   localparam int unsigned BUFFER_LINES = 128;  // In each of the two WQE buffers
   localparam int unsigned RECEIVE_BUFFER_BYTES = 128 * 1024;
+  localparam int unsigned RECEIVE_FRAMES = 1024;
+  localparam int unsigned REQUEST_BYTES = 112 * 1024, REQUEST_FRAMES = 768;  // Of those two, while the rest is kept for responses
   localparam int unsigned PACKETS_AHEAD = 64;  // Whose payload is on its way: 1 us of small ones
   localparam int unsigned SCHEDULER_SLACK = 5;  // Operations that the scheduler finishes after it is told to stop
   localparam int unsigned LOOKUP_CYCLES = 3;  // From a lookup to its grant
@@ -154,7 +156,8 @@ package hca_pkg;
   } wqe_line_t;
 
   typedef enum logic [2:0] {
-    RIGHT_LOCAL_READ, RIGHT_LOCAL_WRITE, RIGHT_REMOTE_WRITE, RIGHT_REMOTE_READ, RIGHT_REMOTE_ATOMIC, RIGHT_BIND
+    RIGHT_LOCAL_READ, RIGHT_LOCAL_WRITE, RIGHT_REMOTE_WRITE, RIGHT_REMOTE_READ, RIGHT_REMOTE_ATOMIC, RIGHT_BIND,
+    RIGHT_FLUSH_RANGE, RIGHT_FLUSH_REGION  // One right. The second has no bounds to check
   } right_e;
 
   typedef struct packed {
@@ -358,6 +361,8 @@ package hca_pkg;
   typedef struct packed {
     logic        known;  // The QP number is one of this adapter's
     logic        kept;  // It holds space in the receive buffer
+    logic        recalled;  // It stands for a recall_t, with `again` in ack_request
+    logic        before_recall;  // Which will answer a gap
     logic        solicited;
     logic        ack_request;
     op_traits_t  traits;
@@ -372,10 +377,19 @@ package hca_pkg;
     extension_t  extension;
   } frame_t;
 
+  // A QP that has lost a request for lack of room, and the last that has come for it.
+  typedef struct packed {
+    logic    known;
+    logic    again;  // The first of a resend was lost, so an earlier NAK has been in vain
+    number_t qpn;
+    psn_t    psn;
+  } recall_t;
+
   typedef enum logic [3:0] {
     REPLY_NONE,
     REPLY_ACK,  // Or a NAK, by its syndrome
     REPLY_ACK_AGAIN,  // For a duplicate
+    REPLY_RECALL,  // For duplicates that were lost
     REPLY_ABORT,  // A NAK that does not wait for READ responses
     REPLY_READ, REPLY_ATOMIC, REPLY_READ_AGAIN, REPLY_ATOMIC_AGAIN,
     REPLY_ACK_PURGED, REPLY_DATA_PURGED  // An earlier reply never left
@@ -547,6 +561,11 @@ package hca_pkg;
 
   function automatic logic is_amount(cq_write_e kind);
     return kind inside {CQ_WRITE_COUNT, CQ_WRITE_ADD, CQ_WRITE_SET};
+  endfunction
+
+  function automatic logic for_requester(frame_t frame);
+    logic unused = ^frame;
+    return frame.traits.response && frame.opcode.transport == 3'(SERVICE_RC);
   endfunction
 
   function automatic logic is_purged(reply_e kind);

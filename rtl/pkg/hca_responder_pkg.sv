@@ -8,7 +8,7 @@ package hca_responder_pkg;
     state_e      state;
     service_e    service;
     logic [2:0]  mtu;
-    logic        remote_write, remote_read, remote_atomic;
+    logic        remote_write, remote_read, remote_atomic, remote_flush, remote_atomic_write;
     logic        imm_without_recv, notify_writes, notify_reads;
     logic [4:0]  min_rnr_timer;
     reads_t      max_reads;
@@ -70,6 +70,18 @@ package hca_responder_pkg;
     length_t     start, offset, remaining;  // `start` is the packet's own offset
     logic [63:0] address;
   } advance_t;
+
+  // Whether a request takes one of its QP's max_dest_rd_atomic places until it is answered.
+  function automatic logic is_recorded(op_traits_t packet);
+    logic unused = ^packet;
+    return packet.read || packet.atomic || packet.confirmed;
+  endfunction
+
+  function automatic right_e right_of(op_traits_t packet, feth_t feth);
+    logic unused = ^{packet, feth};
+    if (packet.feth) return feth.selectivity == SELECT_REGION ? RIGHT_FLUSH_REGION : RIGHT_FLUSH_RANGE;
+    return packet.write ? RIGHT_REMOTE_WRITE : packet.read ? RIGHT_REMOTE_READ : RIGHT_REMOTE_ATOMIC;
+  endfunction
 
   function automatic verdict_t without_key(verdict_t verdict, logic reliable);
     verdict.action = reliable ? DO_FAIL : DO_ABANDON;

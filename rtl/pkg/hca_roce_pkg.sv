@@ -8,7 +8,7 @@ package hca_roce_pkg;
   localparam int unsigned ETHERTYPE_AT = 12, UDP_AT = ETHERNET_BYTES + IP_BYTES;  // In untagged IPv4, as are header lengths
   localparam int unsigned BASE_HEADER_BYTES = 54;  // Ethernet, IP, UDP and BTH
   localparam int unsigned MAX_HEADER_BYTES = 106;  // The same and an AtomicETH, in tagged IPv6
-  localparam int unsigned DETH_BYTES = 8, RETH_BYTES = 16, ATOMIC_ETH_BYTES = 28, AETH_BYTES = 4, IETH_BYTES = 4;
+  localparam int unsigned DETH_BYTES = 8, RETH_BYTES = 16, ATOMIC_ETH_BYTES = 28, AETH_BYTES = 4, IETH_BYTES = 4, FETH_BYTES = 4;
   localparam int unsigned IMMEDIATE_BYTES = 4;
   localparam int unsigned ATOMIC_BYTES = 8;  // An atomic's target, and so the AtomicAckETH
   localparam int unsigned CNP_BYTES = 16;  // Reserved, after its BTH
@@ -48,6 +48,15 @@ package hca_roce_pkg;
     logic [2:0] transport;  // A service_e, or something that this adapter does not speak
     logic [4:0] operation;  // Likewise an op_e
   } opcode_t;
+
+  localparam logic [3:0] PLACEMENT_GLOBAL = 4'b0001;
+  localparam logic [1:0] SELECT_RANGE = 2'd0, SELECT_REGION = 2'd1;
+
+  typedef struct packed {
+    logic [25:0] reserved;
+    logic [1:0]  selectivity;
+    logic [3:0]  placement;
+  } feth_t;
 
   // What may follow the BTH. Each of the next four structs is a view of it.
   typedef logic [223:0] extension_t;
@@ -173,13 +182,23 @@ package hca_roce_pkg;
     logic unused = ^has;
     if (datagram && !has.ud) has = '0;
     return 7'(BASE_HEADER_BYTES + DETH_BYTES * datagram + RETH_BYTES * has.reth + ATOMIC_ETH_BYTES * has.atomic +
-              AETH_BYTES * has.aeth + ATOMIC_BYTES * has.atomic_ack + IMMEDIATE_BYTES * has.immediate + IETH_BYTES * has.ieth);
+              AETH_BYTES * has.aeth + ATOMIC_BYTES * has.atomic_ack + IMMEDIATE_BYTES * has.immediate + IETH_BYTES * has.ieth +
+              FETH_BYTES * has.feth);
   endfunction
 
   // The ImmDt follows the DETH or the RETH, if there is one.
   function automatic logic [31:0] immediate_of(extension_t extension, logic has_deth, logic has_reth);
     extension_t rest = has_deth ? extension << 8 * DETH_BYTES : has_reth ? extension << 8 * RETH_BYTES : extension;
     return 32'(rest >> $bits(rest) - 32);
+  endfunction
+
+  function automatic extension_t flush_extension(feth_t feth, logic [63:0] address, logic [31:0] key, logic [31:0] length);
+    return {feth, address, key, length, 64'd0};
+  endfunction
+
+  // A FLUSH that has come is kept as a reth_t, with its FETH where an ImmDt would be.
+  function automatic extension_t with_reth_first(extension_t extension);
+    return {extension[$bits(extension)-$bits(feth_t)-1-:8*RETH_BYTES], extension[$bits(extension)-1-:$bits(feth_t)], extension[63:0]};
   endfunction
 
   function automatic refusal_e refusal_of(logic [7:0] syndrome);

@@ -1,7 +1,7 @@
 // Hands each frame to the responder or the completer, and merges their jobs. Both may hold frames at once, but they
 // take turns at making jobs for them, so that jobs, and the freeing of the receive buffer, keep the order of the wire.
 module hca_dispatch
-  import hca_layout_pkg::*, hca_pkg::*;
+  import hca_pkg::*;
 (
     input logic clk_i,
     input logic rst_i,
@@ -33,7 +33,7 @@ module hca_dispatch
   logic [$clog2(MOST+1)-1:0] held_q;
   logic is_response, hands_over, finishes, choice;
 
-  assign is_response   = frame_i.traits.response && frame_i.opcode.transport == 3'(SERVICE_RC);
+  assign is_response   = for_requester(frame_i);
   assign frame_ready_o = frames_valid_o == '0;
   assign hands_over    = (frames_valid_o & frames_ready_i) != '0;
   assign finishes      = finished_i != '0;

@@ -156,6 +156,7 @@ module hca_replier
       REPLY_ACK_PURGED: return DO_OWE_AGAIN;
       // The ACK of a duplicate says less than anything that is already due.
       REPLY_ACK_AGAIN: return stored.ack_due ? DO_NOTHING : DO_OWE;
+      REPLY_RECALL: return deferred_of(stored) != '0 ? DO_OWE_AGAIN : stored.ack_due ? DO_NOTHING : DO_OWE;
       default: return DO_OWE;
     endcase
   endfunction

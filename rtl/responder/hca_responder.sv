@@ -104,6 +104,7 @@ module hca_responder
       .write_data_i(responder_setting_t'{
         state: control_i.given.state, service: control_i.given.service, mtu: control_i.given.mtu,
         remote_write: control_i.given.remote_write, remote_read: control_i.given.remote_read,
+        remote_flush: control_i.given.remote_flush, remote_atomic_write: control_i.given.remote_atomic_write,
         remote_atomic: control_i.given.remote_atomic, imm_without_recv: control_i.given.imm_without_recv,
         notify_writes: control_i.given.notify_writes, notify_reads: control_i.given.notify_reads,
         min_rnr_timer: control_i.given.min_rnr_timer, max_reads: control_i.given.max_dest_rd_atomic, pd: control_i.given.pd,
@@ -128,8 +129,7 @@ module hca_responder
   assign next_reth      = next_frame_q.extension;
   assign lookup_valid_o = loads && next_source_q == PACKET && !next_frame_q.traits.send;
   assign lookup_o = '{
-      right: next_frame_q.traits.write ? RIGHT_REMOTE_WRITE : next_frame_q.traits.read ? RIGHT_REMOTE_READ : RIGHT_REMOTE_ATOMIC,
-      pd: next_setting.pd, qpn: next_number_q,
+      right: right_of(next_frame_q.traits, next_reth.immediate), pd: next_setting.pd, qpn: next_number_q,
       sge: next_frame_q.traits.first
           ? sge_t'{key: next_reth.key, length: next_frame_q.traits.atomic ? ATOMIC_BYTES : next_reth.length, address: next_reth.address}
           : sge_t'{key: stored.key, length: 32'(stored.remaining), address: stored.address}
@@ -254,7 +254,7 @@ module hca_responder
         qp.msn          = advance.msn;
         qp.expected_psn = advance.psn;
         qp.nak_sent     = 1'b0;
-        if (packet.read || packet.atomic) qp.reads_accepted = qp.reads_accepted + 1'b1;
+        if (is_recorded(packet)) qp.reads_accepted = qp.reads_accepted + 1'b1;
         else begin
           qp.in_send   = packet.send && !packet.last;
           qp.in_write  = packet.write && !packet.last;
@@ -328,12 +328,13 @@ module hca_responder
         length: packet.read ? length_t'(reth.length) : '0, key: reth.key, operand: reth.address
     };
     unique case (verdict.action)
-      DO_ACCEPT: reply.kind = packet.read ? REPLY_READ : packet.atomic ? REPLY_ATOMIC : frame_q.ack_request ? REPLY_ACK : REPLY_NONE;
+      // A FLUSH or an ATOMIC WRITE is answered like an empty READ, and so only once all before it is in memory.
+      DO_ACCEPT: reply.kind = packet.atomic ? REPLY_ATOMIC : is_recorded(packet) ? REPLY_READ : frame_q.ack_request ? REPLY_ACK : REPLY_NONE;
       DO_NAK: {reply.kind, reply.syndrome, reply.psn} = {REPLY_ACK, verdict.syndrome, qp_q.expected_psn};
       DO_FAIL: {reply.kind, reply.syndrome} = {REPLY_ACK, verdict.syndrome};
       DO_REPEAT:
-      if (packet.read || packet.atomic) reply.kind = packet.read ? REPLY_READ_AGAIN : REPLY_ATOMIC_AGAIN;
-      else {reply.kind, reply.psn} = {REPLY_ACK_AGAIN, qp_q.expected_psn - 1'b1};
+      if (is_recorded(packet)) reply.kind = packet.atomic ? REPLY_ATOMIC_AGAIN : REPLY_READ_AGAIN;
+      else {reply.kind, reply.psn} = {frame_q.recalled ? REPLY_RECALL : REPLY_ACK_AGAIN, qp_q.expected_psn - 1'b1};
       default: reply.syndrome = '0;
     endcase
     if (!reliable) {reply.kind, reply.syndrome} = '0;
@@ -389,7 +390,7 @@ module hca_responder
         job.completion.kind      = ENTRY_REMOTE_ATOMIC;
         job.completion.completes = 1'b1;
         job.completion.length    = length_t'(ATOMIC_BYTES);
-      end else if (!packet.read) job = with_data(job);
+      end else if (packet.send || packet.write) job = with_data(job);
     end else if (verdict.action == DO_PROBE) job.place = PLACE_PROBE;
     else if (verdict.action == DO_FAIL) begin
       job.completion.fails = 1'b1;

@@ -34,7 +34,7 @@ var initialisms = map[string]string{
 
 // goName turns snake_case into an exported Go name.
 func goName(name string) string {
-	const upper = " aeth cq cqe grh icrc id ieth ip mac mr mw msn mtu pd psn qp qpn rc reth rnr rq rtr rts sge sq sqd sqe srq uc ud wqe wr "
+	const upper = " aeth cq cqe feth grh icrc id ieth ip mac mr mw msn mtu pd psn qp qpn rc reth rnr rq rtr rts sge sq sqd sqe srq uc ud wqe wr "
 	var out strings.Builder
 	for word := range strings.SplitSeq(name, "_") {
 		switch {
