@@ -116,7 +116,7 @@ func (j *job) key() *cache.Key {
 	key := cache.NewKey("model", j.files)
 	key.Words(j.arguments...)
 	key.Words(j.makeFlags()...)
-	for _, edit := range j.Edits {
+	for _, edit := range j.edits() {
 		key.Words(edit.Pattern.String(), edit.Replacement)
 	}
 	key.Compiler("g++")
@@ -183,7 +183,7 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 	if err := j.run(ctx, w, "verilator", j.arguments); err != nil {
 		return err
 	}
-	if err := applyEdits(filepath.Join(w.Dir, "obj"), j.Edits); err != nil {
+	if err := applyEdits(filepath.Join(w.Dir, "obj"), j.edits()); err != nil {
 		return err
 	}
 	arguments := append(j.makeFlags(), "-j", strconv.Itoa(cores), "OBJCACHE=")

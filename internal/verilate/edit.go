@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -11,6 +12,21 @@ import (
 type Edit struct {
 	Pattern     *regexp.Regexp
 	Replacement string
+}
+
+// branchHints move the bodies of conditions out of line. In one cycle most of a design does nothing, and a cycle's
+// code is larger than the instruction cache, so what does run should be dense. The first edit hides from the second
+// the conditions that usually hold: negations, and Verilator's own.
+var branchHints = []Edit{
+	{regexp.MustCompile(`(?m)^( +(?:\} else )?if) (\((?:VL_(?:UN)?LIKELY|\(1U & \(+~|vlSymsp|.*(?:__V\w+Triggered|__eval_)))`), "$1$2"},
+	{regexp.MustCompile(`(?m)^( +(?:\} else )?if \([^;{]*\)) \{$`), "$1 [[unlikely]] {"},
+}
+
+func (s Spec) edits() []Edit {
+	if s.Quick {
+		return s.Edits
+	}
+	return slices.Concat(branchHints, s.Edits)
 }
 
 func applyEdits(dir string, edits []Edit) error {
