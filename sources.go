@@ -12,6 +12,6 @@ import "embed"
 //
 //go:embed go.mod go.sum
 //go:embed hca/*.go internal/ethernet internal/layout driver/*.go driver/bounce driver/cm internal/ring
-//go:embed capi/verbs capi/rdmacm capi/fabric capi/back capi/internal/ofi capi/internal/pin capi/internal/ucma internal/ibcm internal/mad
-//go:embed cosim/client cosim/internal/hostmem cosim/internal/socket cosim/internal/wire
+//go:embed capi/verbs capi/clock capi/rdmacm capi/fabric capi/back capi/internal/ofi capi/internal/pin capi/internal/ucma internal/ibcm internal/mad
+//go:embed cosim/client cosim/internal/hostmem cosim/internal/keeper/table.h cosim/internal/socket cosim/internal/wire
 var LibrarySources embed.FS

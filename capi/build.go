@@ -25,6 +25,9 @@ const (
 	backName     = "libhcasim-driver.so"
 )
 
+// ClockName is the library beside the front that is preloaded too under a simulated clock.
+const ClockName = "libhcasim-clock.so"
+
 // providerHeader is in libfabric-dev. Without it the library is built all the same, but for the provider.
 const providerHeader = "rdma/providers/fi_prov.h"
 
@@ -70,9 +73,9 @@ func Prebuild(ctx context.Context, dir string) error {
 
 // A library is the sources, without their tests, and the commands that build them.
 type library struct {
-	sources               map[string][]byte
-	compiler              []string
-	front, back, provider []string
+	sources                      map[string][]byte
+	compiler                     []string
+	front, clock, back, provider []string
 }
 
 func load() (*library, error) {
@@ -82,7 +85,9 @@ func load() (*library, error) {
 		compiler: strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "gcc")),
 		front:    slices.Concat(shared, []string{frontName}),
 		provider: slices.Concat(shared, []string{providerName}),
-		back:     []string{"go", "build", "-tags=verbs", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", backName, "./capi/back"},
+		// It starts first, since other libraries read clocks as they start. Its hooks take the null pointers that the kernel does.
+		clock: slices.Concat(shared, []string{ClockName, "-fno-delete-null-pointer-checks", "-Wl,-z,initfirst,-z,now"}),
+		back:  []string{"go", "build", "-tags=verbs", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o", backName, "./capi/back"},
 	}
 	err := fs.WalkDir(hcasim.LibrarySources, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "/testdata/") {
@@ -99,10 +104,13 @@ func load() (*library, error) {
 		if strings.HasPrefix(path, "capi/fabric/") && filepath.Ext(path) == ".c" {
 			l.provider = append(l.provider, path)
 		}
+		if strings.HasPrefix(path, "capi/clock/") && filepath.Ext(path) == ".c" {
+			l.clock = append(l.clock, path)
+		}
 		l.sources[path], err = hcasim.LibrarySources.ReadFile(path)
 		return err
 	})
-	l.front = append(l.front, "-ldl")
+	l.front, l.clock = append(l.front, "-ldl"), append(l.clock, "-ldl")
 	l.provider = append(l.provider, "-L.", "-l:"+frontName, "-Wl,-rpath,$ORIGIN", "-lfabric")
 	return l, err
 }
@@ -110,7 +118,7 @@ func load() (*library, error) {
 // key changes with the sources, so that an executable never takes another version's library.
 func (l *library) key() *cache.Key {
 	key := cache.NewKey("verbs-"+runtime.GOARCH, l.sources)
-	key.Words(slices.Concat(l.front, l.back, l.provider)...)
+	key.Words(slices.Concat(l.front, l.clock, l.back, l.provider)...)
 	return key
 }
 
@@ -135,16 +143,15 @@ func (l *library) build(ctx context.Context, w *cache.Workshop) ([]string, error
 	if err := cache.WriteFiles(w.Dir, l.sources); err != nil {
 		return nil, err
 	}
-	if err := run(ctx, w, slices.Concat(l.compiler, l.front)); err != nil {
-		return nil, err
-	}
-	if err := run(ctx, w, l.back); err != nil {
-		return nil, err
+	for _, words := range [][]string{slices.Concat(l.compiler, l.front), slices.Concat(l.compiler, l.clock), l.back} {
+		if err := run(ctx, w, words); err != nil {
+			return nil, err
+		}
 	}
 	if err := l.include(ctx, w, providerHeader); errors.As(err, new(*exec.ExitError)) {
-		return []string{frontName, backName}, errNoLibfabric
+		return []string{frontName, ClockName, backName}, errNoLibfabric
 	}
-	return []string{frontName, backName, providerName}, run(ctx, w, slices.Concat(l.compiler, l.provider))
+	return []string{frontName, ClockName, backName, providerName}, run(ctx, w, slices.Concat(l.compiler, l.provider))
 }
 
 var errNoLibfabric = errors.New("the libfabric provider needs " + providerHeader + "; to have it, run: sudo apt-get install libfabric-dev")

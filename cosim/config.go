@@ -32,6 +32,8 @@ type Config struct {
 	// FreeRunning lets time move by itself, for clients in several processes
 	// and for outside peers. Otherwise it moves only while the one client waits.
 	FreeRunning bool
+	// Programs, with FreeRunning, puts the programs of hcasim exec on the simulation's clock.
+	Programs ProgramClock
 
 	// RTL is a directory of sources, or a file list, to use in place of the embedded ones.
 	RTL string
@@ -83,6 +85,14 @@ type Config struct {
 	// Log gets a line for each model build, stray DMA and dropped client, and what
 	// the RTL prints, as "a at 1.2µs: text".
 	Log io.Writer
+}
+
+// ProgramClock has time move only while the programs that have joined it wait.
+type ProgramClock struct {
+	// Path is the absolute path of a file to make, by which they join. Without one, they keep the wall's clock.
+	Path string
+	// PostCost is the time that a call which posts takes, and PollCost that of a poll which finds something.
+	PostCost, PollCost time.Duration
 }
 
 // Wave asks for an FST waveform, with a scope for each adapter.
@@ -149,10 +159,15 @@ func (c Config) validate() error {
 		within("the waveform's start", c.Wave.From, 0, cmp.Or(c.Wave.To, clock.MaxTime)),
 		within("the waveform's end", c.Wave.To, 0, clock.MaxTime),
 		c.validateLink(),
+		within("the cost of a post", c.Programs.PostCost, 0, time.Second),
+		within("the cost of a poll", c.Programs.PollCost, 0, time.Second),
 		c.Params.validate(),
 	}
 	if c.IP != 0 && c.IP != 4 && c.IP != 6 {
 		errs = append(errs, fmt.Errorf("the IP version is %d; it must be 4 or 6", c.IP))
+	}
+	if c.Programs.Path != "" && !c.FreeRunning {
+		errs = append(errs, errors.New("programs on the simulated clock need a free-running simulator"))
 	}
 	for node, params := range c.NodeParams {
 		errs = append(errs, within("a node with its own parameters", node, 0, c.Nodes-1), params.validate())

@@ -24,6 +24,7 @@ type desk struct {
 
 	waiters       []waiter
 	registerReads uint64
+	answers       uint64
 	dmaTimeout    *time.Timer
 }
 
@@ -73,6 +74,7 @@ func (d *desk) admit(c *session) {
 // answer lets the observer catch up first, so that a client finds it up to date.
 func (d *desk) answer(c *session, id, value uint64, failure *wire.Error) {
 	d.machine.trace.flush()
+	d.answers++
 	c.response = wire.Response{Id: id, Value: value, Error: failure}
 	c.send(d.machine.time(), &c.response)
 }

@@ -27,6 +27,8 @@ type inbox struct {
 	closed  bool
 	// rang wakes the server's loop.
 	rang chan struct{}
+	// ring, if set, wakes a loop that waits for programs instead.
+	ring func()
 }
 
 func newInbox() *inbox { return &inbox{rang: make(chan struct{}, 1)} }
@@ -34,6 +36,9 @@ func newInbox() *inbox { return &inbox{rang: make(chan struct{}, 1)} }
 // put is leave, and wakes the loop.
 func (in *inbox) put(l letter) bool {
 	taken := in.leave(l)
+	if in.ring != nil {
+		in.ring()
+	}
 	select {
 	case in.rang <- struct{}{}:
 	default:
@@ -49,6 +54,12 @@ func (in *inbox) leave(l letter) bool {
 		in.letters = append(in.letters, l)
 	}
 	return !in.closed
+}
+
+func (in *inbox) empty() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.letters) == 0
 }
 
 // blank returns a request to decode into.

@@ -29,7 +29,9 @@ type Server struct {
 	machine *machine
 	desk    *desk
 	pace    pace
-	letters []letter
+	// programs is nil unless they run on the simulated clock.
+	programs *programs
+	letters  []letter
 	// breathed is when the scheduler last had its say.
 	breathed time.Time
 
@@ -42,6 +44,8 @@ type Server struct {
 	goroutines sync.WaitGroup
 	listeners  []io.Closer
 	close      func() error
+	// clockErr is what came of closing the programs' clock, which ends with the loop.
+	clockErr error
 }
 
 // NewServer builds or finds the models, and starts a simulation at time 0. Any
@@ -61,6 +65,13 @@ func NewServer(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s.desk.machine = s.machine
+	if config.Programs.Path != "" {
+		if s.programs, err = newPrograms(config, s.desk, s.inbox); err != nil {
+			return nil, errors.Join(err, s.machine.close())
+		}
+		s.inbox.ring = s.programs.Ring
+		context.AfterFunc(s.stopped, s.programs.Ring)
+	}
 	s.goroutines.Go(s.loop)
 	return s, nil
 }
@@ -72,6 +83,10 @@ func (s *Server) loop() {
 	for s.stopped.Err() == nil {
 		pause := s.turn()
 		if pause == 0 {
+			continue
+		}
+		if s.programs != nil {
+			s.programs.Rest(pause)
 			continue
 		}
 		if alarm.Stop(); pause != forever {
@@ -86,6 +101,9 @@ func (s *Server) loop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.desk.dismissAll(s.inbox.close(), context.Cause(s.stopped))
+	if s.programs != nil {
+		s.clockErr = s.programs.Close()
+	}
 }
 
 // turn acts on letters and simulates at most one window. It returns how long,
@@ -98,6 +116,9 @@ func (s *Server) turn() (pause time.Duration) {
 	}
 	m, d := s.machine, s.desk
 	defer m.trace.flush()
+	if s.programs != nil {
+		s.programs.Listen()
+	}
 	s.pace.catchUp(m, d.nextDeadline())
 	s.letters = s.inbox.exchange(s.letters)
 	for i := range s.letters {
@@ -106,8 +127,14 @@ func (s *Server) turn() (pause time.Duration) {
 	d.reviewWaiters()
 
 	deadline := d.nextDeadline()
+	if s.programs != nil {
+		if pause, deadline = s.programs.hold(deadline); pause != 0 {
+			return pause
+		}
+	}
 	start := min(m.next(), deadline)
 	switch {
+	case s.programs != nil:
 	case s.config.FreeRunning && start > m.now:
 		return s.pace.idleUntil(m, start)
 	case !s.config.FreeRunning && len(d.waiters) == 0:
@@ -123,6 +150,9 @@ func (s *Server) turn() (pause time.Duration) {
 	}
 	if d.spread(news); err != nil {
 		s.stop(err)
+	}
+	if s.programs != nil {
+		s.programs.wake(news)
 	}
 	return 0
 }
@@ -202,7 +232,7 @@ func (s *Server) shutDown() error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return errors.Join(append(errs, s.machine.close())...)
+	return errors.Join(append(errs, s.clockErr, s.machine.close())...)
 }
 
 // Done is closed when the simulation has failed or been closed.

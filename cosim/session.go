@@ -26,6 +26,8 @@ const (
 // session is one client's connection.
 type session struct {
 	conn *socket.Conn
+	// pid is the client's process, or 0 if that is this one or is out of sight.
+	pid int
 
 	// The receiving side puts requests in the inbox and DMA results here, and closes gone when it ends.
 	inbox   *inbox
@@ -50,7 +52,7 @@ type session struct {
 }
 
 func startSession(conn *socket.Conn, in *inbox, takesTurns bool) *session {
-	c := &session{conn: conn, inbox: in, results: make(chan *wire.DmaResult, MaxNodes), gone: make(chan struct{}), takesTurns: takesTurns}
+	c := &session{conn: conn, pid: conn.PeerProcess(), inbox: in, results: make(chan *wire.DmaResult, MaxNodes), gone: make(chan struct{}), takesTurns: takesTurns}
 	c.silence = time.AfterFunc(clientTimeout, func() {
 		in.put(letter{session: c, ended: fmt.Errorf("it did not say Hello within %v", clientTimeout)})
 	})
@@ -113,7 +115,8 @@ func (c *session) greet(request *wire.Request, config Config) (err error) {
 	}
 	welcome, err := c.encoder.Encode(&wire.Response{Id: request.Id, News: &wire.Response_Welcome{Welcome: &wire.Welcome{
 		Version: wire.Version, Nodes: uint32(config.Nodes), FreeRunning: config.FreeRunning, SharedBytes: c.shared.Size(),
-		Network: config.network(),
+		ClockFile: config.Programs.Path,
+		Network:   config.network(),
 	}}})
 	if err != nil {
 		return err

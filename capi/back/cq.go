@@ -78,7 +78,7 @@ func hcasim_poll_cq(key *C.struct_ibv_cq, count C.int, first *C.struct_ibv_wc, t
 	var batch [16]driver.WC
 	out, found := unsafe.Slice(first, max(count, 0)), 0
 	// Only the first look waits for the adapter.
-	n, err := cq.Poll(batch[:min(len(batch), len(out))])
+	n, err := firstLook(cq.CQ, batch[:min(len(batch), len(out))])
 	for n > 0 {
 		for i := range n {
 			out[found+i] = completion(&batch[i])
@@ -98,6 +98,14 @@ func hcasim_poll_cq(key *C.struct_ibv_cq, count C.int, first *C.struct_ibv_wc, t
 		err = errFailed
 	}
 	return -errno(err)
+}
+
+// firstLook leaves it to the front to let simulated time pass, since only that knows whether the program is waiting.
+func firstLook(cq *driver.CQ, wcs []driver.WC) (int, error) {
+	if simulator.ClockFile() != "" {
+		return cq.Take(wcs)
+	}
+	return cq.Poll(wcs)
 }
 
 // These are what Mellanox's RoCE adapters put into the sl of a datagram's

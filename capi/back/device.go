@@ -16,6 +16,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -99,6 +100,9 @@ func attach(socket, nodeName string, formerNode int, host *C.struct_hcasim_host)
 			_ = simulator.Close() // the first error is the one to tell
 		}
 	}()
+	if err := chooseClock((*atomic.Int32)(unsafe.Pointer(host.duties))); err != nil {
+		return err
+	}
 	adapter, err := takeAdapter(simulator, nodeName, formerNode)
 	if err != nil {
 		return err
@@ -115,7 +119,11 @@ func attach(socket, nodeName string, formerNode int, host *C.struct_hcasim_host)
 	ctx, stop := context.WithCancel(context.Background())
 	var routing sync.WaitGroup
 	events.failed.Store(false)
-	routing.Go(func() { events.run(ctx, adapter) })
+	routing.Add(1)
+	clock.Go(func() {
+		defer routing.Done()
+		events.run(ctx, adapter)
+	})
 	detach = func() error {
 		stop()
 		routing.Wait()

@@ -205,15 +205,19 @@ func begin(wait *C.struct_hcasim_wait, refused error, work func(context.Context)
 		return errno(refused)
 	}
 	timeout := time.Duration(wait.timeout) * time.Millisecond
-	if timeout < 0 {
-		timeout = math.MaxInt64
-	}
 	done := make(chan error, 1)
 	wait.job = C.uintptr_t(cgo.NewHandle(done))
 	go func() {
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		defer cancel()
-		done <- work(ctx)
+		ctx, cancel := context.Background(), func() {}
+		if timeout >= 0 {
+			ctx, cancel = clock.WithTimeout(timeout)
+		}
+		err := work(ctx)
+		if errors.Is(err, context.Canceled) {
+			err = context.Cause(ctx)
+		}
+		cancel()
+		done <- err
 	}()
 	return hcasim_await(wait)
 }

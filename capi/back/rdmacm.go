@@ -17,7 +17,7 @@ import (
 	"github.com/hcasim/hcasim/driver"
 )
 
-var connections = ucma.New(takeVacant, func(text string) {
+var connections = ucma.New(&clock, takeVacant, func(text string) {
 	if verbose {
 		say(errors.New(text))
 	}

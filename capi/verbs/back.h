@@ -12,6 +12,8 @@ struct hcasim_host {
   struct hcasimdv_device_attr direct;
   union ibv_gid gids[2];  // port.gid_tbl_len of them
   int node, socket;
+  // From the front: under a simulated clock, the count of goroutines that wait for the adapter.
+  int32_t *duties;
 };
 
 // Verbs give these two no handle.

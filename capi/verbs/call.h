@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "../clock/driver.h"
 #include "back.h"
 
 #define HCASIM_POINTER(name, ...) int (*name)(__VA_ARGS__);
@@ -19,6 +20,10 @@ extern const struct hcasim_front {
   void (*leave)(const sigset_t *saved);
   int (*hold_adapter)(int node, struct ibv_context **context);
 } hcasim_front;
+
+// Under a simulated clock, time passes before a post and after a look for news.
+#pragma weak hcasim_clock
+#define TELL_CLOCK(what, ...) (&hcasim_clock ? hcasim_clock.what(__VA_ARGS__) : (void)0)
 
 // Calls the back, or gives `refused` applied to the errno value.
 #define CALL_OR(refused, name, ...)                                \
@@ -41,5 +46,6 @@ extern const struct hcasim_front {
     struct hcasim_wait wait_ = {.timeout = milliseconds};       \
     int error_ = CALL(name, &wait_, __VA_ARGS__);               \
     while (error_ == EINPROGRESS) error_ = CALL(await, &wait_); \
+    if (error_ == ETIMEDOUT) TELL_CLOCK(poll, false);           \
     error_ ? errno = error_ : 0;                                \
   })

@@ -19,6 +19,7 @@ static struct cq *cq_of(struct ibv_cq_ex *ex) { return (struct cq *)ex; }
 
 static int poll_with_timestamp(struct ibv_cq *cq, int count, struct ibv_wc *wc, uint64_t *timestamp) {
   int found = CALL_OR(-, poll_cq, cq, count, wc, timestamp);
+  TELL_CLOCK(poll, found > 0);
   if (found < 0) errno = -found;
   return found;
 }

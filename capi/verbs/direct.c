@@ -35,6 +35,7 @@ static int wc_notice(struct ibv_context *, const struct ibv_wc *wc, const void *
 }
 
 static int read_count(struct ibv_qp *qp, enum hcasimdv_count which, uint64_t *value) {
+  TELL_CLOCK(poll, false);
   return as_errno(CALL(read_count, qp, which, value));
 }
 
@@ -53,6 +54,7 @@ static int sender_post(struct hcasimdv_sender *sender, const struct ibv_send_wr 
                        int timeout) {
   struct ibv_send_wr bare = *wr;
   bare.num_sge = 0;
+  TELL_CLOCK(post);
   return WAIT(sender_post, timeout, sender, &bare, (void *)data, length);
 }
 

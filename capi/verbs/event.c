@@ -11,6 +11,7 @@
 int await_event(int fd) {
   char token;
   ssize_t length = recv(fd, &token, sizeof token, MSG_PEEK);
+  if (length < 0 && errno == EAGAIN) TELL_CLOCK(poll, false);
   return length < 0 ? errno : length == 0 ? EIO : 0;
 }
 

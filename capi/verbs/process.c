@@ -34,6 +34,7 @@ static void block_signals(sigset_t *saved) {
   sigdelset(&blocked, SIGBUS);
   sigdelset(&blocked, SIGFPE);
   pthread_sigmask(SIG_BLOCK, &blocked, saved);
+  TELL_CLOCK(enter);
 }
 
 int enter_go(sigset_t *saved) {
@@ -48,7 +49,11 @@ int enter_go(sigset_t *saved) {
   return 0;
 }
 
-void leave_go(const sigset_t *saved) { pthread_sigmask(SIG_SETMASK, saved, NULL); }
+// The clock comes first: a handler that is waiting belongs to the program.
+void leave_go(const sigset_t *saved) {
+  TELL_CLOCK(leave);
+  pthread_sigmask(SIG_SETMASK, saved, NULL);
+}
 
 static sigset_t mask_of_holder;
 
@@ -191,6 +196,7 @@ static int attach(void) {
     return ENODEV;
   }
   int error = ensure_go();
+  host.duties = &hcasim_clock ? hcasim_clock.attach() : NULL;
   if (!error) error = back.attach(socket, getenv("HCASIM_NODE"), former_node, &host);
   attached = !error;
   if (attached) host.device.node_guid = host.device.sys_image_guid = settle_guid();

@@ -125,6 +125,7 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp) {
 // Each starts with the first request as the bad one, for errors that come before any is looked at.
 #define POST(name, queue, wr, bad)                \
   ({                                              \
+    TELL_CLOCK(post);                             \
     __auto_type failed = wr;                      \
     int error = CALL(name, queue, wr, &failed);   \
     if (error && bad) *bad = failed;              \

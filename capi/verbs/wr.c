@@ -130,6 +130,7 @@ static void wr_abort(struct ibv_qp_ex *ex) {
 
 static int wr_complete(struct ibv_qp_ex *ex) {
   struct qp *qp = qp_of(ex);
+  TELL_CLOCK(post);
   int error = qp->batch_error ? qp->batch_error : CALL(post_batch, &ex->qp_base, qp->first);
   wr_abort(ex);
   return as_errno(error);

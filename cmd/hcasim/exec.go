@@ -50,7 +50,7 @@ picks which. Exec passes signals on to the command, and exits with its status.`,
 			return execResult(program.Run(cmd.Context(), socket, failed))
 		}
 		if socket := os.Getenv(launch.SocketVariable); socket != "" {
-			socket, nodes, err := join(cmd, socket)
+			socket, nodes, err := join(cmd, socket, flags.clock.simulated, program)
 			if err != nil {
 				return err
 			}
@@ -58,7 +58,10 @@ picks which. Exec passes signals on to the command, and exits with its status.`,
 		}
 		socket := filepath.Join(program.TempDir(), "socket")
 		flags.program = program.Path
-		return flags.simulate(cmd, socket, func(server *cosim.Server) error { return run(socket, flags.config.Nodes, server.Done()) })
+		return flags.simulate(cmd, socket, func(server *cosim.Server) error {
+			program.ClockFile = flags.config.Programs.Path
+			return run(socket, flags.config.Nodes, server.Done())
+		})
 	}
 	return cmd
 }
@@ -71,9 +74,10 @@ func addressesOf(nodes int) (addresses []netip.Addr) {
 }
 
 // join checks the simulator at a socket, and returns a path to it that holds in any directory.
-func join(cmd *cobra.Command, socket string) (path string, nodes int, err error) {
+// The program gets that simulator's clock.
+func join(cmd *cobra.Command, socket string, simulated bool, program *launch.Program) (path string, nodes int, err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if flag.Name != "netns" {
+		if flag.Name != "clock" && flag.Name != "netns" {
 			err = fmt.Errorf("--%s has no effect on the simulator that %s names; give it to 'hcasim serve', or unset the variable",
 				flag.Name, launch.SocketVariable)
 		}
@@ -81,22 +85,25 @@ func join(cmd *cobra.Command, socket string) (path string, nodes int, err error)
 	if err != nil {
 		return "", 0, err
 	}
-	if nodes, err = countNodes(cmd.Context(), socket); err != nil {
+	if nodes, program.ClockFile, err = describe(cmd.Context(), socket); err != nil {
 		return "", 0, fmt.Errorf("%s: %w", launch.SocketVariable, err)
+	}
+	if cmd.Flags().Changed("clock") && simulated != (program.ClockFile != "") {
+		return "", 0, fmt.Errorf("the simulator that %s names has another clock; give --clock to 'hcasim serve'", launch.SocketVariable)
 	}
 	path, err = filepath.Abs(socket)
 	return path, nodes, err
 }
 
-func countNodes(ctx context.Context, socket string) (int, error) {
+func describe(ctx context.Context, socket string) (nodes int, clockFile string, err error) {
 	simulator, err := client.Dial(ctx, socket)
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
 	if !simulator.FreeRunning() {
 		err = errors.New("that simulator runs in lockstep, and libibverbs programs need a free-running one")
 	}
-	return simulator.Nodes(), errors.Join(err, simulator.Close())
+	return simulator.Nodes(), simulator.ClockFile(), errors.Join(err, simulator.Close())
 }
 
 func execResult(status int, err error) error {

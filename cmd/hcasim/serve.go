@@ -43,6 +43,9 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 	if f.qemu != "" && f.lockstep {
 		return errors.New("--qemu needs time to move by itself; leave out --lockstep")
 	}
+	if f.clock.simulated && (f.lockstep || f.qemu != "") {
+		return errors.New("--clock simulated has time move while its programs wait; leave out --lockstep and --qemu")
+	}
 	// Before a model is built or a waveform begun.
 	for _, socket := range []string{f.socket, f.qemu} {
 		if other, err := net.Dial("unix", socket); err == nil {

@@ -16,6 +16,7 @@ import (
 type simulatorFlags struct {
 	config         cosim.Config
 	pcap, timeline *outputFile
+	clock          clockFlags
 	// program is the file that exec runs.
 	program string
 }
@@ -30,6 +31,7 @@ func (f *simulatorFlags) add(cmd *cobra.Command) {
 	cmd.Flags().IntVar(&f.config.IP, "ip", 4, "the IP `VERSION`, 4 or 6, of the address that has GID index 0; the other has index 1")
 	cmd.Flags().IntVar(&f.config.Link.VLAN, "vlan", 0, "put the nodes' addresses on the VLAN with this `ID`, from 1 to 4094")
 	addWaveFlags(cmd, &f.config)
+	f.clock.add(cmd)
 	f.pcap, f.timeline = addPcapFlag(cmd), addTimelineFlag(cmd)
 }
 
@@ -37,6 +39,9 @@ func (f *simulatorFlags) add(cmd *cobra.Command) {
 func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*cosim.Server) error) (err error) {
 	if f.config.Nodes < 1 {
 		return fmt.Errorf("--nodes is %d; it must be from 1 to %d", f.config.Nodes, cosim.MaxNodes)
+	}
+	if f.config.Programs, err = f.clock.config(cmd, socket); err != nil {
+		return err
 	}
 	written := outputs{f.pcap, f.timeline, waveFile(f.config.Wave.Path)}
 	defer written.closeInto(&err)

@@ -141,6 +141,9 @@ func (c *Client) Link(index int) hca.Link {
 	return link
 }
 
+// ClockFile returns the file by which programs join the server's clock, or "" if they keep the wall's.
+func (c *Client) ClockFile() string { return c.welcome.ClockFile }
+
 // Now returns the simulated time of the server's latest message.
 func (c *Client) Now() time.Duration { return time.Duration(c.now.Load()) }
 

@@ -97,12 +97,12 @@ func (c *Client) stirredWithinGrace(ctx context.Context, stirs uint64) bool {
 	return false
 }
 
-// yield lets time pass until the next wake, but not for long. In lockstep, each
+// yield lets time pass until the next wake, but not for long. Unless time follows the wall, each
 // yield that brings nothing doubles the next, so that a poll loop outlasts a timeout.
 func (c *Client) yield() error {
 	const shortest, doublings = time.Microsecond, 10
 	limits := runLimits{untilWake: true, seenWakes: c.wakes.Load()}
-	if c.FreeRunning() {
+	if c.FreeRunning() && c.ClockFile() == "" {
 		return c.letRun(context.Background(), limits, time.Millisecond)
 	}
 	limits.duration = shortest << min(c.emptyYields.Add(1)-1, doublings)

@@ -29,6 +29,8 @@ type Program struct {
 	Path string
 	// Addresses, if any, give it a network of its own that has only these.
 	Addresses []netip.Addr
+	// ClockFile, if any, is that of the simulated clock that it runs on.
+	ClockFile string
 
 	args           []string
 	stdin          io.Reader
@@ -82,9 +84,14 @@ func (p *Program) Close() { _ = os.RemoveAll(p.temp) }
 // Run runs the command against the simulator at socket, as env(1) would but for
 // staying its parent, and returns its status as a shell would. The simulator closes failed if it fails.
 func (p *Program) Run(ctx context.Context, socket string, failed <-chan struct{}) (int, error) {
+	preload := p.library
+	if p.ClockFile != "" {
+		preload = joinList(preload, filepath.Join(filepath.Dir(p.library), capi.ClockName))
+	}
 	settings := []string{
 		SocketVariable + "=" + socket,
-		"LD_PRELOAD=" + joinList(os.Getenv("LD_PRELOAD"), p.library),
+		"LD_PRELOAD=" + joinList(os.Getenv("LD_PRELOAD"), preload),
+		"HCASIM_CLOCK=" + p.ClockFile,
 		"FI_PROVIDER_PATH=" + joinList(os.Getenv("FI_PROVIDER_PATH"), filepath.Dir(p.library)),
 		// AddressSanitizer refuses to start behind a preloaded library, though this one hides nothing from it.
 		"ASAN_OPTIONS=" + joinList("verify_asan_link_order=0", os.Getenv("ASAN_OPTIONS")),

@@ -15,7 +15,7 @@ import (
 // for a peer looks whether that node is vacant, and then runs a connection manager on it for a moment.
 
 const (
-	// watchEvery and heirPatience are in wall time, as is the life of a process.
+	// watchEvery and heirPatience are in the program's time, as is the life of a process.
 	watchEvery   = 50 * time.Millisecond
 	heirPatience = 200 * time.Millisecond
 )
@@ -34,7 +34,7 @@ func (s *Service) watchPeers() {
 		if err != nil || s.host.Err() != nil {
 			return
 		}
-		time.Sleep(watchEvery)
+		s.clock.Sleep(watchEvery)
 	}
 }
 
@@ -51,7 +51,7 @@ func (s *Service) inherit(peer netip.Addr) {
 	}
 	heir, asked := host.Agents()[0], uint64(0)
 	_ = s.host.Do(func() { asked = s.agent.Bereave(heir) })
-	ctx, cancel := context.WithTimeout(context.Background(), heirPatience)
+	ctx, cancel := s.clock.WithTimeout(heirPatience)
 	defer cancel()
 	_ = host.Wait(ctx, func() bool { return heir.Counters.Received >= asked })
 }

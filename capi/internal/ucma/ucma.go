@@ -18,14 +18,25 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/internal/ibcm"
 )
 
+// Clock is the time that the program lives in: the wall's or the simulation's.
+type Clock interface {
+	// Go starts a goroutine that waits for the adapter.
+	Go(work func())
+	Sleep(d time.Duration)
+	// The context's cause is context.DeadlineExceeded once d has passed.
+	WithTimeout(d time.Duration) (context.Context, context.CancelFunc)
+}
+
 // Service is the connection manager of one process.
 type Service struct {
+	clock      Clock
 	takeVacant func(netip.Addr) (*driver.Device, error)
 	note       func(string)
 
@@ -41,8 +52,8 @@ type Service struct {
 
 // New starts nothing yet. takeVacant opens the adapter with an address, and fails unless no process has that.
 // note is told what a verbose library would say.
-func New(takeVacant func(netip.Addr) (*driver.Device, error), note func(string)) *Service {
-	return &Service{takeVacant: takeVacant, note: note, channels: map[uint64]*channel{}, ids: map[C.__u32]*id{}}
+func New(clock Clock, takeVacant func(netip.Addr) (*driver.Device, error), note func(string)) *Service {
+	return &Service{clock: clock, takeVacant: takeVacant, note: note, channels: map[uint64]*channel{}, ids: map[C.__u32]*id{}}
 }
 
 // NeedsAdapter asks for the command again, with a device. It has the addresses that the command names.
@@ -81,8 +92,8 @@ func (s *Service) start(device *driver.Device) error {
 	}
 	s.host, s.agent = host, host.Agents()[0]
 	s.agent.Dropped = func(err error) { s.note(err.Error()) }
-	go s.serve()
-	go s.watchPeers()
+	s.clock.Go(s.serve)
+	s.clock.Go(s.watchPeers)
 	return nil
 }
 

@@ -74,6 +74,7 @@ type host struct {
 	// When each ID's latest burst reaches the host.
 	lastRead, lastWrite [model.DMAIDs]uint64
 	remote              batch
+	heeded              bool
 }
 
 // New returns hosts that have mapped nothing.
@@ -87,6 +88,9 @@ func New(config Config) *Hosts {
 
 // Mappings returns what an adapter can reach, which the caller may change between windows.
 func (h *Hosts) Mappings(node int) *hostmem.Table { return &h.hosts[node].mappings }
+
+// Heed says whether a program may be waiting for any write by an adapter, as one that spins on its memory is.
+func (h *Hosts) Heed(node int, heeded bool) { h.hosts[node].heeded = heeded }
 
 // Forget drops what is on its way from an adapter.
 func (h *Hosts) Forget(node int) {
@@ -168,7 +172,7 @@ func (h *Hosts) Advance(end uint64) (arrivals []*Arrival, stopped uint64) {
 		case model.WriteIssued:
 			h.write(a)
 		}
-		if h.arrived = append(h.arrived, a); a.Wakes() || a.Kind == model.RegisterRead {
+		if h.arrived = append(h.arrived, a); a.Wakes() || a.Kind == model.RegisterRead || a.Kind == model.WriteIssued && h.hosts[a.Node].heeded {
 			end = a.Cycle + 1
 		}
 	}

@@ -54,6 +54,8 @@ type Conn struct {
 	// A file can come with the first byte.
 	pastFirst bool
 	passed    atomic.Pointer[os.File]
+	// inHand is set while bytes may have left the socket and not yet have reached the handler.
+	inHand atomic.Bool
 }
 
 // socketFile is a net.UnixConn, or an os.File that the runtime does not poll.
@@ -108,6 +110,7 @@ func (c *Conn) read() int {
 		err = c.handler.Receive(c.buffer[:got])
 	}
 	c.ended = err != nil
+	c.inHand.Store(false)
 	c.reading.Unlock()
 	if err != nil {
 		c.handler.End(err)
@@ -117,6 +120,7 @@ func (c *Conn) read() int {
 }
 
 func (c *Conn) tryRead(fd uintptr) (done bool) {
+	c.inHand.Store(true)
 	err := error(unix.EINTR)
 	for errors.Is(err, unix.EINTR) {
 		if c.pastFirst {
@@ -126,6 +130,7 @@ func (c *Conn) tryRead(fd uintptr) (done bool) {
 		}
 	}
 	if errors.Is(err, unix.EAGAIN) {
+		c.inHand.Store(false)
 		return false
 	}
 	if c.readErr = os.NewSyscallError("read", err); err == nil && c.got == 0 {
@@ -158,6 +163,23 @@ func (c *Conn) keepFile(file *os.File) {
 	if old := c.passed.Swap(file); old != nil {
 		_ = old.Close() // It was never used.
 	}
+}
+
+// Drained reports whether the handler has had all that the peer has sent so far.
+func (c *Conn) Drained() bool {
+	var unread int
+	_ = c.raw.Control(func(fd uintptr) { unread, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) }) // A closed socket has nothing.
+	return unread == 0 && !c.inHand.Load()
+}
+
+// PeerProcess returns the ID of the process at the other end, or 0 if that is this one or is in another PID namespace.
+func (c *Conn) PeerProcess() (pid int) {
+	_ = c.raw.Control(func(fd uintptr) {
+		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && int(peer.Pid) != os.Getpid() {
+			pid = int(peer.Pid)
+		}
+	})
+	return pid
 }
 
 // TakeFile returns the file that came with the first byte, if one did.

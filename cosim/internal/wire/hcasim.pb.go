@@ -553,12 +553,14 @@ func (x *Hello) GetVersion() uint32 {
 
 // The first response. The descriptor of the shared memory comes with it.
 type Welcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Nodes         uint32                 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	FreeRunning   bool                   `protobuf:"varint,3,opt,name=free_running,json=freeRunning,proto3" json:"free_running,omitempty"`
-	SharedBytes   uint64                 `protobuf:"varint,4,opt,name=shared_bytes,json=sharedBytes,proto3" json:"shared_bytes,omitempty"`
-	Network       *Network               `protobuf:"bytes,5,opt,name=network,proto3" json:"network,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Version     uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Nodes       uint32                 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	FreeRunning bool                   `protobuf:"varint,3,opt,name=free_running,json=freeRunning,proto3" json:"free_running,omitempty"`
+	SharedBytes uint64                 `protobuf:"varint,4,opt,name=shared_bytes,json=sharedBytes,proto3" json:"shared_bytes,omitempty"`
+	Network     *Network               `protobuf:"bytes,5,opt,name=network,proto3" json:"network,omitempty"`
+	// If time moves only while the programs on the server's clock wait: the file by which they join it.
+	ClockFile     string `protobuf:"bytes,6,opt,name=clock_file,json=clockFile,proto3" json:"clock_file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -626,6 +628,13 @@ func (x *Welcome) GetNetwork() *Network {
 		return x.Network
 	}
 	return nil
+}
+
+func (x *Welcome) GetClockFile() string {
+	if x != nil {
+		return x.ClockFile
+	}
+	return ""
 }
 
 // How the hosts are asked to set up their adapters.
@@ -1570,13 +1579,15 @@ const file_hcasim_proto_rawDesc = "" +
 	"\x05frame\x18\t \x01(\v2\r.hcasim.FrameH\x00R\x05frameB\x06\n" +
 	"\x04news\"!\n" +
 	"\x05Hello\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\rR\aversion\"\xaa\x01\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\"\xc9\x01\n" +
 	"\aWelcome\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\rR\x05nodes\x12!\n" +
 	"\ffree_running\x18\x03 \x01(\bR\vfreeRunning\x12!\n" +
 	"\fshared_bytes\x18\x04 \x01(\x04R\vsharedBytes\x12)\n" +
-	"\anetwork\x18\x05 \x01(\v2\x0f.hcasim.NetworkR\anetwork\"\x8f\x01\n" +
+	"\anetwork\x18\x05 \x01(\v2\x0f.hcasim.NetworkR\anetwork\x12\x1d\n" +
+	"\n" +
+	"clock_file\x18\x06 \x01(\tR\tclockFile\"\x8f\x01\n" +
 	"\aNetwork\x12\x12\n" +
 	"\x04ipv6\x18\x01 \x01(\bR\x04ipv6\x12\x12\n" +
 	"\x04vlan\x18\x02 \x01(\rR\x04vlan\x12\x10\n" +
