@@ -17,7 +17,8 @@ module hca_reset (
     output logic stop_o,  // From the request to the end of the reset
     output logic rst_o  // Either reset
 );
-  logic [8:0] bursts_q;  // That the bus has taken and not finished
+  // That the bus has taken and not finished. No AXI ID's queue has room for more than 64, and there are six.
+  logic [8:0] bursts_q;
   logic [1:0] cycles_q;
   logic soft_q;
 
@@ -42,5 +43,18 @@ module hca_reset (
       stop_o   <= 1'b0;
       soft_q   <= 1'b0;
     end
+  end
+
+  // ---- Promises. Not every register has a reset: some are cleared by those before them, which takes four cycles.
+
+  logic [2:0] held_q = '0;  // Cycles of rst_i, up to four
+
+  always_ff @(posedge clk_i) begin
+    if (rst_i) held_q <= held_q + 3'(!held_q[2]);
+    else if (held_q != '0) begin
+      held_q <= '0;
+      assert (held_q[2]) else $error("rst_i was high for fewer than four cycles");
+    end
+    if (m_axi_arvalid || m_axi_awvalid) assert (rst_i || bursts_q < 9'd510) else $error("the count of bursts is about to wrap");
   end
 endmodule
