@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,6 +45,10 @@ func TestCampaignRedrawsAndResumes(t *testing.T) {
 	require.NoError(t, os.WriteFile(c.command, []byte(regression+"# changed"), 0o700))
 	assert.Equal(t, "0 1 2 3 ", runs(), "another regression's verdicts do not count")
 
+	survivor := regexp.MustCompile(`survived (\w+) limit`).FindStringSubmatch(out.String())[1]
+	c.reasons, c.skipHarmless, c.seeds = map[string]string{survivor: "Never reached."}, true, 20
+	assert.Equal(t, "0 1 3 ", runs(), "an explained mutant is not run")
+
 	require.NoError(t, os.WriteFile(c.command, []byte("#!/bin/sh\necho FAIL seed 2: broken; exit 1"), 0o700))
 	assert.ErrorContains(t, c.run(t.Context(), filepath.Join(dir, "rtl")), "must first pass with no mutant switched on: seed 2: broken")
 }
@@ -55,10 +60,10 @@ func TestOnlyExplainedSurvivorsAreLeftOutOfTheShare(t *testing.T) {
 		hand, verdicts = append(hand, mutant{kind: kindReset, twin: i}), append(verdicts, verdict{Outcome: outcome})
 	}
 	var out strings.Builder
-	require.Error(t, report(&out, hand, verdicts, ""))
+	require.Error(t, report(&out, hand, verdicts, nil))
 	assert.Regexp(t, `reset +11 +9 +2 +0 +81.8%`, out.String())
 
-	require.NoError(t, report(&out, hand, verdicts, fmt.Sprintf("%s Wiped anyway.\n%s No verdict.\n", hand[9].id(), hand[10].id())))
+	require.NoError(t, report(&out, hand, verdicts, readReasons(fmt.Sprintf("%s Wiped anyway.\n%s No verdict.\n", hand[9].id(), hand[10].id()))))
 	assert.Regexp(t, `all structural +11 +9 +1 +1 +90.0%`, out.String())
 	assert.Contains(t, out.String(), "Wiped anyway.")
 }

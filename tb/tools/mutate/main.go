@@ -32,15 +32,16 @@ type campaign struct {
 	command, dir, plant string
 	draw                uint64
 	count, seeds, jobs  int
-	list                bool
+	list, skipHarmless  bool
 
 	out     io.Writer
+	reasons map[string]string
 	files   map[string][]byte
 	journal journal
 }
 
 func main() {
-	c := campaign{out: os.Stdout}
+	c := campaign{out: os.Stdout, reasons: readReasons(harmless)}
 	flag.StringVar(&c.command, "hcasim", "build/hcasim", "the command to run")
 	flag.StringVar(&c.dir, "dir", "build/mutate", "where results are kept, so that a run can be resumed")
 	flag.Uint64Var(&c.draw, "draw", 1, "the seed of the choice of mutants; a new number gives fresh ones")
@@ -48,6 +49,7 @@ func main() {
 	flag.IntVar(&c.seeds, "seeds", 200, "how many seeds a mutant must survive")
 	flag.IntVar(&c.jobs, "jobs", 1, "how many mutants to try at once")
 	flag.BoolVar(&c.list, "list", false, "only print the draw")
+	flag.BoolVar(&c.skipHarmless, "skip-harmless", false, "run no seeds on the mutants that harmless.txt explains")
 	flag.StringVar(&c.plant, "plant", "", "only write the RTL with the mutant of this `id`, for hcasim regress --rtl")
 	rtl := flag.String("rtl", "rtl", "the sources")
 	flag.Parse()
@@ -95,7 +97,7 @@ func (c *campaign) run(ctx context.Context, rtl string) error {
 	if err != nil {
 		return err
 	}
-	return report(c.out, hand, verdicts, harmless)
+	return report(c.out, hand, verdicts, c.reasons)
 }
 
 func (c *campaign) writeOne(all []mutant) error {
@@ -145,6 +147,9 @@ var failedSeed = regexp.MustCompile(`(?m)^FAIL (seed .*)`)
 func (c *campaign) judge(ctx context.Context, id string, number int) (verdict, error) {
 	if v, ok := c.journal.find(id); ok {
 		return v, nil
+	}
+	if c.skipHarmless && c.reasons[id] != "" {
+		return verdict{survived, "not run, since it is harmless"}, nil
 	}
 	limited, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()

@@ -15,6 +15,15 @@ const leastCaughtPercent = 90
 //go:embed harmless.txt
 var harmless string
 
+func readReasons(explanations string) map[string]string {
+	reasons := map[string]string{}
+	for line := range strings.Lines(explanations) {
+		id, reason, _ := strings.Cut(strings.TrimSpace(line), " ")
+		reasons[id] = reason
+	}
+	return reasons
+}
+
 type tally struct{ caught, missed, harmless int }
 
 func (t *tally) add(other tally) {
@@ -33,12 +42,7 @@ func (t tally) String() string {
 
 // report lists the mutants that were not caught, and counts each kind. It
 // fails if too few of those that change behaviour were caught.
-func report(out io.Writer, hand []mutant, verdicts []verdict, explanations string) error {
-	reasons := map[string]string{}
-	for line := range strings.Lines(explanations) {
-		id, reason, _ := strings.Cut(strings.TrimSpace(line), " ")
-		reasons[id] = reason
-	}
+func report(out io.Writer, hand []mutant, verdicts []verdict, reasons map[string]string) error {
 	tallies := map[string]tally{}
 	for i, m := range hand {
 		t := tallies[m.kind]
