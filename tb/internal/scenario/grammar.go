@@ -31,6 +31,7 @@ func (f field) list(name string) (words []string) {
 var enums = map[string][]string{
 	"@work": namesOf(layout.WorkValues[:]), "@state": namesOf(layout.StateValues[:]),
 	"@status": namesOf(layout.StatusValues[:]), "@event": namesOf(layout.EventValues[:]),
+	"@counted": namesOf(layout.CountedValues[:]),
 }
 
 func namesOf[T fmt.Stringer](values []T) (names []string) {

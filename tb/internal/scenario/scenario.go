@@ -41,8 +41,9 @@ type Scenario struct {
 	Regions []Region `key:"regions"`
 	// QPs, if empty, stands for one on each of the first two nodes, named after
 	// its node and connected to the other.
-	QPs   []QP   `key:"qps"`
-	Steps []Step `key:"steps"`
+	QPs          []QP          `key:"qps"`
+	CompCounters []CompCounter `key:"comp_counters"`
+	Steps        []Step        `key:"steps"`
 }
 
 // New returns a scenario without steps, with every default.
@@ -265,11 +266,11 @@ type Step struct {
 	Line int
 
 	// Who: an SRQ, a CQ, a QP, or by itself a node, which stands for its first QP.
-	Node string `key:"node" with:"post expect fault dma stall stall_limit command arm event modify state counter deregister peer_sends peer_gets holds"`
-	QP   string `key:"qp" with:"post expect arm event modify state counter deregister peer_sends peer_gets holds"`
-	SRQ  string `key:"srq" with:"post arm event deregister"`
+	Node string `key:"node" with:"post expect fault dma stall stall_limit command arm event modify state counter deregister peer_sends peer_gets holds resize"`
+	QP   string `key:"qp" with:"post expect arm event modify state counter deregister peer_sends peer_gets holds resize"`
+	SRQ  string `key:"srq" with:"post arm event deregister resize"`
 	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
-	CQ string `key:"cq" with:"arm event"`
+	CQ string `key:"cq" with:"arm event resize"`
 
 	Post   Op            `key:"post" in:"@work write_send"`
 	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
@@ -300,6 +301,10 @@ type Step struct {
 	// Counter waits until the QP's remote_writes or remote_reads, or one of the
 	// adapter's counters, has reached Value or AtLeast.
 	Counter string `key:"counter"`
+	// CompCounter waits until that completion counter has reached Value or AtLeast, and Errors; or changes it by Set or Add.
+	CompCounter string `key:"comp_counter"`
+	// Resize gives a CQ another size, or an SRQ another depth.
+	Resize int `key:"resize" range:"1 262144"`
 	// Deregister takes away the local or remote region of the earlier request with this ID.
 	Deregister string `key:"deregister" in:"local remote"`
 	// PeerSends and PeerGets play the QP's scripted peer. Holds checks memory that it has changed.
@@ -326,7 +331,7 @@ type Step struct {
 	// Target is a label. Requests to one node with the same label use the same
 	// remote address; without one, each has remote memory of its own.
 	Target  string  `key:"target" with:"post"`
-	Add     uint64  `key:"add" with:"post"`
+	Add     uint64  `key:"add" with:"post comp_counter"`
 	Compare uint64  `key:"compare" with:"post"`
 	Swap    uint64  `key:"swap" with:"post"`
 	To      string  `key:"to" with:"post"`          // UD: another QP than the peer
@@ -341,8 +346,10 @@ type Step struct {
 
 	Status string `key:"status" in:"@status" with:"expect"`
 	// Value is what an atomic fetched, or a counter's exact value.
-	Value   *uint64 `key:"value" with:"expect counter"`
-	AtLeast uint64  `key:"at_least" with:"counter"`
+	Value   *uint64 `key:"value" with:"expect counter comp_counter"`
+	AtLeast uint64  `key:"at_least" with:"counter comp_counter"`
+	Errors  *uint64 `key:"errors" with:"comp_counter"`
+	Set     *uint64 `key:"set" with:"comp_counter"`
 	Limit   int     `key:"limit" range:"1 16384" with:"arm"`
 
 	// On is the kind of burst that a DMA fault is for.

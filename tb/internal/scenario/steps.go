@@ -85,6 +85,12 @@ func (r *run) do(ctx context.Context, step *Step) error {
 		return r.state(ctx, step.State, p)
 	case step.Counter != "":
 		return r.counter(ctx, step, h, p)
+	case step.CompCounter != "":
+		return r.compCounter(ctx, step, h)
+	case step.Resize > 0 && who.srq != "":
+		return r.srqByName[who.srq].Resize(step.Resize)
+	case step.Resize > 0:
+		return r.queueOf(step, who).cq.Resize(step.Resize)
 	case step.PeerSends != nil:
 		return r.peerSends(step.PeerSends, p)
 	case step.PeerGets != nil:

@@ -43,6 +43,8 @@ type host struct {
 	regions map[*driver.MR]bool
 	// pairs has the latest QP with each number.
 	pairs map[uint32]*pair
+	// compCounters holds those that have been made, by name.
+	compCounters map[string]*driver.CompCounter
 	// events holds those that no step has asked for yet.
 	events []driver.Event
 	// losesWrites is set once a bus error is aimed at the payload that it takes in, or it has been restarted.
@@ -172,7 +174,7 @@ func (r *run) addHost(port int, name string) (err error) {
 	h := &host{
 		name: name, port: port, bus: node.Bus.(*spoiler), device: node.Device, arena: r.arenas[name],
 		domains: map[int]*domain{}, numbers: r.newNumbers(port, node.Device), flaws: newStream(r.Seed, port, forFlaws),
-		regions: map[*driver.MR]bool{}, pairs: map[uint32]*pair{},
+		regions: map[*driver.MR]bool{}, pairs: map[uint32]*pair{}, compCounters: map[string]*driver.CompCounter{},
 	}
 	r.hosts, r.hostByName[name] = append(r.hosts, h), h
 	if err := cmp.Or(node.PD.Close(), r.addAddresses(h), h.addDomain(0)); err != nil {
@@ -257,7 +259,7 @@ func (r *run) addQP(p *pair) (err error) {
 		p.wqes = earlier.wqes
 	}
 	r.pairs, p.host.pairs[p.qp.Number()] = append(r.pairs, p), p
-	return nil
+	return r.attachCounters(p)
 }
 
 // connect takes a QP from RESET to RTS.

@@ -88,6 +88,8 @@ type names struct {
 	firstQP  map[string]*QP // by node
 	regions  map[string]*Region
 	networks []network
+
+	compCounters map[string]*CompCounter
 }
 
 // declare adds one entry of a list to its table.
@@ -114,7 +116,10 @@ func find[T any](table map[string]*T, kind, name string) (*T, error) {
 }
 
 func (s *Scenario) names() (*names, error) {
-	n := &names{map[string]*Node{}, map[string]*CQ{}, map[string]*SRQ{}, map[string]*QP{}, map[string]*QP{}, map[string]*Region{}, nil}
+	n := &names{
+		nodes: map[string]*Node{}, cqs: map[string]*CQ{}, srqs: map[string]*SRQ{}, qps: map[string]*QP{}, firstQP: map[string]*QP{},
+		regions: map[string]*Region{},
+	}
 	for i, node := range s.AllNodes() {
 		if i == maxNodes {
 			return nil, s.errorf(node.Line, "more than %d nodes", maxNodes)
@@ -152,7 +157,7 @@ func (s *Scenario) names() (*names, error) {
 	if err := s.declareNetworks(n, qps); err != nil {
 		return nil, err
 	}
-	return n, s.declareScript(n)
+	return n, cmp.Or(s.declareCompCounters(n), s.declareScript(n))
 }
 
 func (n *names) checkNode(name string) error {
@@ -195,6 +200,8 @@ type subject struct{ node, qp, srq, cq string }
 func (n *names) subject(s *Step) (subject, error) {
 	var who subject
 	switch {
+	case s.CompCounter != "":
+		return subject{node: n.qps[n.compCounters[s.CompCounter].QPs[0]].Node}, nil
 	case s.SRQ != "":
 		srq, err := find(n.srqs, "SRQ", s.SRQ)
 		if err != nil {
@@ -251,6 +258,9 @@ func (n *names) checkStep(s *Step) error {
 	if s.timed() {
 		return nil
 	}
+	if s.CompCounter != "" {
+		return n.checkCompCounterStep(s)
+	}
 	if _, known := counters[s.Counter]; s.Counter != "" && !known && !s.countsRemote() && s.Counter != eventsLost {
 		return fmt.Errorf("unknown counter %s; use one of remote_writes, remote_reads, events_lost, %s",
 			quote(s.Counter), strings.Join(slices.Sorted(maps.Keys(counters)), ", "))
@@ -271,7 +281,8 @@ func (n *names) checkStep(s *Step) error {
 		rule{s.Stall != "" && (s.Delay == 0 || s.Delay > time.Second), "say how long the stall lasts, up to 1s, with the key delay"},
 		rule{s.Stall == "" && (s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
 		rule{(s.Arm == "limit") != (s.Limit > 0), "arm: limit and the key limit go together"},
-		rule{(s.Arm == "limit" || s.Event == "srq_limit") != (who.srq != "") && s.Deregister == "", "arm: limit and event: srq_limit take an srq, and the others do not"},
+		rule{(s.Arm == "limit" || s.Event == "srq_limit") != (who.srq != "") && s.Deregister == "" && s.Resize == 0, "arm: limit and event: srq_limit take an srq, and the others do not"},
+		rule{s.Resize > 0 && (s.CQ == "") == (s.SRQ == ""), "say what to resize, with one of the keys cq and srq"},
 		rule{s.CQ != "" && !s.aboutCQ(), "this step is not about a CQ"},
 		rule{s.Counter != "" && (s.Value == nil) == (s.AtLeast == 0), "a counter step needs either value or at_least"},
 		rule{s.Counter == "remote_writes" && !qp.CountWrites, "remote_writes needs count_writes on the QP"},
@@ -285,7 +296,7 @@ func (n *names) checkStep(s *Step) error {
 func (s *Step) failing() bool { return s.Status != "" && s.Status != "success" }
 
 func (s *Step) aboutCQ() bool {
-	return s.Arm == "any" || s.Arm == "solicited" || s.Event == "completion" || s.Event == "cq_error"
+	return s.Arm == "any" || s.Arm == "solicited" || s.Event == "completion" || s.Event == "cq_error" || s.Resize > 0
 }
 
 func (n *names) checkPost(s *Step, who subject) error {

@@ -87,6 +87,15 @@ func (r *run) quiet(ctx context.Context) error {
 	return err
 }
 
+// watchMemory waits for a condition on what the adapters write, and reports whether it came true.
+func (r *run) watchMemory(ctx context.Context, done func() (bool, error)) (bool, error) {
+	err := r.await(ctx, nil, done)
+	if stall := new(client.StallError); errors.As(err, &stall) && stall.Cause == client.Idle {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // watch waits for a condition that reads registers, and that no write to memory
 // announces. It looks at growing intervals, and once more when nothing can change.
 // It reports whether the condition came true.
