@@ -6,6 +6,7 @@ package main
 import "C"
 
 import (
+	"fmt"
 	"io"
 	"math"
 	"net/netip"
@@ -106,7 +107,15 @@ func hcasim_fi_set_backlog(key *C.struct_hcasim_fi, backlog C.int) C.int {
 }
 
 //export hcasim_fi_listen
-func hcasim_fi_listen(key *C.struct_hcasim_fi) C.int { return with(key, (*ofi.Listener).Listen) }
+func hcasim_fi_listen(key *C.struct_hcasim_fi) C.int {
+	return with(key, func(l *ofi.Listener) error {
+		err := l.Listen()
+		if name := l.Name(); err == nil && verbose {
+			say(fmt.Errorf("listening at %v, port %d", name.Addr(), name.Port()))
+		}
+		return err
+	})
+}
 
 func withData(data unsafe.Pointer, length C.size_t, f func([]byte) error) error {
 	bytes, err := bytesAt(data, length)

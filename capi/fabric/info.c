@@ -58,13 +58,13 @@ static bool settle_addresses(uint32_t format, struct addresses *a) {
 }
 
 // Only the primary capabilities that were asked for, with all their modifiers unless some were named.
+// The secondary ones cost nothing until they are used.
 static uint64_t choose_caps(uint64_t wanted, bool takes_keys) {
   uint64_t caps = wanted | FI_FENCE | FI_LOCAL_COMM | FI_REMOTE_COMM;
   if (!(wanted & PRIMARY)) caps |= takes_keys ? PRIMARY : FI_MSG;
-  if (!wanted && takes_keys) caps |= FI_RMA_EVENT;
   if (caps & FI_MSG && !(caps & (FI_SEND | FI_RECV))) caps |= FI_SEND | FI_RECV;
   if (caps & ONE_SIDED && !(caps & (INITIATOR | TARGET))) caps |= INITIATOR | TARGET;
-  return caps;
+  return caps & TARGET ? caps | FI_RMA_EVENT : caps;
 }
 
 // The adapter chooses keys, and needs memory to exist when it is registered. All else is the program's choice.
