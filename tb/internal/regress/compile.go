@@ -27,7 +27,8 @@ type compiler struct {
 	// prelude holds the steps that go right before the round's first send.
 	prelude []scenario.Step
 	// jam is the round's, until it has been played.
-	jam *jam
+	jam          *jam
+	compCounters []*compCounter
 	// made holds the QPs to destroy at the end of the round.
 	made []*qp
 }
@@ -59,6 +60,7 @@ func (p *plan) compile() *scenario.Scenario {
 		c.round(r)
 		c.destroyMade(c.out.Steps[first:])
 	}
+	c.countOthers()
 	c.declare()
 	return c.out
 }
@@ -80,6 +82,7 @@ func (c *compiler) ids(count int) *uint64 {
 func (c *compiler) mainPair(index int) [2]*qp {
 	if _, ok := c.main[index]; !ok {
 		c.main[index] = c.connect(c.pairs[index])
+		c.countMain(c.main[index], c.pairs[index])
 	}
 	return c.main[index]
 }
@@ -133,6 +136,7 @@ func (c *compiler) round(r round) {
 	if episode != nil {
 		episode.end()
 	}
+	c.expectCounts(flights)
 }
 
 func (c *compiler) flightsOf(r round) (flights []*flight) {

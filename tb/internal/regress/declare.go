@@ -20,6 +20,8 @@ type qp struct {
 	slots int
 	// writes and reads count what the peer has done.
 	writes, reads uint64
+	// counters has its completion counter for each kind of operation.
+	counters [len(counting{})]*compCounter
 	// fenceNext is set after a READ whose notification could be overtaken.
 	fenceNext bool
 	draining  bool
@@ -141,9 +143,11 @@ func (c *compiler) declare() {
 	}
 	c.out.Steps = slices.DeleteFunc(c.out.Steps, func(s scenario.Step) bool { return s.Node >= nodeName(nodes) })
 
+	c.sizeResizes()
+
 	// One plain pair needs no declaration.
 	if qps := c.out.QPs; len(qps) == 2 && qps[0].Peer == qps[1].Name && qps[0].Node == "a" && qps[1].Node == "b" &&
-		qps[0].Attrs == qps[1].Attrs && c.out.SRQs == nil && c.out.CQs == nil {
+		qps[0].Attrs == qps[1].Attrs && c.out.SRQs == nil && c.out.CQs == nil && c.out.CompCounters == nil {
 		c.out.QP, c.out.QPs = qps[0].Attrs, nil
 		for i := range c.out.Steps {
 			if s := &c.out.Steps[i]; s.QP != "" {

@@ -1,6 +1,8 @@
 package regress
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/tb/internal/scenario"
@@ -28,6 +30,15 @@ var meddles = []meddle{
 	{scenario.Step{Arm: "solicited"}, true},
 	{scenario.Step{Arm: "limit", Limit: 1}, true},
 	{scenario.Step{Arm: "limit", Limit: 3}, true},
+	// A resize is to so much more than the queue needs, less one.
+	{scenario.Step{Resize: 1, CQ: "send"}, false},
+	{scenario.Step{Resize: 40, CQ: "send"}, false},
+	{scenario.Step{Resize: 1, CQ: "recv"}, true},
+	{scenario.Step{Resize: 300, CQ: "recv"}, true},
+	{scenario.Step{Resize: 1}, true},
+	{scenario.Step{Resize: 300}, true},
+	{scenario.Step{Add: 1}, false},
+	{scenario.Step{Add: 1 << 33}, true},
 }
 
 func (c *compiler) meddleWith(f *flight) {
@@ -40,6 +51,13 @@ func (c *compiler) meddleWith(f *flight) {
 		if pool := q.receives; pool.srq != "" {
 			c.step(scenario.Step{SRQ: pool.srq, Arm: "limit", Limit: min(step.Limit, pool.depth)})
 		}
+	case step.Add > 0:
+		c.addToCount(q, step.Add)
+	case step.Resize > 0 && !c.target.Resize:
+	case step.Resize > 0 && step.CQ == "" && q.receives.srq != "":
+		c.step(scenario.Step{SRQ: q.receives.srq, Resize: step.Resize})
+	case step.Resize > 0:
+		c.step(scenario.Step{QP: q.Name, CQ: cmp.Or(step.CQ, "recv"), Resize: step.Resize})
 	case step.Arm != "":
 		c.step(step)
 	case f.meddle.Kind() == "", q.Timeout < 8: // it may have spent its retries by now
@@ -48,6 +66,25 @@ func (c *compiler) meddleWith(f *flight) {
 	default:
 		q.draining = step.Modify == "sqd"
 		c.step(step)
+	}
+}
+
+// sizeResizes adds to each resize what its queue needs, which is known only after the last round.
+func (c *compiler) sizeResizes() {
+	for i := range c.out.Steps {
+		s := &c.out.Steps[i]
+		if s.Resize == 0 {
+			continue
+		}
+		q := c.qps[slices.IndexFunc(c.qps, func(q *qp) bool { return q.Name == s.QP || s.SRQ != "" && q.SRQ == s.SRQ })]
+		switch s.Resize--; {
+		case s.SRQ == "" && q.cq != nil:
+			s.Resize += q.cq.Size
+		case s.SRQ != "", s.CQ == "recv" && q.SRQ != "":
+			s.Resize += q.receives.depth
+		default:
+			s.Resize += q.Depth
+		}
 	}
 }
 

@@ -23,6 +23,7 @@ type plan struct {
 	stallLimit *uint16
 	pairs      []pair
 	rounds     []round
+	counting   counting
 	// script, if it has moves, takes the place of the pairs and the rounds.
 	script cases.Plan
 }

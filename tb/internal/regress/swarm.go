@@ -58,6 +58,7 @@ func draw(seed uint64, t target) *plan {
 		d.drawOrdinary()
 	}
 	d.drawEpochs()
+	d.drawCounting()
 	d.drawAddressing()
 	return d.plan
 }
