@@ -26,6 +26,10 @@ type desk struct {
 	registerReads uint64
 	answers       uint64
 	dmaTimeout    *time.Timer
+
+	// In wall time: the last look for an owner that is stopped, and the last sign of life to the others.
+	lookedAt, reassuredAt time.Time
+	sawStop               bool
 }
 
 // outsidePort is a client's raw port or, without an owner, an Uplink.
@@ -38,6 +42,7 @@ func newDesk(config Config, stopped <-chan struct{}) *desk {
 	return &desk{
 		config: config, stopped: stopped,
 		owners: make([]*session, config.Nodes), ports: map[int]outsidePort{}, dmaTimeout: time.NewTimer(0),
+		reassuredAt: time.Now(),
 	}
 }
 
@@ -68,6 +73,7 @@ func (d *desk) open(l *letter) {
 func (d *desk) admit(c *session) {
 	if c.broken == nil && c.shared == nil && !slices.Contains(d.sessions, c) {
 		d.sessions = append(d.sessions, c)
+		c.conn.Excused = func() bool { return d.bearsWith(c) }
 	}
 }
 

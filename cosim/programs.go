@@ -67,7 +67,10 @@ func (p *programs) hold(deadline uint64) (pause time.Duration, until uint64) {
 	for node, owner := range p.desk.owners {
 		m.hosts.Heed(node, owner != nil && p.Naps(owner.pid))
 	}
-	return p.Hold(m.clock.Time(start-min(start, m.now)), p.drained), deadline
+	if pause = p.Hold(m.clock.Time(start-min(start, m.now)), p.drained); pause != 0 {
+		p.desk.reassure(nil)
+	}
+	return pause, deadline
 }
 
 // wake tells the programs of the time, and of what a window has brought.

@@ -3,6 +3,7 @@ package cosim
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/hcasim/hcasim/cosim/internal/host"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
@@ -25,20 +26,26 @@ func (d *desk) Ask(node int, accesses []host.Access) {
 // Await implements host.Remote. An owner that fails it is dismissed after this window.
 func (d *desk) Await(node int, accesses []host.Access) {
 	c := d.owners[node]
-	if c.broken != nil {
-		return
-	}
-	d.dmaTimeout.Reset(clientTimeout)
 	defer d.dmaTimeout.Stop()
-	select {
-	case result := <-c.results:
-		c.broken = applyResult(result, accesses)
-	case <-c.gone:
-		c.broken = fmt.Errorf("%w during DMA", io.EOF)
-	case <-d.dmaTimeout.C:
-		c.broken = fmt.Errorf("it did not answer DMA within %v", clientTimeout)
-	case <-d.stopped:
-		c.broken = errClosed
+	// Counted in steps, of which a stop of this very process uses up only one.
+	const step = time.Second
+	for waited := time.Duration(0); c.broken == nil; {
+		d.dmaTimeout.Reset(step)
+		select {
+		case result := <-c.results:
+			c.broken = applyResult(result, accesses)
+			return
+		case <-c.gone:
+			c.broken = fmt.Errorf("%w during DMA", io.EOF)
+		case <-d.stopped:
+			c.broken = errClosed
+		case <-d.dmaTimeout.C:
+			if waited += step; d.bearsWith(c) {
+				waited = 0
+			} else if waited >= clientTimeout {
+				c.broken = fmt.Errorf("it did not answer DMA within %v", clientTimeout)
+			}
+		}
 	}
 }
 

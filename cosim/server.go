@@ -119,7 +119,12 @@ func (s *Server) turn() (pause time.Duration) {
 	if s.programs != nil {
 		s.programs.Listen()
 	}
+	held := s.programs == nil && s.config.FreeRunning && d.ownerIsStopped()
+	if held {
+		s.pace.work()
+	}
 	s.pace.catchUp(m, d.nextDeadline())
+	answers := d.answers
 	s.letters = s.inbox.exchange(s.letters)
 	for i := range s.letters {
 		d.open(&s.letters[i])
@@ -135,10 +140,17 @@ func (s *Server) turn() (pause time.Duration) {
 	start := min(m.next(), deadline)
 	switch {
 	case s.programs != nil:
+	case held:
+		d.reassure(nil)
+		return lookEvery
+	case s.config.FreeRunning && start > m.now && d.watchesOwners():
+		return min(s.pace.idleUntil(m, start), lookEvery)
 	case s.config.FreeRunning && start > m.now:
 		return s.pace.idleUntil(m, start)
 	case !s.config.FreeRunning && len(d.waiters) == 0:
 		return forever
+	case !s.config.FreeRunning && d.answers != answers:
+		return 0 // Whoever was answered may act before time moves for the others.
 	case start == clock.Never:
 		return 0 // The last sleeper has just been answered, so the next review finds the others idle.
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A client that leaves the server waiting for this long is dropped.
+	// A client that leaves the server waiting for this long is dropped, unless it is stopped.
 	clientTimeout = 30 * time.Second
 	// maxQueuedBytes limits a client's requests that the simulation has not yet looked at.
 	maxQueuedBytes = 64 << 20
@@ -53,9 +53,14 @@ type session struct {
 
 func startSession(conn *socket.Conn, in *inbox, takesTurns bool) *session {
 	c := &session{conn: conn, pid: conn.PeerProcess(), inbox: in, results: make(chan *wire.DmaResult, MaxNodes), gone: make(chan struct{}), takesTurns: takesTurns}
-	c.silence = time.AfterFunc(clientTimeout, func() {
+	c.silence = time.AfterFunc(forever, func() {
+		if c.isStopped() {
+			c.silence.Reset(clientTimeout)
+			return
+		}
 		in.put(letter{session: c, ended: fmt.Errorf("it did not say Hello within %v", clientTimeout)})
 	})
+	c.silence.Reset(clientTimeout)
 	conn.Start(c)
 	return c
 }

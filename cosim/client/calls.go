@@ -91,9 +91,17 @@ func (c *Client) begin(request *wire.Request, limits runLimits) (*call, error) {
 
 // await reports whether the call has ended within the timeout, if there is one, and before stop closed.
 func (c *Client) await(k *call, stop <-chan struct{}, timeout time.Duration) bool {
-	if c.assist(k, stop); len(k.answered) > 0 {
+	clock := c.clock.Load()
+	if clock != nil {
+		clock.awaitTurn(&sleeper{id: k.id, answered: k.answered, stop: stop})
+	} else {
+		c.assist(k, stop)
+	}
+	if len(k.answered) > 0 {
 		<-k.answered
 		return true
+	} else if clock != nil {
+		return false
 	}
 	if timeout != 0 {
 		k.timer.Reset(timeout)
@@ -109,13 +117,36 @@ func (c *Client) await(k *call, stop <-chan struct{}, timeout time.Duration) boo
 	return false
 }
 
+// awaitServer is await until the server has been silent for serverTimeout. That is counted
+// in parts, so that a stop in a debugger uses up only one.
+func (c *Client) awaitServer(k *call, stop <-chan struct{}) bool {
+	const parts = 4
+	for silent := 0; silent < parts && c.lost.Err() == nil && !isClosed(stop); silent++ {
+		heard := c.heard.Load()
+		if c.await(k, stop, serverTimeout/parts) {
+			return true
+		}
+		if c.heard.Load() != heard {
+			silent = -1
+		}
+	}
+	return false
+}
+
+func isClosed(stop <-chan struct{}) bool {
+	select {
+	case <-stop:
+		return true
+	default:
+		return false
+	}
+}
+
 // assist moves time for a lockstep server in this process, for as long as the call needs that.
 func (c *Client) assist(k *call, stop <-chan struct{}) {
 	for c.conn.Assist != nil && len(k.answered) == 0 && c.lost.Err() == nil && c.conn.Assist() {
-		select {
-		case <-stop:
+		if isClosed(stop) {
 			return
-		default:
 		}
 	}
 }
@@ -135,7 +166,7 @@ func (c *Client) ask(request *wire.Request) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !c.await(k, nil, serverTimeout) {
+	if !c.awaitServer(k, nil) {
 		c.lose(disconnected(errSilent))
 		return 0, context.Cause(c.lost)
 	}

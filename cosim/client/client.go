@@ -2,6 +2,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,8 @@ type Client struct {
 
 	// From the server's latest message.
 	now, wakes atomic.Uint64
+	// heard counts them.
+	heard      atomic.Uint64
 	interrupts atomic.Uint32
 
 	// sendMu guards the request that is being put together, and the socket's sending side.
@@ -64,6 +67,10 @@ type Client struct {
 	stallGrace atomic.Int64
 	// emptyYields counts the yields since anything happened.
 	emptyYields atomic.Uint32
+
+	// clock, once it runs, decides whose wait ends next. maker is the goroutine whose descendants share it.
+	clock atomic.Pointer[Clock]
+	maker int
 
 	// lost ends with the connection, and has the reason as its cause.
 	lost       context.Context
@@ -90,7 +97,7 @@ func New(ctx context.Context, conn *net.UnixConn) (*Client, error) {
 // NewInternal is New for package cosim, which alone can make its argument.
 func NewInternal(ctx context.Context, conn *socket.Conn) (*Client, error) {
 	c := &Client{
-		conn: conn, readerDone: make(chan struct{}),
+		conn: conn, maker: currentGoroutine(), readerDone: make(chan struct{}),
 		calls: map[uint64]*call{}, adapters: map[uint32]*Adapter{}, ports: map[uint32]*Port{},
 	}
 	c.lost, c.lose = context.WithCancelCause(context.Background())
@@ -98,11 +105,9 @@ func NewInternal(ctx context.Context, conn *socket.Conn) (*Client, error) {
 	c.SetStallGrace(500 * time.Millisecond)
 	conn.Start(&receiver{Client: c})
 
-	ctx, cancel := context.WithTimeoutCause(ctx, serverTimeout, errSilent)
-	defer cancel()
 	k, err := c.begin(&wire.Request{Action: &wire.Request_Hello{Hello: &wire.Hello{Version: wire.Version}}}, runLimits{})
-	if err == nil && !c.await(k, ctx.Done(), 0) {
-		c.lose(disconnected(context.Cause(ctx)))
+	if err == nil && !c.awaitServer(k, ctx.Done()) {
+		c.lose(disconnected(cmp.Or(context.Cause(ctx), errSilent)))
 		err = context.Cause(c.lost)
 	}
 	if err != nil {

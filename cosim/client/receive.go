@@ -43,6 +43,7 @@ func (r *receiver) End(why error) {
 }
 
 func (c *Client) take(response *wire.Response) error {
+	c.heard.Add(1)
 	if response.Error != nil && (response.Id == 0 || c.welcome == nil) {
 		return errorOf(response.Error)
 	}

@@ -23,6 +23,11 @@ func (c *Client) letRun(ctx context.Context, limits runLimits, patience time.Dur
 	if err != nil {
 		return err
 	}
+	return c.finishRun(ctx, k, patience)
+}
+
+// finishRun is letRun for a run that has begun.
+func (c *Client) finishRun(ctx context.Context, k *call, patience time.Duration) (err error) {
 	if c.await(k, ctx.Done(), patience) {
 		_, err = c.end(k)
 		return err
@@ -85,6 +90,9 @@ func (c *Client) wait(ctx context.Context, ready func() (bool, error)) error {
 
 // stirredWithinGrace reports whether anything has been done since stirs was read, or is within the grace.
 func (c *Client) stirredWithinGrace(ctx context.Context, stirs uint64) bool {
+	if c.clock.Load() != nil {
+		return c.stirs.Load() != stirs // The others have had their turns.
+	}
 	// Counted in steps, so that it stretches when the machine is too busy to run the other goroutines.
 	const step = time.Millisecond
 	grace := time.Duration(c.stallGrace.Load())

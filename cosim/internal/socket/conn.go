@@ -37,6 +37,8 @@ type Conn struct {
 	peer *Conn
 	// Assist, if set, has the caller do a little of the peer's work, and reports whether there is more.
 	Assist func() bool
+	// Excused, if set, reports whether a peer that leaves no room has a reason, which starts the timeout anew.
+	Excused func() bool
 
 	// What is being sent, and the step that raw takes to send it.
 	outgoing, rights []byte
@@ -218,12 +220,24 @@ func (c *Conn) SendWithFile(message []byte, file *os.File, timeout time.Duration
 }
 
 func (c *Conn) sendSome(timeout time.Duration) error {
-	if c.peer == nil {
-		if err := c.socket.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
+	if c.peer != nil {
+		return c.raw.Write(c.sendStep)
+	}
+	// Counted in steps, of which a stop of this very process uses up only one.
+	step := min(timeout, time.Second)
+	for waited := step; ; waited += step {
+		if err := c.socket.SetWriteDeadline(time.Now().Add(step)); err != nil {
+			return err
+		}
+		switch err := c.raw.Write(c.sendStep); {
+		case !errors.Is(err, os.ErrDeadlineExceeded):
+			return err
+		case c.Excused != nil && c.Excused():
+			waited = 0
+		case waited >= timeout:
 			return err
 		}
 	}
-	return c.raw.Write(c.sendStep)
 }
 
 // trySend sends until the socket is full. A local one is empty when it starts.
