@@ -573,10 +573,11 @@ structs:
       - [period, 16, "In units of 256 cycles at the limit. A QP that makes no progress for one or two periods is not counted"]
       - [reserved, 32, ""]
   - name: overload
-    doc: What the adapter does when requests come faster than it can serve them
+    doc: What the adapter does when requests come faster than it or its host can serve them
     fields:
       - [recalls, 1, "Requests leave part of the receive buffer to responses, and an RC request that finds no room draws a NAK even if it is the last"]
-      - [reserved, 63, ""]
+      - [bypass, 1, "An RC send completion does not wait for other queues' DMA, unless its peer is on this adapter"]
+      - [reserved, 62, ""]
   - name: port_management
     doc: Which QP is the port's QP 1
     fields:

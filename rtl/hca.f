@@ -91,6 +91,7 @@ cqe/hca_attachments.sv
 cqe/hca_comp_counters.sv
 cqe/hca_cq_rings.sv
 cqe/hca_cq_sweeper.sv
+cqe/hca_bypass.sv
 cqe/hca_cqe_writer.sv
 cqe/hca_entry_writer.sv
 cqe/hca_reporter.sv

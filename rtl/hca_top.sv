@@ -130,7 +130,7 @@ module hca_top
   logic busy, events_lost, push_held, mailbox_valid, command_valid, barrier_valid, barrier_ready, barrier_done;
   logic send_bell, send_bell_ready, recv_bell, recv_bell_ready, cq_bell, cq_bell_ready, beat_error, read_failed, answer_error;
   logic [15:0] stall_limit;
-  logic recalls;
+  overload_t overload;
   read_limit_t read_limit;
   logic congestion_valid, congestion_room, alarm_armed;
   logic timers_armed, command_waits, reset_valid, stop, rst;
@@ -145,7 +145,7 @@ module hca_top
       .congestion_valid_o(congestion_valid), .congestion_room_i(congestion_room), .congestion_word_i(congestion_word),
       .wiping_i(control.wipe || stop), .busy_i(busy), .events_lost_i(events_lost), .report_i(report), .counter_o(counter),
       .count_i(counted), .mac_o(mac), .ip_o(ip), .management_o(management), .push_o(push), .push_held_i(push_held), .word_o(word),
-      .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .recalls_o(recalls), .read_limit_o(read_limit), .reset_valid_o(reset_valid),
+      .now_o(now), .time_offset_o(time_offset), .stall_limit_o(stall_limit), .overload_o(overload), .read_limit_o(read_limit), .reset_valid_o(reset_valid),
       .mw_report_i(mw_report), .mailbox_word_o(mailbox_word), .mailbox_valid_o(mailbox_valid), .route_valid_o(route_valid), .command_valid_o(command_valid),
       .send_doorbell_valid_o(send_bell), .send_doorbell_ready_i(send_bell_ready),
       .recv_doorbell_valid_o(recv_bell), .recv_doorbell_ready_i(recv_bell_ready),
@@ -321,7 +321,7 @@ module hca_top
   logic takes_cnps, takes_pause, crowded;
 
   hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RECALL(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_receive (
-      .clk_i, .rst_i(rst), .recalls_i(recalls), .mac_i(mac), .ip_i(ip), .management_i(management),
+      .clk_i, .rst_i(rst), .recalls_i(overload.recalls), .mac_i(mac), .ip_i(ip), .management_i(management),
       .control_i(control), .gids_i(gids), .vector_i(vector),
       .takes_cnps_i(takes_cnps), .takes_pauses_i(takes_pause), .heard_o(heard), .pause_o(pause), .fill_o(fill), .crowded_i(crowded),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
@@ -331,6 +331,12 @@ module hca_top
       .read_i(payload_read), .read_pointer_i(payload_pointer), .read_data_o(payload), .freed_i(payload_freed),
       .counts_o(receive_counts), .received_bytes_o(received_bytes), .active_o(active[RECEIVE])
   );
+
+  finished_t passed;
+  number_t send_left_qpn;
+  logic completer_job_valid, completer_job_ready, passed_valid, passed_ready, send_left, unused_overload;
+
+  assign unused_overload = ^overload;
 
   hca_dispatch u_dispatch (
       .clk_i, .rst_i(rst), .frame_i(frame), .frame_valid_i(frame_valid), .frame_ready_o(frame_ready),
@@ -367,8 +373,15 @@ module hca_top
       .frame_i(dispatched), .frame_valid_i(offered[1]), .frame_ready_o(accepted[1]), .turn_i(turns[1]), .finished_o(finished[1]),
       .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
       .read_limit_i(read_limit), .reads_full_o(reads_full), .share_o(share),
-      .job_o(completer_job), .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]),
+      .job_o(completer_job), .job_valid_o(completer_job_valid), .job_ready_i(completer_job_ready),
       .counts_o(completer_counts), .active_o(active[COMPLETER])
+  );
+
+  hca_bypass #(.NUM_QPS(NUM_QPS)) u_bypass (
+      .clk_i, .rst_i(rst), .enabled_i(overload.bypass), .wipe_i(control.wipe), .wipe_number_i(control.number),
+      .job_i(completer_job), .job_valid_i(completer_job_valid), .job_ready_o(completer_job_ready),
+      .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]), .left_i(send_left), .left_qpn_i(send_left_qpn),
+      .finished_o(passed), .finished_valid_o(passed_valid), .finished_ready_i(passed_ready)
   );
 
   hca_replier #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_replier (
@@ -456,6 +469,8 @@ module hca_top
       .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),
       .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .retired_o(retired),
       .completion_i(completion), .completion_valid_i(completion_valid), .completion_ready_o(completion_ready),
+      .finished_i(passed), .finished_valid_i(passed_valid), .finished_ready_o(passed_ready),
+      .send_left_o(send_left), .send_left_qpn_o(send_left_qpn),
       .reply_o(late_reply), .reply_qpn_o(late_qpn), .reply_valid_o(late_valid), .reply_ready_i(late_ready), .late_done_o(late_done),
       .write_o(writes[WRITE_ID_REPORT]), .data_o(report_data), .strobe_o(write_strobes[WRITE_ID_REPORT]),
       .valid_o(writes_valid[WRITE_ID_REPORT]), .ready_i(writes_ready[WRITE_ID_REPORT]),

@@ -2659,25 +2659,29 @@ func (v *ReadLimit) Put(b []byte) { binary.LittleEndian.PutUint64(b, v.Word()) }
 // GetReadLimit reads the start of b.
 func GetReadLimit(b []byte) ReadLimit { return ReadLimitFromWord(binary.LittleEndian.Uint64(b)) }
 
-// Overload: What the adapter does when requests come faster than it can serve them.
+// Overload: What the adapter does when requests come faster than it or its host can serve them.
 type Overload struct {
 	Recalls bool // Requests leave part of the receive buffer to responses, and an RC request that finds no room draws a NAK even if it is the last
+	Bypass  bool // An RC send completion does not wait for other queues' DMA, unless its peer is on this adapter
 }
 
 // The size of Overload, and where its fields start.
 const (
 	OverloadBytes      = 8
 	OverloadRecallsBit = 0
+	OverloadBypassBit  = 1
 )
 
 // Word packs v.
 func (v Overload) Word() uint64 {
-	return bit(v.Recalls) << 0
+	return bit(v.Recalls)<<0 |
+		bit(v.Bypass)<<1
 }
 
 // OverloadFromWord unpacks w0.
 func OverloadFromWord(w0 uint64) (v Overload) {
 	v.Recalls = w0>>0&1 != 0
+	v.Bypass = w0>>1&1 != 0
 	return v
 }
 

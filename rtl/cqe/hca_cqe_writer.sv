@@ -32,6 +32,13 @@ module hca_cqe_writer
     input  logic        completion_valid_i,
     output logic        completion_ready_o,
 
+    // Completions that have passed those, and the send queues' ones among those as they leave the write fence
+    input  finished_t finished_i,
+    input  logic      finished_valid_i,
+    output logic      finished_ready_o,
+    output logic      send_left_o,
+    output number_t   send_left_qpn_o,
+
     output reply_t  reply_o,
     output number_t reply_qpn_o,
     output logic    reply_valid_o,
@@ -64,7 +71,13 @@ module hca_cqe_writer
   assign barrier_done_o = done_valid && done.kind == CQ_WRITE_BARRIER;
   assign cq_failed      = done_valid && done_failed && done.kind == CQ_WRITE_ENTRY;
 
-  always_ff @(posedge clk_i) retired_o <= !rst_i && completion_valid && completion_ready;
+  assign completion_ready = finished_ready_o && !finished_valid_i;
+
+  always_ff @(posedge clk_i) begin
+    retired_o       <= !rst_i && completion_valid && completion_ready;
+    send_left_o     <= !rst_i && completion_valid && completion_ready && completion.requester;
+    send_left_qpn_o <= completion.qpn;
+  end
 
   hca_write_fence #(.item_t(completion_t)) u_fence (
       .answer_valid_i(data_answer_valid_i), .item_i(completion_i), .item_valid_i(completion_valid_i), .item_ready_o(completion_ready_o),
@@ -74,7 +87,8 @@ module hca_cqe_writer
 
   hca_reporter #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_reporter (
       .control_valid_i(control_valid_i[0]), .control_ready_o(control_ready_o[0]),
-      .completion_i(completion), .write_failed_i(write_failed), .completion_valid_i(completion_valid), .completion_ready_o(completion_ready),
+      .completion_i(finished_valid_i ? completion_of(finished_i) : completion), .write_failed_i(write_failed && !finished_valid_i),
+      .completion_valid_i(completion_valid || finished_valid_i), .completion_ready_o(finished_ready_o),
       .fatal_qpn_i(fatal_qpn), .fatal_valid_i(fatal_valid), .fatal_ready_o(fatal_ready),
       .cq_write_o(cq_write), .cq_write_valid_o(cq_write_valid), .cq_write_ready_i(cq_write_ready), .active_o(active[1]), .*
   );

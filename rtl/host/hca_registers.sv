@@ -50,7 +50,7 @@ module hca_registers
     output logic [31:0]             ip_o,
     output logic [15:0]             stall_limit_o,
     output read_limit_t             read_limit_o,
-    output logic                    recalls_o,
+    output overload_t               overload_o,
     output number_t                 management_o,
     output logic [8*LINE_BYTES-1:0] push_o,
     input  logic                    push_held_i,
@@ -131,7 +131,7 @@ module hca_registers
       if (address == REG_IP) ip_o <= word_o[31:0];
       if (address == REG_MANAGEMENT) management_o <= number_t'(word_o);
       if (address == REG_TIME_OFFSET) time_offset_o <= word_o[63:10];
-      if (address == REG_OVERLOAD) recalls_o <= CONGESTION && word_o[0];
+      if (address == REG_OVERLOAD) overload_o <= CONGESTION ? word_o & overload_t'{reserved0: '0, default: '1} : '0;
       if (address == REG_STALL_LIMIT) stall_limit_o <= word_o[15:0];
       if (address == REG_READ_LIMIT) read_limit_o <= 64'(word_o[31:0]);
       for (int i = 0; i < LINE_BYTES / 8; i++) if (is_push && address[5:3] == 3'(i)) push_o[64*i+:64] <= word_o;
@@ -142,7 +142,7 @@ module hca_registers
       management_o  <= '0;
       time_offset_o <= '0;
       stall_limit_o <= '0;
-      recalls_o     <= 1'b0;
+      overload_o    <= '0;
       read_limit_o  <= '0;
     end
   end
@@ -183,7 +183,7 @@ module hca_registers
         REG_TIME_OFFSET: s_axil_rdata <= {time_offset_o, 10'd0};
         REG_MAC: s_axil_rdata <= 64'(mac_o);
         REG_IP: s_axil_rdata <= 64'(ip_o);
-        REG_OVERLOAD: s_axil_rdata <= 64'(recalls_o);
+        REG_OVERLOAD: s_axil_rdata <= overload_o;
         REG_STALL_LIMIT: s_axil_rdata <= 64'(stall_limit_o);
         REG_READ_LIMIT: s_axil_rdata <= read_limit_o;
         REG_MANAGEMENT: s_axil_rdata <= 64'(management_o);

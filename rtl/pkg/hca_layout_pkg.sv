@@ -730,9 +730,10 @@ package hca_layout_pkg;
     logic [15:0]  reads;  // 0 is no limit
   } read_limit_t;
 
-  // What the adapter does when requests come faster than it can serve them
+  // What the adapter does when requests come faster than it or its host can serve them
   typedef struct packed {
-    logic [62:0]  reserved0;
+    logic [61:0]  reserved0;
+    logic         bypass;  // An RC send completion does not wait for other queues' DMA, unless its peer is on this adapter
     logic         recalls;  // Requests leave part of the receive buffer to responses, and an RC request that finds no room draws a NAK even if it is the last
   } overload_t;
 

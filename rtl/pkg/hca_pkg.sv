@@ -431,11 +431,19 @@ package hca_pkg;
     reply_t      reply;
   } completion_t;
 
+  // The completion of a send WQE that has succeeded, and has brought no data.
+  typedef struct packed {
+    logic    completes, signaled, slot_held, releases;
+    index_t  index;
+    number_t qpn;
+  } finished_t;
+
   typedef enum logic [2:0] {PLACE_NONE, PLACE_BUS, PLACE_LIST, PLACE_PROBE, PLACE_FETCH_ADD, PLACE_CMP_SWAP} place_e;
 
   // The work that one packet or one completion causes. Jobs keep their order from here to the CQE.
   typedef struct packed {
     place_e      place;
+    logic        may_pass;  // It is only a finished_t, and need follow no other queue's jobs
     logic        exact;
     logic        literal;  // The data is `value`, not in the receive buffer
     logic        frees;
@@ -566,6 +574,14 @@ package hca_pkg;
   function automatic logic for_requester(frame_t frame);
     logic unused = ^frame;
     return frame.traits.response && frame.opcode.transport == 3'(SERVICE_RC);
+  endfunction
+
+  function automatic completion_t completion_of(finished_t finished);
+    return '{
+        requester: 1'b1, has_wqe: 1'b1, completes: finished.completes, signaled: finished.signaled, slot_held: finished.slot_held,
+        releases: finished.releases, index: finished.index, qpn: finished.qpn, kind: ENTRY_SEND, status: STATUS_SUCCESS,
+        work: WORK_WRITE, default: '0
+    };
   endfunction
 
   function automatic logic is_purged(reply_e kind);

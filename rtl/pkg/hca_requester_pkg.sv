@@ -30,6 +30,7 @@ package hca_requester_pkg;
     logic [4:0]  timeout;
     logic        early_resend;
     logic        counts_sends;
+    logic        loops;  // Its peer is on this adapter
     logic        own_peer;  // The QP is connected to itself
     logic [31:0] peer_ip;
   } requester_setting_t;

@@ -127,7 +127,7 @@ module hca_completer
         state: control_i.given.state, reliable: control_i.given.service == SERVICE_RC, mtu: control_i.given.mtu,
         retry_cnt: control_i.given.retry_cnt, rnr_retry: control_i.given.rnr_retry, timeout: control_i.given.timeout,
         early_resend: EARLY_RESEND && control_i.given.early_resend,
-        own_peer: to_self_i && control_i.given.path.qpn == 24'(control_i.number),
+        loops: to_self_i, own_peer: to_self_i && control_i.given.path.qpn == 24'(control_i.number),
         counts_sends: control_i.given.counts_sends, peer_ip: control_i.given.path.ip
       }),
       .read_i(picks), .read_address_i(qpn), .read_data_o(next_setting)
@@ -351,6 +351,8 @@ module hca_completer
       default: ;
     endcase
     if (setting_q.counts_sends && job.completion.requester && job.completion.completes && job.place == PLACE_NONE) job.place = PLACE_PROBE;
+    // On loopback, programs count on a send's completion coming after its data.
+    job.may_pass = kind inside {JOB_RETIRE, JOB_EARLY, JOB_DATA} && job.place == PLACE_NONE && !job.frees && setting_q.reliable && !setting_q.loops;
     return job;
   endfunction
 

@@ -123,7 +123,7 @@ module hca_replier
 
   typedef enum logic [3:0] {IDLE, UPDATE, EVICT, ANSWER, SEARCH, WALK, RESTORE, LINK, FETCH, ARRIVE, COMPARE, REWIND} step_e;
   typedef enum logic [3:0] {
-    DO_NOTHING, DO_CLEAR, DO_RECORD, DO_OWE, DO_OWE_AGAIN, DO_SEARCH, DO_ACK, DO_RESPOND, DO_ASK_AGAIN
+    DO_NOTHING, DO_CLEAR, DO_RECORD, DO_OWE, DO_OWE_AGAIN, DO_DEFER_AGAIN, DO_SEARCH, DO_ACK, DO_RESPOND, DO_ASK_AGAIN
   } action_e;
 
   step_e state_q, state_d;
@@ -156,7 +156,7 @@ module hca_replier
       REPLY_ACK_PURGED: return DO_OWE_AGAIN;
       // The ACK of a duplicate says less than anything that is already due.
       REPLY_ACK_AGAIN: return stored.ack_due ? DO_NOTHING : DO_OWE;
-      REPLY_RECALL: return deferred_of(stored) != '0 ? DO_OWE_AGAIN : stored.ack_due ? DO_NOTHING : DO_OWE;
+      REPLY_RECALL: return deferred_of(stored) != '0 ? DO_DEFER_AGAIN : stored.ack_due ? DO_NOTHING : DO_OWE;
       default: return DO_OWE;
     endcase
   endfunction
@@ -189,6 +189,7 @@ module hca_replier
       DO_OWE: qp = owing(qp, reply_q, acks);
       // The last ACK says all that the purged one did. A QP that has been failed since has none.
       DO_OWE_AGAIN: {qp.ack_due, qp.asks_again} = {qp.syndrome != '0, deferred_of(qp) != '0 && !qp.closed};
+      DO_DEFER_AGAIN: qp.asks_again = 1'b1;
       DO_ACK: qp.ack_due = 1'b0;
       DO_ASK_AGAIN: qp.asks_again = 1'b0;
       default: ;

@@ -147,7 +147,7 @@ module hca_resolver
   // ---- Promises
 
   logic unused;
-  assign unused = ^{job_q.exact, job_q.offset, burst.status};
+  assign unused = ^{job_q.may_pass, job_q.exact, job_q.offset, burst.status};
 
   always_ff @(posedge clk_i) begin
     if (state_q == CHECK) assert (rst_i || (cut_ready && !cut_valid)) else $error("a job began before the last one's bursts were out");

@@ -55,6 +55,7 @@ module cqe_bench
       .doorbell_i(doorbell), .doorbell_valid_i(doorbell_valid), .doorbell_ready_o(),
       .issued_i(issued), .may_issue_o(), .data_answer_valid_i(data_answer_valid), .retired_o(),
       .completion_i(completion), .completion_valid_i(completion_valid && completion_ready), .completion_ready_o(completion_ready),
+      .finished_i('0), .finished_valid_i(1'b0), .finished_ready_o(), .send_left_o(), .send_left_qpn_o(),
       .reply_o(), .reply_qpn_o(), .reply_valid_o(), .reply_ready_i(1'b1), .late_done_o(),
       .write_o(write), .data_o(write_data), .strobe_o(write_strobe), .valid_o(write_valid), .ready_i(write_ready),
       .answer_valid_i(answer_valid), .answer_error_i(answer_error), .events_lost_o(), .irq_o(irq), .counts_o(), .active_o()

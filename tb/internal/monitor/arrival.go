@@ -40,8 +40,8 @@ type arrival struct {
 	raw  []byte
 	time time.Duration
 	mark mark
-	// droppable says that the adapter may never act on it.
-	droppable bool
+	// droppable says that the adapter may never act on it, and mayOverflow that lack of room is a reason.
+	droppable, mayOverflow bool
 	// cause is where to say why it is dropped.
 	cause *string
 }
@@ -63,7 +63,7 @@ func (n *node) delivered(s *probe.Sighting) {
 	a := arrival{Frame: f, raw: s.Data, time: s.Time, mark: b.arrived, cause: &s.Cause}
 	// Loopback traffic fills the buffer unseen.
 	a.droppable = b.arrived.bytes-b.freed.bytes > roomBytes || b.arrived.frames-b.freed.frames > roomFrames || len(n.loops) > 0
-	if a.droppable {
+	if a.mayOverflow = a.droppable; a.mayOverflow {
 		n.tally.allow(layout.CounterDropOverflow, 1)
 	}
 	if length := uint64(frameBytes(s.Data)); f.Opcode.Valid() || len(f.Payload) >= longestHeaders && len(f.Payload) <= maxPayload {
@@ -174,7 +174,7 @@ func (q *queue) matches(f *roce.Frame, c *layout.QPContext) bool {
 // keepEarly keeps a packet that may still be inside when its QP becomes ready.
 func (n *node) keepEarly(a *arrival) {
 	f, kept := *a.Frame, *a
-	f.Payload = bytes.Clone(f.Payload)
+	f.Payload, kept.mayOverflow = bytes.Clone(f.Payload), false
 	kept.Frame, kept.raw, kept.droppable, kept.cause = &f, bytes.Clone(a.raw[:ethernet.FormatOf(a.raw).BTHAt()]), true, new(string)
 	n.early = append(n.early[max(0, len(n.early)-2*roomFrames):], kept)
 }

@@ -40,6 +40,11 @@ const (
 
 var linkFaults = []cosim.Fault{cosim.Drop, cosim.Duplicate, cosim.Delay, cosim.Corrupt}
 
+var binned = []layout.Work{
+	layout.WorkWrite, layout.WorkWriteImm, layout.WorkSend, layout.WorkSendImm, layout.WorkRead, layout.WorkCmpSwap, layout.WorkFetchAdd,
+	layout.WorkFlush, layout.WorkAtomicWrite,
+}
+
 // Faults lists the values of Bin.Fault.
 var Faults = []string{
 	faultNone, cosim.Drop.String(), cosim.Duplicate.String(), cosim.Delay.String(), cosim.Corrupt.String(),
@@ -50,7 +55,7 @@ var Faults = []string{
 func Reachable() []Bin {
 	var all []Bin
 	for _, service := range []layout.Service{layout.ServiceRC, layout.ServiceUC, layout.ServiceUD} {
-		for opcode := layout.WorkWrite; opcode <= layout.WorkFetchAdd; opcode++ {
+		for _, opcode := range binned {
 			for _, size := range []string{sizeEmpty, sizeInline, sizeOne, sizeMany} {
 				for _, fault := range Faults {
 					if b := (Bin{service, opcode, size, fault}); b.Reachable() {
@@ -73,6 +78,10 @@ func (b Bin) Reachable() bool {
 		return send && b.Size != sizeMany
 	case b.Opcode == layout.WorkRead:
 		return b.Service == layout.ServiceRC && b.Size != sizeInline
+	case b.Opcode == layout.WorkFlush:
+		return b.Service == layout.ServiceRC && b.Size == sizeEmpty
+	case b.Opcode == layout.WorkAtomicWrite:
+		return b.Service == layout.ServiceRC && (b.Size == sizeInline || b.Size == sizeOne)
 	case b.Opcode > layout.WorkRead:
 		return b.Service == layout.ServiceRC && b.Size == sizeOne
 	}

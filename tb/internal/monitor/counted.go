@@ -37,7 +37,8 @@ var (
 
 	kindOfWork = map[layout.Work]layout.Counted{
 		layout.WorkSend: layout.CountedSend, layout.WorkSendImm: layout.CountedSend, layout.WorkSendInv: layout.CountedSend,
-		layout.WorkWrite: layout.CountedWrite, layout.WorkWriteImm: layout.CountedWrite, layout.WorkRead: layout.CountedRead,
+		layout.WorkWrite: layout.CountedWrite, layout.WorkWriteImm: layout.CountedWrite, layout.WorkAtomicWrite: layout.CountedWrite,
+		layout.WorkRead:    layout.CountedRead,
 		layout.WorkCmpSwap: layout.CountedAtomic, layout.WorkFetchAdd: layout.CountedAtomic,
 	}
 )

@@ -36,7 +36,7 @@ func (n *node) addLoop(q *queue, r *probe.Request) {
 		return
 	}
 	last := r.PSNs() - 1
-	if r.Control.Level == layout.LevelDelivery && !r.Fetches() {
+	if r.Trails() {
 		last--
 	}
 	l := &loop{Request: r, from: q, message: message{head: r.Packet(0), tail: r.Packet(last), sourceQP: q.OnWire(), length: int(r.Control.Length)}}
@@ -107,14 +107,14 @@ func (l *loop) takes(to *queue) bool {
 }
 
 func (l *loop) remote(to *queue) buffer {
-	return to.remote(l.Key, l.RemoteAddress, int(l.Control.Length), rightFor(l.message.head.Opcode))
+	return to.remote(l.Key, l.RemoteAddress, int(l.Control.Length), rightFor(l.message.head))
 }
 
 // refusals returns the reasons that the target may have to refuse the request.
 func (l *loop) refusals(to *queue) (refusals []*refusal) {
 	packets := []probe.Packet{l.message.head}
-	if l.Control.Level == layout.LevelDelivery && !l.Fetches() {
-		packets = append(packets, probe.Packet{Opcode: roce.ReadRequest})
+	if l.Trails() {
+		packets = append(packets, l.Packet(l.PSNs()-1))
 	}
 	for _, p := range packets {
 		now, before := to.judge(&to.Context, p, nil), to.judge(&to.before, p, nil)
@@ -124,7 +124,12 @@ func (l *loop) refusals(to *queue) (refusals []*refusal) {
 				refusals = append(refusals, r)
 			}
 		}
-		if p.Opcode.Has(roce.AtomicETH) || p.Opcode == roce.ReadRequest {
+		if p.Opcode == roce.Flush {
+			if why := to.node.regions.doubt(to.target(p), l.Rung); why != "" {
+				refusals = append(refusals, &refusal{nak: roce.NakRemoteAccess, event: layout.EventQPAccessErr, why: why})
+			}
+		}
+		if isRecorded(p.Opcode) {
 			if l.from.Context.MaxRdAtomic > to.Context.MaxDestRdAtomic {
 				refusals = append(refusals, &refusal{nak: roce.NakInvalidRequest, event: layout.EventQPAccessErr, why: "too many READs and atomics"})
 			}
@@ -304,7 +309,7 @@ func (q *requester) checkLoopSuccess(r *probe.Request) {
 		return
 	}
 	l.succeeded = true
-	if (r.Fetches() || r.Control.Level == layout.LevelDelivery) && l.placed < l.message.length {
+	if (r.Fetches() || r.Confirmed() || r.Trails()) && l.placed < l.message.length {
 		q.failOn(ruleDataFirst, r, "wrote the CQE before byte %d of %v was in memory", l.placed, r)
 	}
 	if to := l.target(); to != nil && r.Control.Signaled {

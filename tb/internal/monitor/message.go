@@ -49,6 +49,14 @@ func (m *message) String() string {
 	return fmt.Sprintf("the %v of %d bytes at PSN %d", m.kind(), m.length, m.first.PSN())
 }
 
+// fetched returns the bytes that the message's response brings back.
+func (m *message) fetched() int {
+	if m.head.Opcode.IsConfirmed() {
+		return 0
+	}
+	return m.length
+}
+
 // kind returns the kind of CQE that would report the message.
 func (m *message) kind() layout.Entry {
 	switch op := m.head.Opcode; {
@@ -58,7 +66,7 @@ func (m *message) kind() layout.Entry {
 		return layout.EntryWriteImm
 	case op.IsWrite():
 		return layout.EntryRemoteWrite
-	case op == roce.ReadRequest:
+	case op == roce.ReadRequest, op == roce.Flush: // which is like an empty READ to all that counts or reports
 		return layout.EntryRemoteRead
 	}
 	return layout.EntryRemoteAtomic
@@ -160,9 +168,9 @@ func (q *responder) begin(a *arrival, head probe.Packet, seq probe.Seq) *message
 	if head.Opcode.Has(roce.DETH) {
 		m.reception = q.node.receptionOf(a.Frame)
 	}
-	if length := targetBytes(head); length > 0 {
-		m.only.sges[0] = layout.SGE{Address: head.Address, Length: uint32(length), Key: head.RKey}
-		m.buffer = buffer{m.only.sges[:], q.Context.PD, rightFor(head.Opcode), q.Number}
+	if namesRegion(head) {
+		m.only.sges[0] = layout.SGE{Address: head.Address, Length: uint32(targetBytes(head)), Key: head.RKey}
+		m.buffer = buffer{m.only.sges[:], q.Context.PD, rightFor(head), q.Number}
 	}
 	switch {
 	case head.Opcode.Has(roce.AtomicETH):
@@ -194,6 +202,8 @@ func (q *responder) finish(a *arrival, m *message) {
 		m.write = q.writes
 	default:
 		q.reads += min(m.length, 1)
+	}
+	if isRecorded(m.head.Opcode) {
 		q.record(a, m)
 	}
 	switch {

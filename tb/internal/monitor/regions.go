@@ -76,6 +76,9 @@ const (
 	remoteWrite  right = "remote write"
 	remoteRead   right = "remote read"
 	remoteAtomic right = "remote atomic"
+	// Both are the one right to flush. The second asks for no range.
+	flushRange  right = "global flush"
+	flushRegion right = "global flush of the whole region"
 )
 
 func (r *region) gives(wanted right) bool {
@@ -88,6 +91,8 @@ func (r *region) gives(wanted right) bool {
 		return r.RemoteRead
 	case remoteAtomic:
 		return r.RemoteAtomic
+	case flushRange, flushRegion:
+		return r.RemoteFlush
 	}
 	return true
 }
@@ -97,7 +102,7 @@ func (r *region) holds(sge layout.SGE) bool {
 }
 
 func (r *region) allows(b buffer, sge layout.SGE) bool {
-	return r.PD == b.pd && r.gives(b.right) && r.holds(sge)
+	return r.PD == b.pd && r.gives(b.right) && (r.holds(sge) || b.right == flushRegion)
 }
 
 // A buffer is memory as a request names it, with the PD and right under which it is used.
@@ -149,7 +154,7 @@ func (t *regions) denial(b buffer, sge layout.SGE) string {
 		return fmt.Sprintf("the region with the key %#x is in another PD", sge.Key)
 	case !r.gives(b.right):
 		return fmt.Sprintf("the region with the key %#x lacks %s", sge.Key, b.right)
-	case !r.holds(sge):
+	case !r.holds(sge) && b.right != flushRegion:
 		return fmt.Sprintf("%d bytes at %#x reach outside the region with the key %#x", sge.Length, sge.Address, sge.Key)
 	}
 	return ""

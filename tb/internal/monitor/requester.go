@@ -61,7 +61,7 @@ type requester struct {
 	rnrNAKs int
 }
 
-// fetch is a READ, an atomic, or the READ behind a delivery completion.
+// fetch is a READ, an atomic, a FLUSH, an ATOMIC WRITE, or what trails a delivery completion.
 type fetch struct {
 	*probe.Request
 	pieces pieces
@@ -160,6 +160,8 @@ func (q *requester) checkPacket(s *probe.Sighting, r *probe.Request, n int) {
 			field{"swap or add value", got.SwapAdd, want.SwapAdd},
 			field{"compare value", got.Compare, want.Compare},
 			field{"immediate", got.Imm, want.Imm},
+			field{"placement", got.Placement, want.Placement},
+			field{"selectivity", got.Selectivity, want.Selectivity},
 		)
 	case f.Opcode.Has(roce.DETH) && f.QKey != qkey:
 		wrong = mismatch(field{"Q_Key", f.QKey, qkey})
@@ -192,7 +194,7 @@ func (q *requester) outstanding(before probe.Seq) (count int, fetching bool) {
 			break
 		}
 		if f.End() <= before {
-			count, fetching = count+1, fetching || f.Fetches()
+			count, fetching = count+1, fetching || f.Fetches() || f.Confirmed()
 		}
 	}
 	return count, fetching

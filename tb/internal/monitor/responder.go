@@ -63,6 +63,7 @@ type obligations struct {
 	lastNAK probe.Seq
 	// balked is set from an RNR NAK that leaves open whether another copy was accepted.
 	balked bool
+	recall
 }
 
 // A step is an accepted packet, with what it takes to undo it.
@@ -99,7 +100,7 @@ func (q *responder) followed() bool { return q.started && !q.confused && !q.hidd
 // rules are the parts of a context that decide a packet's fate.
 func rules(c *layout.QPContext) layout.QPContext {
 	return layout.QPContext{
-		RemoteWrite: c.RemoteWrite, RemoteRead: c.RemoteRead, RemoteAtomic: c.RemoteAtomic, MaxDestRdAtomic: c.MaxDestRdAtomic,
+		RemoteWrite: c.RemoteWrite, RemoteRead: c.RemoteRead, RemoteAtomic: c.RemoteAtomic, RemoteFlush: c.RemoteFlush, MaxDestRdAtomic: c.MaxDestRdAtomic,
 		QKey: c.QKey, Path: layout.Path{IP: c.Path.IP},
 	}
 }
@@ -126,7 +127,7 @@ func (q *responder) verdictOn(packet probe.Packet) verdict {
 		q.confused = true
 	}
 	if c := &q.node.command; c.running && c.Opcode == layout.CommandWriteMW && len(q.node.regions.windowByNumber) == 1 && packet.Opcode.Has(roce.IETH) ||
-		targetBytes(packet) > 0 && q.node.regions.ambiguous(packet.RKey) {
+		namesRegion(packet) && q.node.regions.ambiguous(packet.RKey) {
 		q.confused = true
 	}
 	return v
@@ -149,12 +150,8 @@ func (q *responder) arrived(a *arrival) {
 		q.arrivedUnreliably(a, packet, seq)
 		return
 	}
-	if seq > q.sure {
-		if q.gapFrom == q.gapTo {
-			q.gapFrom = q.sure
-		}
-		q.gapFrom, q.gapTo = min(q.gapFrom, q.sure), max(q.gapTo, min(seq, q.expected+1))
-	}
+	q.openGap(seq)
+	q.mayLose(a, seq)
 	switch {
 	case q.closed:
 		q.count(a, layout.CounterDropNotReady)
@@ -175,11 +172,22 @@ func (q *responder) arrived(a *arrival) {
 	}
 }
 
+// openGap allows a sequence NAK for any PSN that may be missing before one.
+func (q *responder) openGap(before probe.Seq) {
+	if before <= q.sure {
+		return
+	}
+	if q.gapFrom == q.gapTo {
+		q.gapFrom = q.sure
+	}
+	q.gapFrom, q.gapTo = min(q.gapFrom, q.sure), max(q.gapTo, min(before, q.expected+1))
+}
+
 // next follows the first copy of a packet that may be in sequence.
 func (q *responder) next(a *arrival, packet probe.Packet, seq probe.Seq) {
 	v := q.verdictOn(packet)
 	shy := q.mayBalk(a, v, seq)
-	if fetches := a.Opcode == roce.ReadRequest || a.Opcode.Has(roce.AtomicETH); fetches && len(q.unanswered) >= int(q.Context.MaxDestRdAtomic) {
+	if isRecorded(a.Opcode) && len(q.unanswered) >= int(q.Context.MaxDestRdAtomic) {
 		// An answer may have been made that has not left yet.
 		excess := invalid(layout.EventQPAccessErr, "more READs and atomics than its max_dest_rd_atomic of %d", q.Context.MaxDestRdAtomic)
 		excess.seq, excess.certain = seq, false
@@ -213,7 +221,8 @@ func (q *responder) again(a *arrival, packet probe.Packet, seq probe.Seq) {
 	}
 	if st.piece != nil {
 		q.permit(a, &q.lane, st.piece, a.payload())
-	} else {
+	}
+	if isRecorded(a.Opcode) {
 		q.repeated(a, packet, seq, false)
 	}
 	if m := st.message; m.atomic != nil && m.atomic.original == nil {
@@ -247,7 +256,7 @@ func (q *responder) secure(a *arrival, st *step, shy bool) {
 	if q.sure = st.end; q.firm == st.seq && !shy {
 		q.firm = st.end
 	}
-	if a.AckReq || st.piece == nil {
+	if a.AckReq || isRecorded(a.Opcode) {
 		q.ackOwed = max(q.ackOwed, st.end)
 	}
 }
@@ -277,9 +286,10 @@ func (q *responder) undo(from probe.Seq) {
 		m := st.message
 		m.invalidation.withdraw()
 		q.totals, q.open, m.whole, m.invalidation = st.before, nil, false, nil
-		if st.piece == nil {
+		if m.answer != nil {
 			m.onRecord = false
-		} else {
+		}
+		if st.piece != nil {
 			st.piece.void = true
 			m.pieces, m.length, m.end = m.pieces[:max(0, len(m.pieces)-1)], st.piece.offset, st.seq
 		}
@@ -355,6 +365,10 @@ func (q *responder) checkAnswered() {
 	if q.skip != nil {
 		q.node.report(q.skip)
 	}
+	if q.awaitsResend() {
+		return
+	}
+	q.checkRecalled()
 	switch r := q.refusalOwed; {
 	case r != nil && r.seq == q.sure:
 		q.fail(ruleRefusal, "has not refused PSN %d: %s", r.seq.PSN(), r.why)

@@ -16,6 +16,8 @@ type answers struct {
 	// skip is a response that is missing. That is no fault if its data could not be
 	// read, which shows only later, as the QP fails.
 	skip *Violation
+	// replays counts this spell's duplicates of them.
+	replays int
 }
 
 // answer is the state of one READ's or atomic's responses.
@@ -29,6 +31,8 @@ type answer struct {
 	// streamed is after the latest response.
 	streamed   probe.Seq
 	replayOwed bool
+	// deferrable says that it may have found no entry, and deferred that a NAK has asked for it again.
+	deferrable, deferred bool
 }
 
 // An ask is a run of responses: its first PSN, and its bytes within the READ.
@@ -44,8 +48,12 @@ func (q *responder) record(a *arrival, m *message) {
 		q.recorded[0].onRecord = false
 		q.recorded = rest(q.recorded)
 	}
+	m.answer = &answer{onRecord: true, readable: m.since, spans: q.node.regions.spans(m.buffer, 0, m.fetched())}
+	if last := len(q.unanswered) - 1; last >= 0 {
+		m.deferrable, m.deferred = q.unanswered[last].deferrable, q.unanswered[last].deferred
+	}
 	q.recorded, q.unanswered = append(q.recorded, m), append(q.unanswered, m)
-	m.answer = &answer{onRecord: true, readable: m.since, spans: q.node.regions.spans(m.buffer, 0, m.length)}
+	m.deferrable = m.deferrable || q.node.poolMayBeEmpty()
 	if m.atomic != nil {
 		q.permitAtomic(a, m)
 	} else {
@@ -61,7 +69,7 @@ func (q *responder) permitAtomic(a *arrival, m *message) {
 
 func (q *responder) permitRead(m *message) {
 	listed := m.asked > q.node.Rested
-	if m.asked = q.node.now; !listed && m.length > 0 {
+	if m.asked = q.node.now; !listed && m.fetched() > 0 {
 		q.node.addSource(source{queue: q.queue, buffer: m.buffer, spans: m.spans, read: m})
 	}
 }
@@ -86,26 +94,34 @@ func (q *answers) recordAt(seq probe.Seq) *message {
 
 // repeated follows a packet that may be a duplicate. If it surely is, it must be answered.
 func (q *responder) repeated(a *arrival, p probe.Packet, seq probe.Seq, sure bool) {
-	read, m := p.Opcode == roce.ReadRequest, q.recordAt(seq)
+	confirmed, m := p.Opcode.IsConfirmed() && q.Adapter.Identity.Flush, q.recordAt(seq)
+	read := p.Opcode == roce.ReadRequest || confirmed
+	if m != nil {
+		q.replays++
+	}
+	if confirmed && m != nil && p != m.head {
+		p.Length, p.Payload = 0, 0 // it may pass for an empty READ
+	}
 	switch {
 	case !read && !p.Opcode.Has(roce.AtomicETH):
 		q.duplicateOwed = q.duplicateOwed || sure && a.AckReq
 		return
 	case m == nil || read != (m.atomic == nil):
 		return
+	case confirmed && p == m.head:
 	case read && !q.askAgain(m, p, seq):
 		return
 	case read:
 		q.permitRead(m)
 	}
-	m.replayOwed = m.replayOwed || sure
+	m.replayOwed = m.replayOwed || sure && !q.node.poolMayBeEmpty()
 }
 
 // askAgain reports whether a duplicate READ is to be answered, and notes with what.
 func (q *responder) askAgain(m *message, p probe.Packet, seq probe.Seq) bool {
 	tail := func(seq probe.Seq) ask {
 		offset := int(seq-m.first) * q.MTU()
-		return ask{seq, offset, m.length - offset}
+		return ask{seq, offset, m.fetched() - offset}
 	}
 	asks := []ask{tail(seq)}
 	if q.Adapter.Identity.StrictTransport {
@@ -117,7 +133,7 @@ func (q *responder) askAgain(m *message, p probe.Packet, seq probe.Seq) bool {
 			// Its address and key are not known here, so it may be answered and need not be.
 			m.asks = append(m.asks, ask{seq, 0, 0}, tail(end))
 			return false
-		case p.RKey != m.head.RKey || offset > uint64(m.length) || int(p.Length) > m.length-int(offset):
+		case p.RKey != m.head.RKey || offset > uint64(m.fetched()) || int(p.Length) > m.fetched()-int(offset):
 			return false
 		}
 		// If it cuts the first answer short, the rest of that follows.
@@ -137,7 +153,7 @@ func (q *answers) settle() {
 	for _, m := range q.recorded {
 		m.asks, m.replayOwed = nil, false
 	}
-	q.skip = nil
+	q.skip, q.replays = nil, 0
 }
 
 // responded judges a response that the QP sends.
@@ -177,7 +193,7 @@ func (q *responder) responded(s *probe.Sighting) {
 	case f.Opcode.Has(roce.AETH) && !f.Syndrome.IsAck():
 		q.fail(ruleResponse, "sent a NAK's syndrome in %v", f)
 	default:
-		q.checkPlaced(func(earlier *message) bool { return earlier.first < m.first }, "answered a later READ or atomic")
+		q.checkPlaced(func(earlier *message) bool { return earlier.first <= m.first }, "answered a READ, an atomic or a FLUSH")
 		if m.atomic != nil {
 			q.checkAtomic(m, f.Original)
 		} else {
@@ -231,8 +247,14 @@ func (q *responder) checkAcknowledge(s *probe.Sighting, seq probe.Seq) {
 		q.fail(ruleResponse, "sent %v, though it has acknowledged that PSN", f)
 	case syndrome.IsRNR():
 		q.checkRNR(s, seq)
+	case syndrome == roce.NakSequence && q.asksAgain(seq):
+		s.Cause = "too many READs and atomics are waiting for their responses"
+		q.lastNAK = seq
 	case syndrome == roce.NakSequence && (seq < q.gapFrom || seq >= q.gapTo):
 		q.fail(ruleResponse, "sent %v, but no later PSN has arrived before that one", f)
+	case syndrome == roce.NakSequence && seq == q.lastNAK && q.lost > 0:
+		s.Cause = "the resend has found no room"
+		q.lost--
 	case syndrome == roce.NakSequence && seq == q.lastNAK:
 		q.fail(ruleResponse, "sent a second NAK for one gap: %v", f)
 	case syndrome == roce.NakSequence:
@@ -312,7 +334,7 @@ func (q *responder) checkReadResponse(s *probe.Sighting, m *message, seq probe.S
 	m.streamed = seq + 1
 	var spans []probe.Span
 	for i := len(m.asks); i >= 0; i-- {
-		ask := ask{m.first, 0, m.length}
+		ask := ask{m.first, 0, m.fetched()}
 		if i > 0 {
 			ask = m.asks[i-1]
 		}

@@ -37,9 +37,9 @@ func invalid(event layout.Event, format string, args ...any) *refusal {
 // judge applies the rules in their order. open is the message that is under way, or nil.
 func (q *queue) judge(c *layout.QPContext, p probe.Packet, open *message) verdict {
 	op, immediate := p.Opcode, p.Opcode.Has(roce.ImmDt)
-	atomic, read := op.Has(roce.AtomicETH), op == roce.ReadRequest
+	atomic, read, flush := op.Has(roce.AtomicETH), op == roce.ReadRequest, op == roce.Flush
 	switch {
-	case !op.Valid() || immediate && !q.Adapter.Identity.Immediate:
+	case !op.Valid() || immediate && !q.Adapter.Identity.Immediate || op.IsConfirmed() && !q.Adapter.Identity.Flush:
 		return verdict{refusal: invalid(layout.EventQPReqErr, "the QP does not know %v", op)}
 	case op.Has(roce.IETH) && !q.node.takesInvalidations():
 		r := invalid(layout.EventQPReqErr, "the adapter has had no window, and does not know %v", op)
@@ -49,9 +49,11 @@ func (q *queue) judge(c *layout.QPContext, p probe.Packet, open *message) verdic
 		return verdict{refusal: invalid(layout.EventQPReqErr, "%v comes within another message", op)}
 	case !op.First() && (open == nil || op.IsSend() != open.head.Opcode.IsSend()):
 		return verdict{refusal: invalid(layout.EventQPReqErr, "%v has no first packet", op)}
-	case op.IsWrite() && !c.RemoteWrite, read && !c.RemoteRead, atomic && !c.RemoteAtomic:
-		return verdict{refusal: invalid(layout.EventQPAccessErr, "the QP does not allow %s", rightFor(op))}
-	case (read || atomic) && c.MaxDestRdAtomic == 0:
+	case op.IsWrite() && !c.RemoteWrite, read && !c.RemoteRead, atomic && !c.RemoteAtomic, flush && !c.RemoteFlush, op == roce.AtomicWrite && !c.RemoteAtomicWrite:
+		return verdict{refusal: invalid(layout.EventQPAccessErr, "the QP does not allow %s", rightFor(p))}
+	case flush && (p.Placement != probe.PlaceGlobal || p.Selectivity > 1):
+		return verdict{refusal: invalid(layout.EventQPAccessErr, "the adapter has no FLUSH of placement %#x and selectivity %d", p.Placement, p.Selectivity)}
+	case isRecorded(op) && c.MaxDestRdAtomic == 0:
 		return verdict{refusal: invalid(layout.EventQPAccessErr, "its max_dest_rd_atomic is 0")}
 	}
 
@@ -60,7 +62,7 @@ func (q *queue) judge(c *layout.QPContext, p probe.Packet, open *message) verdic
 	case op.IsWrite():
 		v.notifies = op.Last() && (immediate && c.ImmWithoutRecv || !immediate && c.NotifyWrites)
 	case !op.IsSend():
-		v.notifies = c.NotifyReads && (atomic || p.Length > 0)
+		v.notifies = c.NotifyReads && (atomic || read && p.Length > 0)
 	}
 	head, left := p, int(p.Length)
 	if open != nil {
@@ -70,8 +72,8 @@ func (q *queue) judge(c *layout.QPContext, p probe.Packet, open *message) verdic
 		v.refusal = invalid(layout.EventQPAccessErr, "%s", why)
 	} else if op.Has(roce.IETH) {
 		v.refusal = q.judgeInvalidation(p.RKey, q.recv.messages+1)
-	} else if length := targetBytes(head); length > 0 {
-		b := q.remote(head.RKey, head.Address, length, rightFor(op))
+	} else if namesRegion(head) {
+		b := q.target(head)
 		if why := q.node.regions.denial(b, b.sges[0]); why != "" {
 			v.refusal = refusedKey(why, head.RKey, v.takes)
 		}
@@ -85,7 +87,10 @@ func badLength(p probe.Packet, left, mtu int) string {
 	switch data := op.IsSend() || op.IsWrite(); {
 	case !data && p.Payload > 0:
 		return fmt.Sprintf("%v has a payload", op)
-	case op.Has(roce.AtomicETH) && p.Address%atomicBytes != 0:
+	case op == roce.Flush:
+	case op == roce.AtomicWrite && (p.Payload != atomicBytes || p.Length != atomicBytes):
+		return fmt.Sprintf("%v has %d bytes and names %d, not 8", op, p.Payload, p.Length)
+	case (op.Has(roce.AtomicETH) || op == roce.AtomicWrite) && p.Address%atomicBytes != 0:
 		return fmt.Sprintf("the atomic's address %#x is not a multiple of 8", p.Address)
 	case op.Has(roce.RETH) && p.Length > layout.MaxMessageBytes:
 		return fmt.Sprintf("a message of %d bytes is too long", p.Length)
@@ -106,8 +111,25 @@ func targetBytes(head probe.Packet) int {
 	return int(head.Length)
 }
 
-func rightFor(op roce.Opcode) right {
-	switch {
+// namesRegion reports whether the key in a message's first packet is looked at.
+func namesRegion(head probe.Packet) bool { return targetBytes(head) > 0 || head.Opcode == roce.Flush }
+
+// target returns the memory that a message's first packet names.
+func (q *queue) target(head probe.Packet) buffer {
+	return q.remote(head.RKey, head.Address, targetBytes(head), rightFor(head))
+}
+
+// isRecorded reports whether a request has a response of its own, and counts towards max_dest_rd_atomic.
+func isRecorded(op roce.Opcode) bool {
+	return op == roce.ReadRequest || op.Has(roce.AtomicETH) || op.IsConfirmed()
+}
+
+func rightFor(head probe.Packet) right {
+	switch op := head.Opcode; {
+	case op == roce.Flush && head.Selectivity == 1:
+		return flushRegion
+	case op == roce.Flush:
+		return flushRange
 	case op.IsWrite():
 		return remoteWrite
 	case op == roce.ReadRequest:
@@ -123,11 +145,11 @@ func (q *queue) flaw(r *probe.Request) (layout.Status, string) {
 	if r.Atomic() {
 		head = layout.AtomicWQEBytes
 	}
-	asks := r.Fetches() || c.Level == layout.LevelDelivery && !r.Local()
+	asks := r.Fetches() || r.Confirmed() || r.Trails()
 	ofWindows := q.Adapter.Identity.Windows && (r.Local() || work == layout.WorkSendInv)
 	var why string
 	switch ud := q.Context.Service == layout.ServiceUD; {
-	case work > layout.WorkFetchAdd && !ofWindows || c.Level > layout.LevelDelivery:
+	case work > layout.WorkFetchAdd && !ofWindows && (!r.Confirmed() || !q.Adapter.Identity.Flush) || c.Level > layout.LevelDelivery:
 		why = "the WQE has an unknown opcode or level"
 	case (work == layout.WorkSendImm || work == layout.WorkWriteImm) && !q.Adapter.Identity.Immediate:
 		why = "the adapter has no immediate data"
@@ -135,7 +157,7 @@ func (q *queue) flaw(r *probe.Request) (layout.Status, string) {
 		why = fmt.Sprintf("%v does not have this operation", q.Context.Service)
 	case asks && q.Context.MaxRdAtomic == 0 && r.Sent == 0:
 		why = "max_rd_atomic is 0"
-	case r.Local() && (c.IsInline || c.SGECount > 0 || c.Length > 0):
+	case (r.Local() || work == layout.WorkFlush) && (c.IsInline || c.SGECount > 0 || c.Length > 0):
 		why = "it has a payload"
 	case c.IsInline && (r.Fetches() || c.SGECount > 0 || int(c.Length) > slot-head):
 		why = "its inline data does not fit the WQE"
@@ -143,7 +165,7 @@ func (q *queue) flaw(r *probe.Request) (layout.Status, string) {
 		why = "its SGEs do not fit the WQE"
 	case c.Length > layout.MaxMessageBytes, ud && int(c.Length) > q.MTU():
 		return layout.StatusLocLenErr, fmt.Sprintf("a message of %d bytes is too long", c.Length)
-	case r.Atomic() && c.Length != atomicBytes:
+	case (r.Atomic() || work == layout.WorkAtomicWrite) && c.Length != atomicBytes:
 		return layout.StatusLocLenErr, fmt.Sprintf("an atomic takes 8 bytes, not %d", c.Length)
 	default:
 		return layout.StatusSuccess, ""

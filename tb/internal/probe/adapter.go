@@ -26,6 +26,7 @@ type Adapter struct {
 	TimeOffset uint64
 	// Management is the number of the QP that the wire knows as QP 1, or 0.
 	Management uint16
+	Overload   layout.Overload
 	Congestion Congestion
 	// Rested is when it last settled.
 	Rested time.Duration
@@ -195,6 +196,8 @@ func (p *Probe) registerWrite(s *Sighting) {
 		a.IP = layout.PortIPFromWord(s.Value).IP
 	case offset == layout.RegTimeOffset && a.Identity.StartValues:
 		a.TimeOffset = s.Value &^ 1023
+	case offset == layout.RegOverload && a.Identity.Recall:
+		a.Overload = layout.OverloadFromWord(s.Value)
 	case offset == layout.RegManagement && a.Identity.Management:
 		a.Management = layout.PortManagementFromWord(s.Value).QPN
 	case offset >= layout.RegRoute && offset <= layout.RegStoreGID && a.Identity.GIDTable:

@@ -23,6 +23,7 @@ type Request struct {
 	layout.SendWQE
 	SwapAdd, Compare uint64
 	Bind             layout.BindWQE
+	Flush            layout.FlushWQE
 	QKey             uint32
 	Path             layout.Path
 	// SGEs holds the local buffers that are not empty and Spans their bus addresses, or Inline the payload.
@@ -58,6 +59,8 @@ func (r *Request) decode(wqe []byte) {
 	case r.QP.Context.Service == layout.ServiceUD:
 		datagram := layout.GetDatagramWQE(wqe)
 		r.QKey, r.Path = datagram.QKey, r.QP.Adapter.addresses.addressed(datagram.Path)
+	case r.Control.Opcode == layout.WorkFlush:
+		r.Flush = layout.GetFlushWQE(wqe)
 	case r.Atomic() && len(wqe) >= layout.AtomicWQEBytes:
 		atomic := layout.GetAtomicWQE(wqe)
 		r.SwapAdd, r.Compare, head = atomic.SwapAdd, atomic.Compare, layout.AtomicWQEBytes
@@ -65,7 +68,7 @@ func (r *Request) decode(wqe []byte) {
 	if r.packets = 1; !r.Atomic() && r.QP.Context.Service != layout.ServiceUD {
 		r.packets = roce.Packets(int(r.Control.Length), r.QP.MTU())
 	}
-	if r.psns = r.packets; r.Control.Level == layout.LevelDelivery && !r.Fetches() {
+	if r.psns = r.packets; r.Trails() {
 		r.psns++
 	}
 	if !r.Control.IsInline {
@@ -94,6 +97,16 @@ func (r *Request) Atomic() bool {
 // Fetches reports whether the request brings data to its local buffers.
 func (r *Request) Fetches() bool { return r.Control.Opcode == layout.WorkRead || r.Atomic() }
 
+// Confirmed reports whether the request is a FLUSH or an ATOMIC WRITE, which an empty READ response answers.
+func (r *Request) Confirmed() bool {
+	return r.Control.Opcode == layout.WorkFlush || r.Control.Opcode == layout.WorkAtomicWrite
+}
+
+// Trails reports whether an empty READ or a FLUSH follows the request, for a delivery completion.
+func (r *Request) Trails() bool {
+	return r.Control.Level == layout.LevelDelivery && !r.Fetches() && !r.Confirmed() && !r.Local()
+}
+
 // Local reports whether the request is a bind or a local invalidate, which has no packet and no PSN.
 func (r *Request) Local() bool {
 	return r.Control.Opcode == layout.WorkBindMW || r.Control.Opcode == layout.WorkLocalInv
@@ -118,7 +131,7 @@ func (r *Request) End() Seq { return r.First + Seq(r.PSNs()) }
 
 // NeedsResponse reports whether only its own response acknowledges a PSN of the request.
 func (r *Request) NeedsResponse(seq Seq) bool {
-	return r.Fetches() || int(seq-r.First) == r.packets
+	return r.Fetches() || r.Confirmed() || int(seq-r.First) == r.packets
 }
 
 // Packet is what the transport rules fix of a request packet.
@@ -130,11 +143,19 @@ type Packet struct {
 	RKey, Length     uint32
 	SwapAdd, Compare uint64
 	Imm              [4]byte
+	// Placement and Selectivity are a FLUSH's.
+	Placement, Selectivity uint8
 }
+
+// The bits of a FLUSH's placement.
+const (
+	PlaceGlobal = 1 << iota
+	PlacePersistent
+)
 
 // PacketOf returns those parts of a frame.
 func PacketOf(f *roce.Frame) Packet {
-	p := Packet{f.Opcode, len(f.Payload), f.Solicited, f.Address, f.RKey, f.Length, f.SwapAdd, f.Compare, f.Imm}
+	p := Packet{f.Opcode, len(f.Payload), f.Solicited, f.Address, f.RKey, f.Length, f.SwapAdd, f.Compare, f.Imm, f.Placement, f.Selectivity}
 	if f.Opcode == roce.ReadRequest && f.Length == 0 {
 		p.Address, p.RKey = 0, 0 // nobody looks at them
 	}
@@ -146,6 +167,12 @@ func (r *Request) Packet(n int) Packet {
 	work, offset := r.Control.Opcode, n*r.QP.MTU()
 	left := int(r.Control.Length) - offset
 	switch {
+	case n == r.packets && r.QP.Context.DeliversByFlush && r.Control.Length > 0 && (work == layout.WorkWrite || work == layout.WorkWriteImm):
+		return Packet{Opcode: roce.Flush, Address: r.RemoteAddress, RKey: r.Key, Length: r.Control.Length, Placement: PlaceGlobal}
+	case work == layout.WorkFlush:
+		return r.flushPacket()
+	case work == layout.WorkAtomicWrite:
+		return Packet{Opcode: roce.AtomicWrite, Payload: left, Address: r.RemoteAddress, RKey: r.Key, Length: r.Control.Length}
 	case n == r.packets, work == layout.WorkRead && left == 0:
 		return Packet{Opcode: roce.ReadRequest}
 	case work == layout.WorkRead:
@@ -167,6 +194,20 @@ func (r *Request) Packet(n int) Packet {
 	}
 	if p.Opcode.Has(roce.ImmDt) {
 		p.Imm = r.Immediate
+	}
+	return p
+}
+
+func (r *Request) flushPacket() Packet {
+	p := Packet{Opcode: roce.Flush, Address: r.RemoteAddress, RKey: r.Key, Length: r.Flush.Length}
+	if r.Flush.Visible {
+		p.Placement |= PlaceGlobal
+	}
+	if r.Flush.Persistent {
+		p.Placement |= PlacePersistent
+	}
+	if r.Flush.WholeRegion {
+		p.Selectivity = 1
 	}
 	return p
 }
