@@ -148,7 +148,8 @@ func (q *queue) allowCounts() {
 		c.arrived = append(c.arrived, m)
 		return true
 	})
-	if q.recv.started && !q.recv.followed() && !c.unfollowed {
+	looped := q.Context.Service == layout.ServiceUD && q.Adapter.Loopback
+	if q.recv.started && (looped || !q.recv.followed()) && !c.unfollowed {
 		c.unfollowed = true
 		c.each(append([]layout.Counted{layout.CountedRecv}, remoteKinds...), func(a attachment) { a.done.most += unbounded })
 	}
