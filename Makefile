@@ -111,8 +111,8 @@ lint-cxx:
 .PHONY: interop test-rdma-core test-stacks lint-c
 
 # Not part of test, which must work without conda-forge.
-test-rdma-core: ## Test the C library under rdma-core 65, from conda-forge
-	@$(INSTALL) simulator rdma-core
+test-rdma-core: ## Test the C library under rdma-core 65 and the current libfabric, from conda-forge
+	@$(INSTALL) simulator tshark rdma-core libfabric
 	go test -count=1 -timeout 20m -tags rdmacore -run Newest ./capi
 
 test-stacks: ## Run librdmacm, perftest, DAT, libfabric, UCX, Open MPI and fio on the RTL, also with loss
@@ -125,9 +125,10 @@ interop: ## Run the RTL against Linux Soft-RoCE in a QEMU guest
 	go test -count=1 -timeout 30m -v -tags interop ./tb/interop
 
 lint-c:
-	@$(INSTALL) verbs
+	@$(INSTALL) provider
 	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only -Icapi/verbs \
-		capi/verbs/*.c capi/clock/*.c capi/rdmacm/*.c capi/example/*.c capi/testdata/*.c capi/testdata/plugin/*.c tb/interop/guest/*.c internal/launch/*.c
+		capi/verbs/*.c capi/clock/*.c capi/rdmacm/*.c capi/fabric/*.c capi/example/*.c \
+		capi/testdata/*.c capi/testdata/fabric/*.c capi/testdata/plugin/*.c tb/interop/guest/*.c internal/launch/*.c
 	g++ -std=c++11 -Wall -Wextra -Wshadow -Werror -fsyntax-only -x c++ capi/verbs/infiniband/hcasimdv.h
 
 lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ code, the RTL and the workflows
@@ -151,7 +152,7 @@ lint-workflows:
 .PHONY: dist check-install
 
 dist: ## Build a release archive in dist/
-	@$(INSTALL) verbs
+	@$(INSTALL) provider
 	scripts/dist.sh
 
 check-install: dist ## Try the archive, go install and the README's example as a new user would

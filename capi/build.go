@@ -28,7 +28,7 @@ const (
 // ClockName is the library beside the front that is preloaded too under a simulated clock.
 const ClockName = "libhcasim-clock.so"
 
-// providerHeader is in libfabric-dev. Without it the library is built all the same, but for the provider.
+// providerHeader comes with libfabric-dev. Without that the library lacks the provider, and is built again once it is there.
 const providerHeader = "rdma/providers/fi_prov.h"
 
 // Find returns the path of the library to preload. It takes the one in lib
@@ -148,13 +148,13 @@ func (l *library) build(ctx context.Context, w *cache.Workshop) ([]string, error
 			return nil, err
 		}
 	}
-	if err := l.include(ctx, w, providerHeader); errors.As(err, new(*exec.ExitError)) {
+	if err := l.include(ctx, w, "capi/fabric/provider.h"); errors.As(err, new(*exec.ExitError)) {
 		return []string{frontName, ClockName, backName}, errNoLibfabric
 	}
 	return []string{frontName, ClockName, backName, providerName}, run(ctx, w, slices.Concat(l.compiler, l.provider))
 }
 
-var errNoLibfabric = errors.New("the libfabric provider needs " + providerHeader + "; to have it, run: sudo apt-get install libfabric-dev")
+var errNoLibfabric = errors.New("the libfabric provider needs the headers of libfabric 1.17 or later; to have it, run: sudo apt-get install libfabric-dev")
 
 func (l *library) include(ctx context.Context, w *cache.Workshop, header string) error {
 	return run(ctx, w, slices.Concat(l.compiler, []string{"-E", "-include", header, "-x", "c", "-o", os.DevNull, os.DevNull}))

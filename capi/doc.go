@@ -4,4 +4,5 @@
 //
 // Folder verbs is the C half, the front, which `hcasim exec` preloads. Folder
 // back is the Go half, which the front loads when a program first uses the device.
+// Folder fabric is the C half of the libfabric provider; see docs/libfabric.md.
 package capi

@@ -53,8 +53,10 @@ var fabricCases = map[string]fabricCase{
 		assert.Equal(t, "2001:db8::2", r.frames[0].DstIP.String())
 		assert.EqualValues(t, 26, r.frames[0].TOS>>2)
 	}},
-	"messages_reads_and_writes_carry_their_data":           {wire: []string{"send of 5000", "send of 0", "write of 5000", "read of 5000"}},
-	"atomics_are_the_adapters":                             {wire: append(slices.Repeat([]string{"atomic"}, 5), "read of 8")},
+	"messages_reads_and_writes_carry_their_data": {wire: []string{"send of 5000", "send of 0", "write of 5000", "read of 5000"}},
+	"atomics_are_the_adapters": {wire: append(slices.Repeat([]string{"atomic"}, 5), "read of 8", "write of 8"), also: func(t *testing.T, r *fabricRun) {
+		assert.True(t, slices.ContainsFunc(r.frames, func(f roce.Frame) bool { return f.Opcode == roce.AtomicWrite }))
+	}},
 	"injected_buffers_are_reusable_at_once":                {wire: slices.Repeat([]string{"send of 992"}, 12)},
 	"unregistered_buffers_go_inline_or_copied_or_in_place": {wire: []string{"send of 992", "send of 993", "send of 262145"}},
 	"a_fence_waits_for_an_earlier_read":                    {wire: []string{"read of 500", "write of 500", "read of 0"}},

@@ -4,16 +4,23 @@ package capi
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-// newest returns a path within rdma-core 65, where `make test-rdma-core` installs it.
+// newest returns a path within rdma-core 65.
 func newest(t *testing.T, path string) string {
 	t.Helper()
-	path, err := filepath.Abs(filepath.Join("../build/tools/rdma-core", path))
+	return installed(t, filepath.Join("rdma-core", path))
+}
+
+// installed returns a path within what `make test-rdma-core` installs.
+func installed(t *testing.T, path string) string {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("../build/tools", path))
 	require.NoError(t, err)
 	return path
 }
@@ -47,4 +54,21 @@ func TestNewestHeaderBuildsTheLibrary(t *testing.T) {
 	include := "-isystem " + newest(t, "include")
 	t.Setenv("CC", "gcc "+include)
 	assert.Contains(t, hcasimExec(t, "--", newest(t, "bin/ibv_devinfo")).Succeed(), "PORT_ACTIVE")
+}
+
+// The provider is built with the system's libfabric, and these programs with conda-forge's, which then loads it.
+func TestNewestLibfabric(t *testing.T) {
+	prefix := installed(t, "libfabric")
+	runFabricCases(t, "-isystem", prefix+"/include", "-L"+prefix+"/lib", "-Wl,--disable-new-dtags,-rpath,"+prefix+"/lib")
+	for _, s := range stacks() {
+		if strings.HasPrefix(s.name, "fi-hcasim") {
+			s.command = strings.Replace(s.command, "fi_pingpong", prefix+"/bin/fi_pingpong", 1)
+			t.Run(s.name, func(t *testing.T) { s.check(t, runStack(t, s.words())) })
+		}
+	}
+}
+
+func TestNewestLibfabricHeadersBuildTheProvider(t *testing.T) {
+	t.Setenv("CC", "gcc -isystem "+installed(t, "libfabric/include"))
+	assert.Contains(t, confinedExec(t, "--", installed(t, "libfabric/bin/fi_info"), "-p", "hcasim").Succeed(), "provider: hcasim\n")
 }

@@ -41,6 +41,7 @@ func TestMPI(t *testing.T) {
 	for _, s := range []stack{
 		{name: "ucx", command: "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=rc_v,ud_v,self", direct: true},
 		{name: "ofi", command: "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm'"},
+		{name: "ofi-hcasim", command: "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'hcasim;ofi_rxm'"},
 	} {
 		s.says, s.wire = "the ring and the allreduce of 4 ranks are right", wire{sends: 4}
 		s.onBothLinks(t, []string{"sh", "-c", mpirun + s.command + ` "$0"`, program}, "--nodes", "4")

@@ -49,6 +49,10 @@ func stacks() []stack {
 		{name: "fi-msg", command: pingpong + "-p verbs -e msg", client: a, says: pings, wire: wire{sends: 40}, tcp: true, quick: true},
 		{name: "fi-dgram", command: pingpong + "-p verbs -e dgram", client: a, says: pings, wire: wire{datagrams: 40}, tcp: true, direct: true, fragile: true},
 		{name: "fi-rxm", command: pingpong + "-p 'verbs;ofi_rxm' -e rdm", client: a, says: pings, wire: wire{sends: 40}, tcp: true},
+		{name: "fi-hcasim", command: pingpong + "-p hcasim -e msg", client: a, says: pings, wire: wire{sends: 40}, tcp: true, quick: true},
+		{name: "fi-hcasim-rxm", command: pingpong + "-p 'hcasim;ofi_rxm' -e rdm -m tagged", client: a, says: pings, wire: wire{sends: 40}, tcp: true, quick: true},
+		{name: "fi-hcasim-rxm-shared", command: "FI_OFI_RXM_USE_SRX=1 fi_pingpong -c -S 262144 -I 2 -p 'hcasim;ofi_rxm' -e rdm", client: a,
+			says: "256k +2 +=2", wire: wire{sends: 8, reads: 4}, tcp: true},
 		{name: "fio", command: "fio --name=rdma --ioengine=rdma --port=7471 --bs=4k --size=256k --iodepth=4", server: "--rw=read",
 			client: "--rw=write --verb=write --hostname=" + a, says: `WRITE: .*io=256KiB`, wire: wire{writes: 64}},
 	}

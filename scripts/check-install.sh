@@ -27,10 +27,20 @@ shows() {
 	grep -F -- "$text" "$work/output" || { cat "$work/output"; echo "no '$text' from: $*"; return 1; }
 }
 
-# try COMMAND: the two things that must work wherever the command is.
+# The client starts once the server says that it listens.
+# shellcheck disable=SC2016 # for the inner shell
+rping='HCASIM_NODE=a HCASIM_VERBOSE=1 rping -s -C 3 2>server.log &
+until grep -qs "listening at" server.log; do kill -0 $!; sleep 0.1; done
+HCASIM_NODE=b rping -c -v -V -C 3 -a 192.0.2.1
+wait $!
+rm server.log'
+
+# try COMMAND: what must work wherever the command is.
 try() {
 	shows PASS "$1" run
 	shows hcasim0 "$1" exec -- ibv_devinfo
+	shows 'provider: hcasim;ofi_rxm' "$1" exec --netns -- fi_info -p hcasim
+	shows 'ping data: rdma-ping-2' "$1" exec --netns -- timeout 120 sh -ec "$rping"
 }
 
 # try_header COMMAND FOLDER EXAMPLE: the C example builds with the pkg-config file in that folder, and runs.

@@ -106,8 +106,12 @@ need() {
 		need compiler
 		have_header infiniband/verbs.h || debian libibverbs-dev
 		;;
-	verbs-programs)
+	provider)
 		need verbs
+		have_header rdma/providers/fi_prov.h || debian libfabric-dev
+		;;
+	verbs-programs)
+		need provider
 		have ibv_devinfo ib_write_bw ss unshare setpriv pkg-config && [ -e /usr/share/doc/rdma-core/tests/run_tests.py ] ||
 			debian ibverbs-utils perftest python3-pyverbs iproute2 util-linux pkg-config
 		have rping dtest fi_pingpong && have_header rdma/rdma_cma.h ||
@@ -120,6 +124,10 @@ need() {
 	rdma-core)
 		need verbs-programs
 		conda_forge rdma-core rdma-core=65
+		;;
+	libfabric)
+		need verbs-programs
+		conda_forge libfabric libfabric
 		;;
 	guest)
 		need verbs

@@ -104,7 +104,7 @@ func hcasim_fi_start(log *C.hcasim_fi_log, out *C.struct_hcasim_fi_limits) C.int
 		endpoints: C.size_t(max(min(limits.MaxQPs, limits.MaxCQs/2)-1, 0)), regions: C.size_t(limits.MaxMRs),
 		depth: C.size_t(limits.MaxDepth), pieces: C.size_t(limits.MaxSGEs), message: C.size_t(limits.MaxMessage),
 		inject: C.size_t(limits.MaxInline[driver.RC]), connection_data: ofi.MaxConnectionData,
-		counters: C.size_t(limits.MaxCompCounters), immediate: C.bool(limits.Immediate),
+		counters: C.size_t(limits.MaxCompCounters), immediate: C.bool(limits.Immediate), atomic_write: C.bool(limits.Flush),
 	}
 	return 0
 }

@@ -11,6 +11,7 @@
 static int operation(uint64_t family, enum fi_datatype type, enum fi_op op) {
   if (type != FI_INT64 && type != FI_UINT64) return -1;
   if (family == BASE && op == FI_SUM) return HCASIM_FI_ADD;
+  if (family == BASE && op == FI_ATOMIC_WRITE && limits.atomic_write) return HCASIM_FI_STORE;
   if (family == FETCH && op == FI_SUM) return HCASIM_FI_FETCH_ADD;
   if (family == FETCH && op == FI_ATOMIC_READ) return HCASIM_FI_LOAD;
   if (family == COMPARE && op == FI_CSWAP) return HCASIM_FI_COMPARE_SWAP;

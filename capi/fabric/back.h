@@ -25,7 +25,7 @@ struct hcasim_fi_limits {
   // One that the adapter lacks is all zeros.
   struct hcasim_fi_address ipv4, ipv6;
   size_t endpoints, regions, counters, depth, pieces, message, inject, connection_data;
-  bool immediate;
+  bool immediate, atomic_write;
 };
 
 struct hcasim_fi_queue {
@@ -50,6 +50,7 @@ enum hcasim_fi_op {
   HCASIM_FI_FETCH_ADD,
   HCASIM_FI_COMPARE_SWAP,
   HCASIM_FI_LOAD,
+  HCASIM_FI_STORE,
 };
 
 // A receive has only the first five fields.

@@ -11,6 +11,10 @@
 #include <rdma/fi_rma.h>
 #include <rdma/providers/fi_log.h>
 
+#if FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) < FI_VERSION(1, 17)
+#error "libfabric is older than 1.17"
+#endif
+
 // The provider reaches Go as the verbs do, through the library that it is linked with.
 #define back (*hcasim_front.calls)
 #define enter_go hcasim_front.enter

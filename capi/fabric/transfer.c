@@ -9,8 +9,9 @@ typedef struct hcasim_fi_request request;
 #define BUFFERS(iov_, descriptors_, count_) .iov = iov_, .descriptors = descriptors_, .count = count_
 #define CONTEXT(context_) .context = (uintptr_t)(context_)
 
-// ofi_rxm marks the requests that should not wait for credits, of which there are none.
-#define TX_FLAGS (TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE | FI_PRIORITY)
+// With FI_PRIORITY, which later headers hide, ofi_rxm marks requests that should not wait for credits. There are none.
+#define PRIORITY (1ULL << 22)
+#define TX_FLAGS (TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE | PRIORITY)
 #define RX_FLAGS (RX_OP_FLAGS | FI_MORE)
 
 static ssize_t refuse_flags(uint64_t flags) {

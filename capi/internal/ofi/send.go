@@ -23,6 +23,7 @@ const (
 	OpFetchAdd
 	OpCompareSwap
 	OpLoad
+	OpStore
 )
 
 const wordBytes = 8
@@ -39,6 +40,7 @@ var operations = [...]struct {
 	OpFetchAdd:    {plain: driver.FetchAdd, kind: Atomic | Read},
 	OpCompareSwap: {plain: driver.CompareSwap, kind: Atomic | Read},
 	OpLoad:        {plain: driver.Read, kind: Atomic | Read},
+	OpStore:       {plain: driver.AtomicWrite, kind: Atomic | Write},
 }
 
 // Request is one for an endpoint's transmit context.
@@ -105,7 +107,7 @@ func (q *sendQueue) check(r *Request) (length int, err error) {
 	case q.sinks[Send].cq == nil && q.counters[operations[r.Op].kind&(Send|Read|Write)] == nil:
 		return 0, errorf(errNoCQ, "the endpoint has no CQ for FI_TRANSMIT")
 	case r.Op == OpAdd && q.counters[Write] != q.counters[Read]:
-		return 0, errorf(syscall.EOPNOTSUPP, "the adapter counts every atomic as a read; bind one counter for FI_READ and FI_WRITE, or use fi_fetch_atomic")
+		return 0, errorf(syscall.EOPNOTSUPP, "the adapter counts FI_SUM as a read; bind one counter for FI_READ and FI_WRITE, or use fi_fetch_atomic")
 	case r.Flags.has(RemoteCQData) && !carries:
 		return 0, errorf(errBadFlags, "only sends and writes carry remote CQ data")
 	case r.Flags.has(RemoteCQData) && !q.provider.limits.Immediate:
@@ -139,6 +141,8 @@ func (q *sendQueue) add(r *Request) error {
 		wr.Local, f.lent, err = q.domain.inPlace(r.Buffers, driver.AccessLocalWrite)
 	case r.Op == OpAdd:
 		_, err = q.borrow(&wr, &f, wordBytes)
+	case r.Op == OpStore:
+		wr.Inline = binary.NativeEndian.AppendUint64(nil, r.Operand)
 	default:
 		wr.Level = levelOf(r)
 		err = q.load(&wr, &f, r, length)

@@ -41,6 +41,9 @@ CASE(atomics_are_the_adapters) {
     OK(fi_fetch_atomic(s.ep, NULL, 1, NULL, old + 2, s.desc, 0, at, key, FI_UINT64, FI_ATOMIC_READ, ID(5)));
     for (int i = 1; i <= 5; i++) expect_entry(s.tx, ID(i), FI_ATOMIC | (i == 1 ? FI_WRITE : FI_READ));
     CHECK(old[0] == 39 && old[1] == 42 && loose == 42 && old[2] == 7);
+    OK(fi_atomic(s.ep, &(uint64_t){0x0102030405060708}, 1, NULL, 0, at, key, FI_UINT64, FI_ATOMIC_WRITE, NULL));
+    expect_entry(s.tx, NULL, FI_ATOMIC | FI_WRITE);
+    EQUAL(*(uint64_t *)s.peer_memory, 0x0102030405060708);
 
     struct fi_atomic_attr attr;
     OK(fi_query_atomic(s.domain, FI_UINT64, FI_CSWAP, &attr, FI_COMPARE_ATOMIC));
