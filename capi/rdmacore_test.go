@@ -47,7 +47,7 @@ func TestNewestPrograms(t *testing.T) {
 // The library is built with the system's header, and these programs with the newest.
 func TestNewestVerbs(t *testing.T) {
 	lib := newest(t, "lib")
-	runCases(t, compileChecks(t, "-isystem", newest(t, "include"), "-L"+lib, "-Wl,--disable-new-dtags,-rpath,"+lib, "testdata/newer/newer.c"))
+	runCases(t, compileChecks(t, "-isystem", newest(t, "include"), "-L"+lib, "-Wl,--disable-new-dtags,-rpath,"+lib, "testdata/newer/newer.c", "testdata/newer/counters.c"))
 }
 
 func TestNewestHeaderBuildsTheLibrary(t *testing.T) {

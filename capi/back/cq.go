@@ -58,6 +58,15 @@ func hcasim_destroy_cq(key *C.struct_ibv_cq, reported *C.struct_hcasim_events) C
 	return errno(err)
 }
 
+//export hcasim_resize_cq
+func hcasim_resize_cq(key *C.struct_ibv_cq, size C.int) C.int {
+	cq, err := cqs.get(key)
+	if err == nil {
+		err = cq.Resize(int(size))
+	}
+	return errno(err)
+}
+
 //export hcasim_arm_cq
 func hcasim_arm_cq(key *C.struct_ibv_cq, solicitedOnly C.bool) C.int {
 	cq, err := cqs.get(key)

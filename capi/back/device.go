@@ -174,6 +174,9 @@ func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, addresses []
 	if host.device.max_mw = C.int(limits.MaxMWs); limits.MaxMWs > 0 {
 		host.device.device_cap_flags |= C.IBV_DEVICE_MEM_WINDOW | C.IBV_DEVICE_MEM_WINDOW_TYPE_2B
 	}
+	if host.max_counters = C.uint32_t(limits.MaxCompCounters); limits.Resize {
+		host.device.device_cap_flags |= C.IBV_DEVICE_SRQ_RESIZE
+	}
 	firmware := unsafe.Slice((*byte)(unsafe.Pointer(&host.device.fw_ver)), len(host.device.fw_ver))
 	copy(firmware, fmt.Sprintf("RTL, %d bits wide", limits.DataWidth))
 	host.port = C.struct_ibv_port_attr{

@@ -140,7 +140,7 @@ func destroyHandle(handle C.uint32_t) error {
 }
 
 // destroyAll goes from the newest object to the oldest. It takes a second round
-// for a PD to which an older region has been moved.
+// for a PD to which an older region has been moved, and a counter that an older QP has.
 func destroyAll(doomed func(*object) bool) {
 	for range 2 {
 		objects.RLock()

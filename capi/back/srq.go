@@ -53,13 +53,40 @@ func hcasim_destroy_srq(key *C.struct_ibv_srq, reported *C.struct_hcasim_events)
 	return errno(err)
 }
 
-//export hcasim_arm_srq
-func hcasim_arm_srq(key *C.struct_ibv_srq, limit C.uint32_t) C.int {
+//export hcasim_modify_srq
+func hcasim_modify_srq(key *C.struct_ibv_srq, attr *C.struct_ibv_srq_attr, mask C.int) C.int {
 	srq, err := srqs.get(key)
-	if err == nil {
-		err = srq.SetLimit(int(limit))
+	switch depth, limit := int(attr.max_wr), int(attr.srq_limit); {
+	case err != nil:
+	case mask == C.IBV_SRQ_LIMIT:
+		err = srq.SetLimit(limit)
+	case mask == C.IBV_SRQ_MAX_WR:
+		err = srq.Resize(depth)
+	default:
+		err = srq.resizeAndLimit(depth, limit)
 	}
 	return errno(err)
+}
+
+// resizeAndLimit changes both or neither. The old limit must not stand in the way of the new depth.
+func (s *sharedQueue) resizeAndLimit(depth, limit int) error {
+	if limit > depth {
+		return invalid("the SRQ's limit is %d, above its new depth of %d", limit, depth)
+	}
+	old, err := s.Limit()
+	if err == nil && old > depth {
+		err = s.SetLimit(limit)
+	}
+	if err == nil {
+		err = s.Resize(depth)
+	}
+	switch {
+	case old > depth && err != nil:
+		return cmp.Or(s.SetLimit(old), err)
+	case old > depth || err != nil:
+		return err
+	}
+	return s.SetLimit(limit)
 }
 
 //export hcasim_query_srq

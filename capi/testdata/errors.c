@@ -166,7 +166,6 @@ CASE(other_verbs_are_not_supported) {
   struct end a = open_end(), b = open_end();
   connect_ends(&a, &b, IBV_QPT_UD);
   struct ibv_ece ece = {0};
-  EQUAL(ibv_resize_cq(a.cq, 100), EOPNOTSUPP);
   EQUAL(ibv_attach_mcast(a.qp, &a.peer.gid, 0), EOPNOTSUPP);
   EQUAL(ibv_detach_mcast(a.qp, &a.peer.gid, 0), EOPNOTSUPP);
   EQUAL(ibv_set_ece(a.qp, &ece), EOPNOTSUPP);

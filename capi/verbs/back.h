@@ -10,6 +10,7 @@ struct hcasim_host {
   struct ibv_device_attr device;
   struct ibv_port_attr port;
   struct hcasimdv_device_attr direct;
+  uint32_t max_counters;
   union ibv_gid gids[2];  // port.gid_tbl_len of them
   int node, socket;
   // From the front: under a simulated clock, the count of goroutines that wait for the adapter.
@@ -24,6 +25,12 @@ struct hcasim_channel {
 
 struct hcasim_td {
   struct ibv_td base;
+  uint32_t handle;
+};
+
+// struct ibv_comp_cntr, which older headers lack.
+struct hcasim_counter {
+  struct ibv_context *context;
   uint32_t handle;
 };
 
@@ -77,11 +84,12 @@ enum { HCASIM_NEEDS_ADAPTER = -1 };
   CALL(next_cq_event, struct hcasim_channel *channel, struct ibv_cq **cq)                                       \
   CALL(create_cq, struct ibv_cq *cq, struct ibv_pd *parent)                                                     \
   CALL(destroy_cq, struct ibv_cq *cq, struct hcasim_events *reported)                                           \
+  CALL(resize_cq, struct ibv_cq *cq, int size)                                                                  \
   CALL(arm_cq, struct ibv_cq *cq, bool solicited_only)                                                          \
   CALL(poll_cq, struct ibv_cq *cq, int count, struct ibv_wc *wc, uint64_t *timestamp)                           \
   CALL(create_srq, struct ibv_srq *srq, struct ibv_srq_attr *attr)                                              \
   CALL(destroy_srq, struct ibv_srq *srq, struct hcasim_events *reported)                                        \
-  CALL(arm_srq, struct ibv_srq *srq, uint32_t limit)                                                            \
+  CALL(modify_srq, struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)                                    \
   CALL(query_srq, struct ibv_srq *srq, struct ibv_srq_attr *attr)                                               \
   CALL(post_srq_recv, struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)                    \
   CALL(create_qp, struct ibv_qp *qp, struct ibv_qp_init_attr *init, struct hcasimdv_qp_init_attr *direct)       \
@@ -91,6 +99,12 @@ enum { HCASIM_NEEDS_ADAPTER = -1 };
   CALL(post_send, struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)                          \
   CALL(post_batch, struct ibv_qp *qp, struct ibv_send_wr *wr)                                                   \
   CALL(post_recv, struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)                          \
+  CALL(create_counter, struct hcasim_counter *counter, uint32_t type)                                           \
+  CALL(destroy_counter, struct hcasim_counter *counter)                                                         \
+  CALL(attach_counter, struct ibv_qp *qp, struct hcasim_counter *counter, uint32_t operations)                  \
+  CALL(read_counter, struct hcasim_counter *counter, bool errors, uint64_t *value)                              \
+  CALL(set_counter, struct hcasim_counter *counter, bool errors, uint64_t value)                                \
+  CALL(add_counter, struct hcasim_counter *counter, bool errors, uint64_t amount)                               \
   CALL(inline_limit, uint32_t sges, uint32_t bytes, uint32_t *limit)                                            \
   CALL(query_send, struct ibv_qp *qp, struct ibv_send_wr *wr, struct hcasimdv_send_attr *attr)                  \
   CALL(query_inject_failure, struct ibv_qp *qp, struct hcasimdv_inject_failure *failure)                        \

@@ -109,6 +109,12 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
                                        has_parent ? attr->parent_domain : NULL);
 }
 
+EXPORT int ibv_resize_cq(struct ibv_cq *cq, int entries) {
+  int error = CALL(resize_cq, cq, entries);
+  if (!error) cq->cqe = entries;
+  return as_errno(error);
+}
+
 EXPORT int ibv_destroy_cq(struct ibv_cq *cq) {
   struct hcasim_events reported = {0};
   int error = CALL(destroy_cq, cq, &reported);

@@ -16,10 +16,9 @@ EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_att
   return created(srq, CALL(create_srq, srq, &init->attr));
 }
 
-// The device does not offer IBV_DEVICE_SRQ_RESIZE, so only the limit can change.
 EXPORT int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask) {
-  if (mask & ~IBV_SRQ_LIMIT) return as_errno(EINVAL);
-  return mask ? as_errno(CALL(arm_srq, srq, attr->srq_limit)) : 0;
+  if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT)) return as_errno(EINVAL);
+  return mask ? as_errno(CALL(modify_srq, srq, attr, mask)) : 0;
 }
 
 EXPORT int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr) {

@@ -7,8 +7,6 @@ static int with_errno(void) { return as_errno(EOPNOTSUPP); }
 static int with_minus_one(void) { return as_minus_one(EOPNOTSUPP); }
 static void *with_null(void) { return as_null(EOPNOTSUPP); }
 
-EXPORT_AS(ibv_resize_cq, with_errno);
-
 EXPORT_AS(ibv_attach_mcast, with_errno);
 EXPORT_AS(ibv_detach_mcast, with_errno);
 
@@ -21,19 +19,3 @@ EXPORT_AS(ibv_unimport_dm, with_errno);
 EXPORT_AS(ibv_dm_export_dmabuf_fd, with_minus_one);
 EXPORT_AS(ibv_alloc_dmah, with_null);
 EXPORT_AS(ibv_dealloc_dmah, with_errno);
-
-static int query_comp_cntr_caps(struct ibv_context *, void *caps, size_t size) {
-  memset(caps, 0, size);
-  return with_errno();
-}
-
-EXPORT_AS(_ibv_query_comp_cntr_caps, query_comp_cntr_caps);
-EXPORT_AS(ibv_create_comp_cntr, with_null);
-EXPORT_AS(ibv_destroy_comp_cntr, with_errno);
-EXPORT_AS(ibv_qp_attach_comp_cntr, with_errno);
-EXPORT_AS(ibv_read_comp_cntr, with_errno);
-EXPORT_AS(ibv_read_err_comp_cntr, with_errno);
-EXPORT_AS(ibv_set_comp_cntr, with_errno);
-EXPORT_AS(ibv_set_err_comp_cntr, with_errno);
-EXPORT_AS(ibv_inc_comp_cntr, with_errno);
-EXPORT_AS(ibv_inc_err_comp_cntr, with_errno);

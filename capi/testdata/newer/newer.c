@@ -39,10 +39,6 @@ CASE(the_port_states_its_speed) {
 
 CASE(newer_features_are_refused) {
   struct end a = open_end(), b = open_end();
-  struct ibv_comp_cntr_caps caps = {.max_counters = 1};
-  EQUAL(ibv_query_comp_cntr_caps(a.context, &caps), EOPNOTSUPP);
-  EQUAL(caps.max_counters, 0);
-  FAILS(ibv_create_comp_cntr(a.context, &(struct ibv_comp_cntr_init_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_alloc_dmah(a.context, &(struct ibv_dmah_init_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_reg_mr_ex(a.pd, &(struct ibv_mr_init_attr){.comp_mask = IBV_REG_MR_MASK_FD}), NULL, EOPNOTSUPP);
   FAILS(ibv_reg_mr(a.pd, a.memory, 8, IBV_ACCESS_FLUSH_GLOBAL), NULL, EOPNOTSUPP);

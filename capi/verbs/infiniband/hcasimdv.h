@@ -70,6 +70,10 @@ struct hcasimdv_qp_init_attr {
 /* In wc_flags: the completion has used no receive, so wr_id means nothing. */
 #define HCASIMDV_WC_NO_RECV (1u << 24)
 
+/* In the op_mask of ibv_qp_attach_comp_cntr, for any QP: its own atomics, and its peer's. */
+#define HCASIMDV_COMP_CNTR_OP_ATOMIC (1u << 24)
+#define HCASIMDV_COMP_CNTR_OP_REMOTE_ATOMIC (1u << 25)
+
 enum hcasimdv_count {
   HCASIMDV_COUNT_REMOTE_WRITES, /* with or without immediate */
   HCASIMDV_COUNT_REMOTE_READS   /* atomics, and READs of at least one byte */
