@@ -100,6 +100,16 @@ func TestICRCOfARealAdapter(t *testing.T) {
 	assert.Equal(t, unhex(t, "82fd002a"), binary.LittleEndian.AppendUint32(nil, roce.ICRC(cnp)))
 }
 
+// The frame is one that Soft-RoCE of Linux 6.1 has sent in make interop.
+func TestATaggedIPv6FrameOfLinux(t *testing.T) {
+	wire := unhex(t, `020000000001 525400123456 81000064 86dd 60000000 00301140 20010db8 00000000 00000000 00000064 20010db8 00000000
+		00000000 00000001 cc2712b7 00300000 0b10ffff 00000402 80000024 00005585 09a8516e 00101000 00000003 fedcba0f de747900 38b99a71`)
+	f, err := roce.Decode(wire)
+	require.NoError(t, err)
+	assert.Equal(t, []any{uint16(100), "2001:db8::64", roce.WriteOnlyImm, 3}, []any{f.VLAN, f.SrcIP.String(), f.Opcode, len(f.Payload)})
+	assert.Equal(t, wire, f.Encode())
+}
+
 func TestCapturesDecodeAndEncodeAgain(t *testing.T) {
 	total := 0
 	for _, name := range captures.Names(t) {
