@@ -34,6 +34,9 @@ type Config struct {
 	// before the device is given up; 0 means 10 ms. Commands wait for DMA in flight,
 	// and for a sixteenth of this for a MAC that takes no frames.
 	CommandTimeout time.Duration
+	// ReadLimit bounds the READs and atomics that all QPs together have outstanding, so that
+	// no peer is flooded. 0 means 256, or no bound if the adapter has none; below 0 is no bound.
+	ReadLimit int
 	// EventQueueSize is how many events can wait, for tests of their loss; 0 means all that can come.
 	EventQueueSize int
 	// Start is for tests of the adapter. If that lacks start values, Open fails with ErrUnsupported.
@@ -48,6 +51,8 @@ type DeviceAttr struct {
 	Management bool
 	// Flush says that the adapter has Flush and AtomicWrite.
 	Flush bool
+	// EarlyResend says that QPConfig may ask for it.
+	EarlyResend bool
 	// Resize says that CQs and SRQs can be resized.
 	Resize bool
 	// MaxAddresses is the size of the GID table. If it is 1 there is none, and so no IPv6, VLANs or flow labels.
@@ -154,6 +159,7 @@ func (d *Device) start() error {
 	}
 
 	err = cmp.Or(d.startAddresses(), d.startLink())
+	err = cmp.Or(err, d.startReadLimit())
 	if offset := d.config.Start.timeOffset(); offset != 0 {
 		err = cmp.Or(err, d.bus.WriteRegister(layout.RegTimeOffset, offset))
 	}
@@ -196,7 +202,7 @@ func (d *Device) Query() DeviceAttr {
 		Immediate: d.identity.Immediate, Management: d.identity.Management, DataWidth: int(d.sizes.DataWidth),
 		MaxQPs: d.qps.size(), MaxCQs: d.cqs.size(), MaxSRQs: d.srqs.size(), MaxMRs: d.mrs.size(), MaxPDs: d.pds.size(),
 		MaxDepth: maxDepth, MaxCQSize: d.maxCQSize(), MaxSGEs: layout.MaxSGEs, MaxRdAtomic: layout.MaxReads,
-		Flush: d.identity.Flush, Resize: d.identity.Resize, Congestion: d.identity.Congestion, MaxCompCounters: d.compCounters.size(),
+		Flush: d.identity.Flush, EarlyResend: d.identity.EarlyResend, Resize: d.identity.Resize, Congestion: d.identity.Congestion, MaxCompCounters: d.compCounters.size(),
 		MaxAddresses: d.maxAddresses(), MaxMessage: layout.MaxMessageBytes, MaxMTU: maxMTU, MaxMWs: d.mws.size(),
 		MaxInline: map[QPType]int{RC: inline, UC: inline, UD: inline},
 	}

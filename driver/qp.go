@@ -40,6 +40,9 @@ type QPConfig struct {
 	Target Target
 	// Management makes a UD QP the port's QP 1, whose Q_Key must be 0x80010000. It counts towards MaxQPs.
 	Management bool
+	// EarlyResend has an RC QP send a lost tail again after a few round trips, and
+	// not only after its Timeout. That uses up none of its RetryCnt.
+	EarlyResend bool
 	// Allocator, if set, provides the rings of the two queues.
 	Allocator Allocator
 }
@@ -58,6 +61,11 @@ func (c *QPConfig) validate(d *Device) error {
 		return errSRQClosed
 	case c.Type == UD && c.Target != Target{}:
 		return errorf(ErrInvalid, "a UD QP takes no writes or reads, so it has no Target options")
+	}
+	if c.EarlyResend {
+		if err := d.checkEarlyResend(c.Type); err != nil {
+			return err
+		}
 	}
 	if c.Management {
 		if err := d.checkManagement(c.Type); err != nil {
@@ -300,6 +308,7 @@ func (qp *QP) context(attr Attr) layout.QPContext {
 		ImmWithoutRecv:    c.Target.ImmWithoutRecv,
 		NotifyWrites:      c.Target.NotifyWrites, NotifyReads: c.Target.NotifyReads,
 		CountWrites: c.Target.CountWrites, CountReads: c.Target.CountReads, CountsSends: qp.counted()&sendQueueKinds != 0,
+		WideWindow: qp.hasWideWindow(), EarlyResend: c.EarlyResend,
 		SQPSN: attr.SQPSN, Timeout: uint8(attr.Timeout), RetryCnt: uint8(attr.RetryCnt), RNRRetry: uint8(attr.RNRRetry),
 		RQPSN: attr.RQPSN, MinRNRTimer: uint8(attr.MinRNRTimer),
 		MaxRdAtomic: uint8(attr.MaxRdAtomic), MaxDestRdAtomic: uint8(attr.MaxDestRdAtomic),

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"os"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -75,6 +76,8 @@ func hcasim_create_qp(out *C.struct_ibv_qp, init *C.struct_ibv_qp_init_attr, dir
 		SendDepth: depth(wanted.max_send_wr), RecvDepth: depth(wanted.max_recv_wr),
 		SendSGEs: int(wanted.max_send_sge), RecvSGEs: int(wanted.max_recv_sge), MaxInline: int(wanted.max_inline_data),
 	}
+	// Verbs have no attribute for it, and programs that gain from it are not written for this adapter.
+	config.EarlyResend = qpType == driver.RC && os.Getenv("HCASIM_EARLY_RESEND") == "1"
 	if out.srq != nil {
 		srq, err := srqs.getFor(out.context, out.srq)
 		if err != nil {

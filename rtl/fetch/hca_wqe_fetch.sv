@@ -82,22 +82,23 @@ module hca_wqe_fetch
     else if (doorbell_valid && doorbell_ready && doorbell.pushed) push_queued_q <= 1'b0;
   end
 
-  // ---- How often the QP changes along the queue of batches
+  // ---- How often the QP changes along the queue of batches. A batch that is taken counts a cycle later.
 
-  number_t newest_q, taken_q;
+  number_t newest_q, taken_q;  // The QPs of the last batch in, and of the last out
   logic [$clog2(PACKETS_AHEAD):0] changes_q;
-  logic taken;
+  logic taken, changed_q, bulk_started_q;
 
   assign taken       = batch_valid_o && batch_ready_i;
   assign contended_o = changes_q != '0;
 
   always_ff @(posedge clk_i) begin
+    changed_q      <= !rst_i && taken && batch_o.qpn != taken_q;
+    bulk_started_q <= !rst_i && taken && batch_o.lane == LANE_BULK;
     if (rst_i) {newest_q, taken_q, changes_q} <= '0;
-    else if (batch_valid || taken) begin
+    else begin
       if (batch_valid) newest_q <= batch.qpn;
       if (taken) taken_q <= batch_o.qpn;
-      changes_q <= changes_q + $bits(changes_q)'(batch_valid && batch.qpn != newest_q) -
-          $bits(changes_q)'(taken && batch_o.qpn != taken_q);
+      changes_q <= changes_q + $bits(changes_q)'(batch_valid && batch.qpn != newest_q) - $bits(changes_q)'(changed_q);
     end
   end
 
@@ -118,7 +119,7 @@ module hca_wqe_fetch
       .progress_i(progress), .progress_valid_i(progress_valid), .progress_ready_o(progress_ready), .filled_i(filled),
       .flush_qpn_o(flush_qpn), .flush_valid_o(flush_valid), .flush_room_i(flush_room),
       .fetch_o(fetch), .fetch_valid_o(fetch_valid), .fetch_room_i(fetch_room),
-      .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room), .bulk_started_i(taken && batch_o.lane == LANE_BULK),
+      .batch_o(batch), .batch_valid_o(batch_valid), .batch_room_i(batch_room), .bulk_started_i(bulk_started_q),
       .push_o(push), .push_held_o(push_held), .active_o(scheduler_active), .*
   );
 

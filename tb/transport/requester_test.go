@@ -123,8 +123,16 @@ func TestASequenceNAKDoesNotCutAnRNRWaitShort(t *testing.T) {
 }
 
 func TestTheSendWindowIsBoundedAndAsksForAcks(t *testing.T) {
-	const window, packets = 128, 300
-	p := newPeer(t, driver.RC, func(a *driver.Attr) { a.PathMTU = 256 })
+	for depth, window := range map[int]int{128: 128, 129: 256} {
+		checkWindow(t, depth, window)
+	}
+}
+
+func checkWindow(t *testing.T, depth, window int) {
+	const packets = 600
+	p := startPeer(t, nodeA)
+	p.End = p.NewEnd(driver.QPConfig{SendDepth: depth})
+	p.connect(func(a *driver.Attr) { a.PathMTU = 256 })
 	frames := p.post(driver.SendWR{Op: driver.Write, Local: p.Buffer(make([]byte, packets*256)).SGEs(), Remote: farAway})
 	require.Len(t, frames, window)
 	// Like Soft-RoCE, this responder answers only where it is asked to.

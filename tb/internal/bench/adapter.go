@@ -66,7 +66,10 @@ func measureAdapter(r *run) error {
 	if err := measureSmallWrites(r); err != nil {
 		return err
 	}
-	return measureMessageRates(r)
+	if err := measureMessageRates(r); err != nil {
+		return err
+	}
+	return measureFairService(r)
 }
 
 // measureMessageRates covers each path that a small message can take through the adapter.
@@ -80,9 +83,8 @@ func measureMessageRates(r *run) error {
 		words  int // that atomics are spread over
 		target *float64
 	}{
-		// The aim for these two is 60, and docs/performance.md says what stands in its way. What is reached must stay so.
-		{name: "32-byte gathered writes (the aim is 60)", m: gathered, target: new(53.0)},
-		{name: "32-byte sends (the aim is 60)", m: message{op: driver.Send, size: 32}, target: new(43.0)},
+		{name: "32-byte gathered writes", m: gathered, target: new(60.0)},
+		{name: "32-byte sends", m: message{op: driver.Send, size: 32}, target: new(60.0)},
 		{name: "32-byte gathered writes, over %d QPs", m: gathered, qps: 256, target: new(52.0)},
 		{name: "32-byte READs, over %d QPs", m: message{op: driver.Read, size: 32}, qps: 64, target: new(45.0)},
 		{name: "Atomics on different words, over %d QPs", m: atomic, qps: 16, words: 1024, target: new(15.0)},

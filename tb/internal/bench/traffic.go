@@ -21,10 +21,12 @@ const (
 
 // setup describes the connections between nodes a and b.
 type setup struct {
-	sim    cosim.Config
-	qps    int // 0 means 1
-	inline int
-	noPush bool
+	sim cosim.Config
+	qps int // 0 means 1
+	// spareQPs are left free, if the adapter has too few.
+	spareQPs int
+	inline   int
+	noPush   bool
 	// unbatched gives each request its own doorbell and completion, as on several QPs.
 	unbatched bool
 }
@@ -76,7 +78,7 @@ func (r *run) with(s setup, work func(*pair) error) (err error) {
 }
 
 func (e *end) open(node *rig.Node, s setup) (err error) {
-	qps := min(max(s.qps, 1), node.Device.Query().MaxQPs)
+	qps := min(max(s.qps, 1), node.Device.Query().MaxQPs-s.spareQPs)
 	slots := max(depth/qps, 4)
 	e.batches = qps == 1 && !s.unbatched
 	if e.cq, err = node.Device.CreateCQ(2 * slots * qps); err != nil {

@@ -82,7 +82,7 @@ func (q *requester) answered(a *arrival) {
 // mayBeSentSoon reports whether a PSN could leave before a response that is inside now is looked at.
 func (q *requester) mayBeSentSoon(seq probe.Seq) bool {
 	busy := q.counts.arrivals > 1 || q.node.woke < q.node.now
-	return busy && seq-q.fresh < layout.SendWindow && (q.Unnumbered() != nil || q.RequestAt(seq) != nil)
+	return busy && seq-q.fresh < q.window() && (q.Unnumbered() != nil || q.RequestAt(seq) != nil)
 }
 
 func (q *requester) countResponse(a *arrival, current bool) {

@@ -131,7 +131,9 @@ func (n *node) endCommand() {
 		n.regions.freeWindow(c.Number, true)
 	case q == nil:
 	case c.Opcode == layout.CommandResetQP:
-		q.retired = q.Gone
+		if q.retired = q.Gone; q.retired {
+			q.send.forgetAll()
+		}
 	case c.Opcode == layout.CommandResumeQP:
 		q.send.draining = false
 		q.send.flushing = q.send.flushing && (q.Reliable() || q.send.flushingAgain)

@@ -37,6 +37,7 @@ type node struct {
 	alarms  alarms
 	irq     interrupt
 	tally   tally
+	records records
 	stall   stall
 	pauses  pauses
 	notices notices

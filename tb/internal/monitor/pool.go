@@ -72,7 +72,7 @@ func (p *pool) fetched(r *probe.Receive) {
 }
 
 func (p *pool) completed(r *probe.Receive) {
-	const kept = 2 * layout.SendWindow
+	const kept = 2 * layout.WideWindow
 	if i := slices.Index(p.open, r); i >= 0 {
 		p.open, p.done = slices.Delete(p.open, i, i+1), append(p.done[max(0, len(p.done)-kept):], r)
 		if p.shortest == nil || r.Control.Length < p.shortest.Control.Length {

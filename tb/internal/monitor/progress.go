@@ -68,7 +68,7 @@ func (q *requester) checkReliableProgress() {
 	switch {
 	case r == nil:
 	case q.Context.State != layout.StateRTS && r.Sent == 0:
-	case oldest != nil && oldest != r && (r.Index-oldest.Index >= layout.SendWindow || q.mayFailLocally(r)):
+	case oldest != nil && oldest != r && (int(r.Index-oldest.Index) >= q.share(r) || q.mayFailLocally(r)):
 		return // an error waits for the requests before it
 	case q.behindLocal(r):
 	case !r.Known:
@@ -89,7 +89,7 @@ func (q *requester) mayFailLocally(r *probe.Request) bool {
 // mustWait reports whether the window, a fence or max_rd_atomic holds a PSN back.
 func (q *requester) mustWait(r *probe.Request, seq probe.Seq) bool {
 	outstanding, _ := q.outstanding(seq)
-	return seq-q.acked >= layout.SendWindow ||
+	return seq-q.acked >= q.window() ||
 		outstanding > 0 && (r.Control.Fence && seq == r.First || r.NeedsResponse(seq) && outstanding >= int(q.Context.MaxRdAtomic))
 }
 

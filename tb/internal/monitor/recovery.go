@@ -37,6 +37,8 @@ type tries struct {
 	// The resends that it has started: with no RNR NAK to explain them, with nothing else, and with only a prompt.
 	retries, afterRNR, afterPrompt int
 	rnrNAKs                        int
+	// afterTimer counts those that only the timer explains.
+	afterTimer int
 	// spare is 1 if its first resend may have been paid for by an earlier PSN.
 	spare int
 }
@@ -70,7 +72,7 @@ func (q *requester) progressed() {
 	q.resendOwed, q.waiting, q.timer.restarts, q.timer.progressed = false, false, true, true
 	q.timer.holdUntil = 0
 	if len(q.tries) > 0 {
-		maps.DeleteFunc(q.tries, func(seq probe.Seq, _ *tries) bool { return seq < q.sure-layout.SendWindow })
+		maps.DeleteFunc(q.tries, func(seq probe.Seq, _ *tries) bool { return seq < q.sure-q.window() })
 	}
 }
 
@@ -115,14 +117,18 @@ func (q *requester) checkGoBack(r *probe.Request, seq probe.Seq) (cause string) 
 			t.afterPrompt++
 		}
 	case due:
-		cause = fmt.Sprintf("a timeout of %v", q.timeout())
-		q.timedOut(ended < 0)
+		if cause = fmt.Sprintf("a timeout of %v", q.timeout()); q.leastWait() < q.timeout() {
+			cause = "the timer, with early_resend"
+		}
+		if q.timedOut(ended < 0); ended < 0 {
+			t.afterTimer++
+		}
 	case ended >= 0:
 		t.afterRNR++
 	case len(q.waits) > 0:
 		q.failOn(ruleTimer, r, "sent PSN %d again %v before the end of its RNR wait", seq.PSN(), q.waits[0].from-now)
-	case q.timer.running && q.timeout() > 0 && now-q.timer.from > q.timeout()/4:
-		q.failOn(ruleTimer, r, "sent PSN %d again after %v at most; its timeout is %v", seq.PSN(), now-q.timer.from, q.timeout())
+	case q.timer.running && q.timeout() > 0 && now-q.timer.from > q.leastWait()/4:
+		q.failOn(ruleTimer, r, "sent PSN %d again after %v at most; its timeout is %v", seq.PSN(), now-q.timer.from, q.leastWait())
 	default:
 		q.failOn(ruleResend, r, "sent PSN %d again, with no NAK and no timeout (%v) to cause it", seq.PSN(), q.timeout())
 	}
@@ -138,7 +144,7 @@ func (q *requester) checkGoBack(r *probe.Request, seq probe.Seq) (cause string) 
 	q.timer.restarted = max(q.timer.restarted, q.node.woke)
 
 	switch {
-	case t.retries > int(c.RetryCnt)+t.spare:
+	case t.retries > int(c.RetryCnt)+t.spare+q.earlyResends():
 		q.failOn(ruleRetries, r, "went back to PSN %d %d times; retry_cnt is %d", seq.PSN(), t.retries, c.RetryCnt)
 	case t.afterRNR > int(c.RNRRetry)+t.spare && c.RNRRetry != rnrForever:
 		q.failOn(ruleRetries, r, "went back to PSN %d after %d RNR NAKs; rnr_retry is %d", seq.PSN(), t.afterRNR, c.RNRRetry)
@@ -179,7 +185,7 @@ func (q *requester) checkRetriesSpent(r *probe.Request) string {
 	case most.resends < int(q.Context.RetryCnt):
 		q.failOn(ruleRetries, r, "failed %v with %v after %d resends; retry_cnt is %d", r, status, most.resends, q.Context.RetryCnt)
 	case q.prompts > 0:
-	case q.timerDue():
+	case q.timerRan(q.timeout()):
 		q.timedOut(true)
 	default:
 		q.failOn(ruleTimer, r, "failed %v with %v before its timeout of %v had passed", r, status, q.timeout())

@@ -204,8 +204,8 @@ func (q *requester) outstanding(before probe.Seq) (count int, fetching bool) {
 func (q *requester) checkAdmitted(r *probe.Request, seq probe.Seq) {
 	switch outstanding, fetching := q.outstanding(seq); {
 	case q.confused:
-	case seq-q.acked >= layout.SendWindow:
-		q.failOn(ruleSequence, r, "sent PSN %d with %d before it unacknowledged; the window is %d", seq.PSN(), seq-q.acked, layout.SendWindow)
+	case seq-q.acked >= q.window():
+		q.failOn(ruleSequence, r, "sent PSN %d with %d before it unacknowledged; the window is %d", seq.PSN(), seq-q.acked, q.window())
 	case seq == r.First && r.Control.Fence && fetching:
 		q.failOn(ruleSequence, r, "started the fenced %v before an earlier READ or atomic was answered", r)
 	case r.NeedsResponse(seq) && outstanding >= int(max(q.Context.MaxRdAtomic, q.before.MaxRdAtomic)):
@@ -213,6 +213,7 @@ func (q *requester) checkAdmitted(r *probe.Request, seq probe.Seq) {
 	}
 	if seq == r.First {
 		q.births = append(q.births, birth{Request: r, end: r.End(), time: q.node.now})
+		q.node.recorded(1)
 	}
 	if r.NeedsResponse(seq) {
 		q.fetches = append(q.fetches, &fetch{Request: r})
@@ -226,8 +227,15 @@ func (q *requester) forget() {
 	}
 	for ; len(q.births) > 0 && q.births[0].Finished; q.births = rest(q.births) {
 		q.node.backlog.free(mark{frames: q.births[0].answered})
+		q.node.recorded(-1)
 	}
 	q.hurt = slices.DeleteFunc(q.hurt, func(r *probe.Request) bool { return r.Finished })
+}
+
+// forgetAll follows the end of a reset.
+func (q *requester) forgetAll() {
+	q.node.recorded(-len(q.births))
+	q.births = nil
 }
 
 func (q *requester) settle() {

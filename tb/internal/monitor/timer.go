@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
@@ -44,15 +45,37 @@ func (t *timer) sent(q *requester, r *probe.Request) {
 	t.restarts, t.asked = t.restarts || !t.asked, t.asked || q.asked
 }
 
-func (q *requester) timerDue() bool {
-	t := &q.timer
-	return t.running && t.holdUntil == 0 && q.timeout() > 0 && q.node.now+timerTick >= t.from+q.timeout()
+// earlyResends is how often one PSN may be sent again at no cost: the wait doubles from timeout code 1 to the QP's own.
+func (q *requester) earlyResends() int {
+	if !q.Context.EarlyResend || !q.Adapter.Identity.EarlyResend {
+		return 0
+	}
+	return max(int(q.Context.Timeout)-1, 0)
 }
+
+// leastWait is the shortest that the ACK timer can now run for.
+func (q *requester) leastWait() time.Duration {
+	spent := 0
+	if t := q.tries[q.acked]; t != nil {
+		spent = max(t.afterTimer-t.spare, 0)
+	}
+	if spent >= q.earlyResends() {
+		return q.timeout()
+	}
+	return roce.AckTimeout(uint8(1 + spent))
+}
+
+func (q *requester) timerRan(wait time.Duration) bool {
+	t := &q.timer
+	return t.running && t.holdUntil == 0 && wait > 0 && q.node.now+timerTick >= t.from+wait
+}
+
+func (q *requester) timerDue() bool { return q.timerRan(q.leastWait()) }
 
 // timedOut uses up one expiry.
 func (q *requester) timedOut(surely bool) {
-	q.timer.from += q.timeout()
-	if q.node.tally.allow(layout.CounterTimeouts, 1); surely {
+	q.timer.from += q.leastWait()
+	if q.node.tally.allow(layout.CounterTimeouts, 1); surely && q.earlyResends() == 0 {
 		q.node.tally.least[layout.CounterTimeouts]++
 	}
 }

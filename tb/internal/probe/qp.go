@@ -238,7 +238,7 @@ func (q *QP) number() {
 // Forgotten reports whether the adapter can have nothing more to do with a request.
 // A resend can leave after the CQE, but not after a rest or several windows later.
 func (q *QP) Forgotten(r *Request) bool {
-	const history = 4 * layout.SendWindow
+	const history = 4 * layout.WideWindow
 	return r.Finished && (r.Ended < q.Adapter.Rested || q.tail-uint16(len(q.queue))-r.Index > history)
 }
 

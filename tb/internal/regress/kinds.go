@@ -71,6 +71,7 @@ var kinds = append([]*kind{
 	{play: neverReady, services: rc, takes: takesReceive},
 	{play: readyAtLast, services: rc, takes: takesReceive, solo: true},
 	{play: lostRequests, services: rc, needsWire: true, solo: true},
+	{play: lostTail, services: rc, needsWire: true, solo: true},
 	{play: lostAroundRNR, services: rc, takes: isSend, needsWire: true, solo: true},
 	{play: deadPeer, services: rc},
 	{play: latePeer, services: rc, solo: true},

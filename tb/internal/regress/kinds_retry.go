@@ -64,6 +64,20 @@ func lostRequests(s *stage) {
 	s.step(drop, again.post, again.completion(""))
 }
 
+// lostTail drops one packet several times on a QP that has early_resend, and no retry to spend.
+func lostTail(s *stage) {
+	if !s.target.EarlyResend {
+		lostRequests(s)
+		return
+	}
+	s.onePacket()
+	s.a.EarlyResend, s.a.Timeout, s.a.RetryCnt = true, choose[uint8](s, 16, 21, 31), 0
+	s.step(scenario.Step{Settle: true})
+	s.postReceives(s.all())
+	s.step(scenario.Step{Node: s.a.Node, Fault: "drop", Count: choose(s, 1, 2, 6)}, s.victim.post)
+	s.expectCompletions(s.all())
+}
+
 // lostAroundRNR spends all retries, draws an RNR NAK, which reloads them, and spends them again.
 func lostAroundRNR(s *stage) {
 	s.onePacket()

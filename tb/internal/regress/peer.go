@@ -14,6 +14,6 @@ func isScripted(seed uint64) bool { return seed%scriptEvery == 0 }
 func (d drawer) drawScript() {
 	d.link = scenario.Link{Gbps: d.link.Gbps, Delay: d.link.Delay}
 	d.script = cases.Draw(d.seed/scriptEvery, cases.Adapter{
-		Immediate: d.target.Immediate, StrictTransport: d.target.StrictTransport, QPs: int(d.target.QPs),
+		Immediate: d.target.Immediate, StrictTransport: d.target.StrictTransport, SendLimits: d.target.SendLimits, QPs: int(d.target.QPs),
 	})
 }

@@ -93,8 +93,9 @@ var squeezes = []squeeze{
 	{pairs: 3, messages: 50, shortest: 200, longest: 2 * pageBytes, holds: anyHold, atSink: true},
 }
 
-// crowds fill the sets of QPs that wait for a stage, and the table of timers.
+// crowds fill the sets of QPs that wait for a stage, the table of timers, and the small build's pool of records.
 var crowds = []squeeze{
+	{pairs: 32, messages: 2400, longest: 8, ops: dataOps, holds: []string{"receive"}, fit: shortWQEs},
 	{pairs: 32, messages: 640, longest: beatBytes, holds: slices.Concat(fetching, sending), fit: shortWQEs},
 	{pairs: 32, messages: 640, longest: beatBytes / 2, ops: dataOps, holds: sending, atSink: true},
 	{pairs: 32, messages: 256, longest: 600, holds: anyHold},

@@ -27,6 +27,7 @@ type swarm struct {
 	loops, srqs, sharedCQs, domains, notification float64
 	inline, labels, unsignaled, inject, delivery  float64
 	fences, pauses, meddling, straddling          float64
+	earlyResend                                   float64
 	// brink starts every counter within a few steps of its wrap, so that even a short episode crosses it.
 	brink bool
 	// straddles counts the messages that may yet have regions of their own.
@@ -95,7 +96,7 @@ func (d drawer) drawSwarm() {
 		loops: rate(0.1), srqs: rate(0.25), sharedCQs: rate(0.25), domains: rate(0.4), notification: rate(0.35),
 		inline: rate(0.3), labels: rate(0.3), unsignaled: rate(0.3), inject: rate(0.25), delivery: rate(0.15),
 		fences: rate(0.1), pauses: rate(0.15), meddling: rate(0.08), straddling: rate(0.2), straddles: 30,
-		brink: d.chance(0.4),
+		earlyResend: rate(0.3), brink: d.chance(0.4),
 	}
 }
 
@@ -111,6 +112,9 @@ func (d drawer) drawSurroundings() {
 	}
 	if d.target.narrow() {
 		d.host.Stalls = min(d.host.Stalls, 0.5)
+	}
+	if d.target.SendLimits && !isScripted(d.seed) && d.chance(0.3) {
+		d.host.ReadLimit = pick(d, 1, 2, 7, 16, 40)
 	}
 	d.recycles = d.target.QPs < roomyQPs || d.chance(0.6)
 	d.drawStart()
@@ -234,7 +238,7 @@ func (d drawer) drawEventOverrun() {
 func (d drawer) drawMainPair(service scenario.Service) pair {
 	p := d.drawPair(service)
 	for i := range p {
-		p[i].srq = d.chance(d.srqs)
+		p[i].srq, p[i].EarlyResend = d.chance(d.srqs), d.chance(d.earlyResend) && d.target.EarlyResend
 		if d.chance(d.sharedCQs) {
 			p[i].cq = pick(d, oneCQ, nodesCQ, nodesCQ)
 		}

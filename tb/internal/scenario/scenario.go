@@ -75,6 +75,8 @@ type Host struct {
 	// Numbers the QPs, CQs, SRQs, regions and PDs over their tables.
 	Addresses string `key:"addresses" in:"scattered"`
 	Numbers   string `key:"numbers" in:"scattered"`
+	// ReadLimit, if set, replaces the driver's bound on the READs and atomics of one adapter.
+	ReadLimit int `key:"read_limit" range:"1 65535"`
 	// EventQueue is how many events the event queue holds; 0 means all that can come.
 	EventQueue int   `key:"event_queue" range:"1 131072"`
 	Start      Start `key:"start"`
@@ -178,6 +180,8 @@ type Attrs struct {
 	// IP and VLAN, if set, replace the scenario's. Every node then has such an address too.
 	IP   int `key:"ip" in:"4 6"`
 	VLAN int `key:"vlan" range:"0 4094"`
+	// EarlyResend is for RC; other types ignore it.
+	EarlyResend bool `key:"early_resend"`
 	// Connect has the QP and its peer connected over the wire, by the connection manager.
 	Connect string `key:"connect" in:"cm"`
 	// PD numbers the node's protection domains. Each reaches all buffers.

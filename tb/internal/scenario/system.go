@@ -242,6 +242,7 @@ func (r *run) addQP(p *pair) (err error) {
 	config := driver.QPConfig{
 		Type: services[qp.Type], SendCQ: p.send.cq, RecvCQ: p.recv.cq, SRQ: srq,
 		SendDepth: qp.Depth, RecvDepth: qp.Depth, SendSGEs: qp.SGEs, RecvSGEs: qp.SGEs, MaxInline: qp.MaxInline,
+		EarlyResend: qp.EarlyResend && qp.Type == RC,
 	}
 	if qp.Type == UD {
 		config.DatagramMTU = qp.MTU

@@ -25,6 +25,8 @@ const (
 // Adapter is what a script must know of the adapter.
 type Adapter struct {
 	Immediate, StrictTransport bool
+	// SendLimits gives a deep queue the wide window.
+	SendLimits bool
 	// QPs is the size of its table.
 	QPs int
 }

@@ -60,7 +60,7 @@ func (p *player) transmit() {
 			fetches && !p.atMost("max_rd_atomic", outstanding+1, uint64(p.MaxRdAtomic))) {
 			break
 		}
-		for r.first <= p.next && p.next < r.end && p.atMost("window", uint64(p.next-p.unacked+1), layout.SendWindow) {
+		for r.first <= p.next && p.next < r.end && p.atMost("window", uint64(p.next-p.unacked+1), p.window()) {
 			p.sendPacket(r)
 		}
 		if fetches {
@@ -70,6 +70,13 @@ func (p *player) transmit() {
 	if wait > 0 && len(p.answers) > owed+1 {
 		p.answers[owed+1].Within = wait/4 + scenario.Silence // less than the next longer code would add
 	}
+}
+
+func (p *player) window() uint64 {
+	if p.SendLimits && p.Depth > layout.SendWindow {
+		return layout.WideWindow
+	}
+	return layout.SendWindow
 }
 
 func (p *player) sendPacket(r *request) {

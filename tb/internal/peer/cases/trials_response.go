@@ -212,8 +212,8 @@ var responseTrials = []trial{
 		fenced.Fence = true
 		p.post(p.fetchWork(), p.plainWork(1), p.fetchWork(), fenced)
 	}},
-	{services: rc, wraps: true, needs: func(qp *scenario.QP, _ int) { qp.Depth = 2 * layout.SendWindow }, play: func(p *player, _ int) {
-		p.post(slices.Repeat([]scenario.Step{{Post: scenario.Write}}, layout.SendWindow+2)...)
+	{services: rc, wraps: true, needs: func(qp *scenario.QP, _ int) { qp.Depth = 2 * layout.WideWindow }, play: func(p *player, _ int) {
+		p.post(slices.Repeat([]scenario.Step{{Post: scenario.Write}}, int(p.window())+2)...)
 		p.send(p.ack(p.sent, roce.Ack), p.ack(p.unacked, roce.Ack))
 	}},
 }
