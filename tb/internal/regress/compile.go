@@ -197,6 +197,7 @@ func (c *compiler) predict(f *flight, op scenario.Op, receive scenario.Step) {
 	to, length := f.to, f.post.Bytes()
 	arrival := scenario.Step{Size: []int{length}, Imm: f.post.Imm}
 	switch {
+	case op.Local():
 	case op == scenario.WriteImm:
 		arrival.Expect = "recv_rdma_with_imm"
 	case op == scenario.Write && to.NotifyWrites:
@@ -366,7 +367,7 @@ func completionOf(op scenario.Op) string {
 		return "rdma_write"
 	case op == scenario.Read:
 		return "rdma_read"
-	case op.Atomic():
+	case op.Atomic(), op.Local():
 		return string(op)
 	}
 	return "send"

@@ -78,5 +78,6 @@ func (r *run) abandon(h *host) {
 	maps.DeleteFunc(r.cqByName, func(_ string, q *queue) bool { return q.host == h })
 	maps.DeleteFunc(r.srqByName, func(name string, _ *driver.SRQ) bool { return r.names.srqs[name].Node == h.name })
 	clear(h.regions)
+	r.forgetWindows(h)
 	clear(h.compCounters)
 }

@@ -23,6 +23,7 @@ type Completion struct {
 // completionNames has the values of expect.
 var completionNames = map[driver.Op]string{
 	driver.Send: "send", driver.Write: "rdma_write", driver.Read: "rdma_read", driver.FetchAdd: "fetch_add", driver.CompareSwap: "cmp_swap",
+	driver.BindMW: "bind_mw", driver.LocalInv: "local_inv",
 	driver.Recv: "recv", driver.RecvRDMAWithImm: "recv_rdma_with_imm",
 	driver.RemoteWrite: "remote_write", driver.RemoteRead: "remote_read", driver.RemoteAtomic: "remote_atomic",
 }

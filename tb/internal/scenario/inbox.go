@@ -36,7 +36,8 @@ func class(op driver.Op) driver.Op {
 // reports returns the completions that a request can make at its target.
 func (r *Request) reports() []driver.Op {
 	switch op := r.Step.Post; {
-	case op == Send, op == SendImm:
+	case op.Local():
+	case op == Send, op == SendImm, op == SendInv:
 		return []driver.Op{driver.Recv}
 	case op == WriteImm, r.fused:
 		return []driver.Op{driver.RecvRDMAWithImm}
@@ -116,6 +117,9 @@ func (r *Request) arrival(op driver.Op) driver.WC {
 	}
 	if wc.Op == driver.RecvRDMAWithImm || r.Step.Post == SendImm {
 		wc.Imm, wc.HasImm = r.Step.immBytes(), true
+	}
+	if r.Step.Post == SendInv {
+		wc.Invalidated, wc.HasInvalidated = r.remote.Key, true
 	}
 	if sender := r.life.pair; sender.Type == UD {
 		wc.Len, wc.HasGRH, wc.SrcQPN = wc.Len+driver.GRHBytes, true, sender.qp.Number()

@@ -3,8 +3,11 @@ package scenario
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/hcasim/hcasim/driver"
 )
 
 // findLate returns what is not there from the start: the QPs that a step
@@ -41,7 +44,7 @@ func (qp *QP) declaredQueues() []subject {
 // checkExists refuses a step about something that is not there yet, or no longer.
 func (r *run) checkExists(step *Step, who subject) error {
 	switch p := r.pairByName[who.qp]; {
-	case step.Deregister != "":
+	case step.region() != "":
 	case p != nil && p.destroyed:
 		return fmt.Errorf("QP %s has been destroyed", p.Name)
 	case p != nil && p.qp != nil && step.Modify == "create":
@@ -111,6 +114,9 @@ func (r *run) destroy(p *pair) error {
 		if gone[request.who] {
 			_, local := r.release(request, "local")
 			_, remote := r.release(request, "remote")
+			if errors.Is(local, driver.ErrBusy) {
+				local = nil // a window outlives the QP that has bound it, and keeps its region
+			}
 			err = cmp.Or(err, local, remote)
 		}
 	}

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/hca/roce"
@@ -36,15 +37,17 @@ type Region struct {
 // Frame is one that the scripted peer sends, or must get. A key's `with` tag
 // says which, if only one; its `needs` tag, which of the opcode's headers holds it.
 type Frame struct {
-	Op        string  `key:"op" in:"nothing send_first send_middle send_last send_last_imm send_only send_only_imm write_first write_middle write_last write_last_imm write_only write_only_imm read read_response_first read_response_middle read_response_last read_response_only ack atomic_ack cmp_swap fetch_add"`
+	Op        string  `key:"op" in:"nothing send_first send_middle send_last send_last_imm send_only send_only_imm write_first write_middle write_last write_last_imm write_only write_only_imm read read_response_first read_response_middle read_response_last read_response_only ack atomic_ack cmp_swap fetch_add send_last_inv send_only_inv"`
 	PSN       *uint32 `key:"psn" range:"0 16777215"`
 	AckReq    *bool   `key:"ack_req"`
 	Solicited *bool   `key:"solicited"`
 
 	// Region gives the R_Key, and with Offset the address. In a READ response
 	// that the peer gets, they say where the payload is from.
-	Region  string  `key:"region"`
-	Offset  int     `key:"offset"`
+	Region string `key:"region"`
+	Offset int    `key:"offset"`
+	// Window stands for a region, as its latest bind has left it. It also gives the key of an IETH.
+	Window  string  `key:"window" with:"peer_sends" needs:"RETH AtomicETH IETH"`
 	Address *uint64 `key:"address" hex:"" with:"peer_sends" needs:"RETH AtomicETH"`
 	Length  *uint32 `key:"length" needs:"RETH"`
 	Add     *uint64 `key:"add" hex:"" needs:"AtomicETH"`
@@ -100,10 +103,18 @@ func (c *Contents) length() int {
 // frameOps holds the values of Frame.Op that name an operation, in the order of their codes.
 var frameOps = frameFields[0].list("in")[1:]
 
+// frameCodes holds those codes.
+var frameCodes = func() (codes []roce.Opcode) {
+	for op := range roce.FetchAdd + 1 {
+		codes = append(codes, op)
+	}
+	return append(codes, roce.SendLastInvalidate, roce.SendOnlyInvalidate)
+}()
+
 // OpName returns the Frame.Op of an opcode's operation, or "" if it has none.
 func OpName(op roce.Opcode) string {
-	if code := int(op.Operation()); code < len(frameOps) {
-		return frameOps[code]
+	if at := slices.Index(frameCodes, op.Operation()); at >= 0 {
+		return frameOps[at]
 	}
 	return ""
 }

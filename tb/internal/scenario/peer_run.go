@@ -105,6 +105,9 @@ func (r *run) addRegion(region Region) (err error) {
 func (r *run) peerSends(f *Frame, p *pair) error {
 	opcode, layout := f.opcode(p.Type)
 	window, size := r.script.windows[f.Region], valueOf(f.Size)
+	if f.Window != "" {
+		window = driver.Remote{Addr: r.latestBind[f.Window].Addr, Key: r.windows[f.Window].mw.Key()}
+	}
 	frame := roce.Frame{
 		Opcode: layout, PSN: roce.PSN(valueOf(f.PSN)), AckReq: valueOf(f.AckReq), Solicited: valueOf(f.Solicited),
 		QKey: p.QKey, SrcQP: p.far.number,
@@ -161,6 +164,7 @@ func (far *farEnd) address(wr *driver.SendWR, from *pair, step *Step) {
 	if step.Post.Remote() {
 		wr.Remote = peerMemory
 	}
+	wr.Invalidate = peerMemory.Key
 	if from.Type == UD {
 		wr.To = driver.Destination{AH: far.handle, QPN: far.number, QKey: *cmp.Or(step.QKey, &from.QKey)}
 	}

@@ -21,7 +21,7 @@ const maxPeerPayload = 1 << 30
 var (
 	frameFields = fieldsOf(reflect.TypeFor[Frame]())
 	headerNames = map[string]roce.Headers{
-		"RETH": roce.RETH, "AtomicETH": roce.AtomicETH, "AETH": roce.AETH, "AtomicAckETH": roce.AtomicAckETH, "ImmDt": roce.ImmDt,
+		"RETH": roce.RETH, "AtomicETH": roce.AtomicETH, "AETH": roce.AETH, "AtomicAckETH": roce.AtomicAckETH, "ImmDt": roce.ImmDt, "IETH": roce.IETH,
 	}
 )
 
@@ -78,7 +78,7 @@ func (n *names) checkScriptStep(s *Step, who subject) error {
 		return n.checkContents(s.Holds, qp)
 	}
 	return firstBroken(rule{
-		s.To != "" || s.Target != "" || s.RemoteAlign != nil || s.BadRemote != "" || s.Deregister == "remote",
+		s.To != "" || s.Target != "" || s.RemoteAlign != nil || s.BadRemote != "" || s.region() == "remote",
 		"a scripted peer has no memory and no other QP, so to, target, remote_align, bad_remote and deregister: remote do not apply",
 	})
 }
@@ -86,7 +86,7 @@ func (n *names) checkScriptStep(s *Step, who subject) error {
 // opcode returns the opcode of a frame for a QP, and one that has its headers:
 // an operation that the QP's service lacks is laid out as on RC.
 func (f *Frame) opcode(service Service) (opcode, layout roce.Opcode) {
-	operation := roce.Opcode(slices.Index(frameOps, f.Op))
+	operation := frameCodes[slices.Index(frameOps, f.Op)]
 	opcode = operation | map[Service]roce.Opcode{UC: roce.UC, UD: roce.UD}[service]
 	if opcode.Valid() {
 		return opcode, opcode
@@ -115,7 +115,8 @@ func (n *names) checkFrame(f *Frame, kind string, qp *QP) error {
 		}
 	}
 	err := firstBroken(
-		rule{f.Offset != 0 && (f.Region == "" || f.Address != nil), "offset needs a region, and does not go with address"},
+		rule{f.Offset != 0 && (f.Region == "" && f.Window == "" || f.Address != nil), "offset needs a region or a window, and does not go with address"},
+		rule{f.Region != "" && f.Window != "", "a frame names a region or a window, not both"},
 		rule{f.Add != nil && layout != roce.FetchAdd, "add goes only with fetch_add"},
 		rule{f.Swap != nil && layout != roce.CompareSwap, "swap goes only with cmp_swap"},
 	)

@@ -153,6 +153,9 @@ func (r *run) sendWR(p *pair, request *Request) (wr driver.SendWR, err error) {
 		wr.To = driver.Destination{QPN: to.qp.Number(), QKey: *cmp.Or(step.QKey, &to.QKey)}
 		wr.To.AH, err = p.handle(to.host)
 	}
+	if step.Window != "" {
+		r.nameWindow(&wr, request)
+	}
 	return wr, err
 }
 

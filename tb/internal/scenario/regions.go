@@ -36,9 +36,9 @@ func (h *host) addDomain(number int) (err error) {
 		return err
 	}
 	if h.numbers.regions.next(); h.arena.live == nil {
-		d.region, err = d.Alloc(h.arena.size(), driver.AccessAll)
+		d.region, err = d.Alloc(h.arena.size(), driver.AccessAll|driver.AccessMWBind)
 	} else {
-		d.region, err = d.Register(h.arena.live, driver.AccessAll)
+		d.region, err = d.Register(h.arena.live, driver.AccessAll|driver.AccessMWBind)
 	}
 	h.domains[number] = d
 	return err
@@ -61,6 +61,8 @@ func (g grant) access() driver.Access {
 	switch {
 	case g.flaw == BadRights:
 		return 0
+	case g.flaw == BadRight && g.right&driver.AccessMWBind != 0:
+		return driver.AccessAll
 	case g.flaw == BadRight && g.right == driver.AccessLocalWrite:
 		return driver.AccessRemoteRead
 	case g.flaw == BadRight:
@@ -124,9 +126,12 @@ func (h *host) deregister(mr *driver.MR) error {
 	if !h.regions[mr] {
 		return nil
 	}
+	if err := mr.Close(); err != nil {
+		return err
+	}
 	delete(h.regions, mr)
 	h.numbers.regions.free(int(mr.Key()))
-	return mr.Close()
+	return nil
 }
 
 // domainOf returns the PD of a QP or an SRQ.
@@ -139,27 +144,39 @@ func (r *run) domainOf(who subject) *domain {
 
 // register finds the addresses and keys of a request's last SGE and its target.
 func (r *run) register(request *Request) (err error) {
-	step := request.Step
 	if n := len(request.local); n > 0 {
 		d, last := r.domainOf(request.who), request.local[n-1]
 		if request.last = d.window(last); request.ownLocal {
-			g := grant{length: last.length, flaw: step.BadLocal, straddle: step.Straddle}
-			if step.Post == Recv || step.Post.Fetches() {
-				g.right = driver.AccessLocalWrite
-			}
-			if request.last, err = d.ownWindow(last, g); err != nil {
+			if request.last, err = d.ownWindow(last, request.localGrant()); err != nil {
 				return err
 			}
 		}
 	}
-	if t := request.target; t != nil {
+	if t := request.target; t != nil && request.bind == nil {
 		to := r.pairByName[request.to]
 		d := to.host.domains[to.PD]
 		if request.remote = d.window(t.buffer); request.ownRemote {
-			request.remote, err = d.ownWindow(t.buffer, grant{step.remoteBytes(), step.Post.remoteRight(), step.BadRemote, step.Straddle})
+			request.remote, err = d.ownWindow(t.buffer, request.remoteGrant())
 		}
 	}
 	return err
+}
+
+func (r *Request) localGrant() grant {
+	step := r.Step
+	g := grant{length: r.local[len(r.local)-1].length, flaw: step.BadLocal, straddle: step.Straddle}
+	switch {
+	case step.Post == BindMW:
+		// The region needs no remote right, but with that to atomics it keeps its words aligned.
+		g.right = driver.AccessMWBind | driver.AccessLocalWrite | step.windowRights()&driver.AccessRemoteAtomic
+	case step.Post == Recv || step.Post.Fetches():
+		g.right = driver.AccessLocalWrite
+	}
+	return g
+}
+
+func (r *Request) remoteGrant() grant {
+	return grant{r.Step.remoteBytes(), r.Step.Post.remoteRight(), r.Step.BadRemote, r.Step.Straddle}
 }
 
 func (o Op) remoteRight() driver.Access {

@@ -24,6 +24,9 @@ type Request struct {
 	// the arena's, to be spoiled or deregistered.
 	ownLocal, ownRemote bool
 	last, remote        window
+	// bind is the request whose window it goes through, and bound a bind's memory once any does.
+	bind  *Request
+	bound *target
 
 	// life is set once a send request is posted.
 	life *life
@@ -84,6 +87,7 @@ type plan struct {
 	arenas   map[string]*arena
 	targets  []*target
 	regions  map[string]*buffer
+	binds    map[string][]*Request // by window
 }
 
 // label is a shared target's name.
@@ -94,6 +98,7 @@ func (s *Scenario) newPlan(n *names) (*plan, error) {
 	for name := range n.nodes {
 		p.arenas[name] = &arena{}
 	}
+	p.binds = map[string][]*Request{}
 	users := map[label][]*Request{}
 	var labels []label
 	for i := range s.Steps {
@@ -106,10 +111,10 @@ func (s *Scenario) newPlan(n *names) (*plan, error) {
 			return nil, s.errorf(step.Line, "%v", err)
 		}
 		p.subjects[i] = who
-		if step.Deregister != "" {
+		if step.region() != "" {
 			r := p.deregistered(step, n, who)
 			if r == nil {
-				return nil, s.errorf(step.Line, "no earlier request with id %d has a %s buffer here", *step.ID, step.Deregister)
+				return nil, s.errorf(step.Line, "no earlier request with id %d has a %s buffer here", *step.ID, step.region())
 			}
 			p.about[i] = []*Request{r}
 		}
@@ -119,7 +124,12 @@ func (s *Scenario) newPlan(n *names) (*plan, error) {
 		for k := range step.Times() {
 			r := p.add(step, k, n, who)
 			p.about[i] = append(p.about[i], r)
-			if !step.Post.Remote() || r.to == "" {
+			if step.Window != "" {
+				if err := p.throughWindow(r); err != nil {
+					return nil, s.errorf(step.Line, "%v", err)
+				}
+			}
+			if !step.Post.Remote() || r.to == "" || step.Window != "" {
 				continue
 			}
 			l := label{n.qps[r.to].Node, step.Target}
@@ -166,7 +176,10 @@ func (p *plan) addTarget(node string, users ...*Request) {
 	p.targets = append(p.targets, t)
 }
 
-// deregistered returns the request whose region a step deregisters, or nil.
+// region says which of a request's regions a step deregisters or reregisters, or returns "".
+func (s *Step) region() string { return cmp.Or(s.Deregister, s.Reregister) }
+
+// deregistered returns the request whose region a step takes away or changes, or nil.
 func (p *plan) deregistered(step *Step, n *names, who subject) *Request {
 	shared := subject{node: who.node}
 	if qp := n.qps[who.qp]; qp != nil {
@@ -175,10 +188,10 @@ func (p *plan) deregistered(step *Step, n *names, who subject) *Request {
 	for _, r := range slices.Backward(p.requests) {
 		switch {
 		case r.ID != *step.ID || r.who != who && r.who != shared:
-		case step.Deregister == "local" && len(r.local) > 0:
+		case step.region() == "local" && len(r.local) > 0:
 			r.ownLocal = true
 			return r
-		case step.Deregister == "remote" && r.Step.Post.Remote():
+		case step.region() == "remote" && r.Step.Post.Remote() && r.bind == nil:
 			r.ownRemote = true
 			return r
 		}
@@ -195,7 +208,7 @@ func (p *plan) fill() {
 		}
 	}
 	for _, r := range p.requests {
-		if op := r.Step.Post; op != Recv && !op.Fetches() {
+		if op := r.Step.Post; op != Recv && !op.Fetches() && !op.Local() {
 			r.Payload = r.gather((*buffer).payload)
 		}
 	}

@@ -108,16 +108,16 @@ func anyBit(r *rand.Rand, first, end int) int {
 }
 
 // numbers holds a node's numberings. QPs and SRQs share one, as their receive queues share a table.
-type numbers struct{ queues, cqs, regions, pds numbering }
+type numbers struct{ queues, cqs, regions, pds, windows numbering }
 
 func (r *run) newNumbers(port int, device *driver.Device) numbers {
 	attr := device.Query()
 	table := func(use, size int) numbering {
 		n := numbering{device: device, size: size}
-		if r.Host.Numbers == Scattered {
+		if r.Host.Numbers == Scattered && size > 0 {
 			n.Rand = newStream(r.Seed, port, forNumbers+use)
 		}
 		return n
 	}
-	return numbers{table(0, attr.MaxQPs), table(1, attr.MaxCQs+1), table(2, attr.MaxMRs), table(3, attr.MaxPDs)}
+	return numbers{table(0, attr.MaxQPs), table(1, attr.MaxCQs+1), table(2, attr.MaxMRs), table(3, attr.MaxPDs), table(4, attr.MaxMWs)}
 }

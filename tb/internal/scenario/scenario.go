@@ -34,9 +34,10 @@ type Scenario struct {
 	QP Attrs `key:"qp"`
 
 	// Nodes, if empty, stands for a and b.
-	Nodes []Node `key:"nodes"`
-	CQs   []CQ   `key:"cqs"`
-	SRQs  []SRQ  `key:"srqs"`
+	Nodes   []Node   `key:"nodes"`
+	CQs     []CQ     `key:"cqs"`
+	SRQs    []SRQ    `key:"srqs"`
+	Windows []Window `key:"windows"`
 	// Regions are for a scripted peer.
 	Regions []Region `key:"regions"`
 	// QPs, if empty, stands for one on each of the first two nodes, named after
@@ -216,6 +217,9 @@ const (
 	WriteSend Op = "write_send"
 	Read      Op = "read"
 	FetchAdd  Op = "fetch_add"
+	SendInv   Op = "send_inv"
+	BindMW    Op = "bind_mw"
+	LocalInv  Op = "local_inv"
 	CmpSwap   Op = "cmp_swap"
 )
 
@@ -270,14 +274,14 @@ type Step struct {
 	Line int
 
 	// Who: an SRQ, a CQ, a QP, or by itself a node, which stands for its first QP.
-	Node string `key:"node" with:"post expect fault dma stall stall_limit command arm event modify state counter deregister peer_sends peer_gets holds resize"`
-	QP   string `key:"qp" with:"post expect arm event modify state counter deregister peer_sends peer_gets holds resize"`
-	SRQ  string `key:"srq" with:"post arm event deregister resize"`
+	Node string `key:"node" with:"post expect fault dma stall stall_limit command arm event modify state counter deregister reregister peer_sends peer_gets holds resize"`
+	QP   string `key:"qp" with:"post expect arm event modify state counter deregister reregister peer_sends peer_gets holds resize"`
+	SRQ  string `key:"srq" with:"post arm event deregister reregister resize"`
 	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
 	CQ string `key:"cq" with:"arm event resize"`
 
 	Post   Op            `key:"post" in:"@work write_send"`
-	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
+	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap bind_mw local_inv recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
 	Wait   time.Duration `key:"wait"`
 	// Until waits for a time on the simulation's clock, unless that has passed.
 	Until time.Duration `key:"until"`
@@ -311,12 +315,17 @@ type Step struct {
 	Resize int `key:"resize" range:"1 262144"`
 	// Deregister takes away the local or remote region of the earlier request with this ID.
 	Deregister string `key:"deregister" in:"local remote"`
+	// Reregister stores that region again, under its key: as it is, or with a Flaw.
+	Reregister string `key:"reregister" in:"local remote"`
+	// Allocate and Free name a window.
+	Allocate string `key:"allocate"`
+	Free     string `key:"free"`
 	// PeerSends and PeerGets play the QP's scripted peer. Holds checks memory that it has changed.
 	PeerSends *Frame    `key:"peer_sends"`
 	PeerGets  *Frame    `key:"peer_gets"`
 	Holds     *Contents `key:"holds"`
 
-	ID *uint64 `key:"id" with:"post expect deregister"`
+	ID *uint64 `key:"id" with:"post expect deregister reregister"`
 	// Size has one length for each SGE. In an expect step, the sum counts.
 	Size []int   `key:"size" range:"0 1073741824" with:"post expect"`
 	Imm  *uint32 `key:"imm" hex:"" with:"post expect"` // most significant byte first on the wire
@@ -343,6 +352,14 @@ type Step struct {
 
 	BadLocal  Flaw `key:"bad_local" in:"key range pd rights stale right start tag address wrap" with:"post"` // of the last SGE
 	BadRemote Flaw `key:"bad_remote" in:"key range pd rights stale right start tag address wrap" with:"post"`
+	// Window is bound, invalidated, or gives a write, read or atomic its target and
+	// key. The key is that of the latest bind, or with OldKey of the one before.
+	Window string `key:"window" with:"post"`
+	OldKey bool   `key:"old_key" with:"post"`
+	// Denies and ZeroBased are for a bind, whose buffer is the window's memory.
+	Denies    []string `key:"denies" in:"write read atomic" with:"post"`
+	ZeroBased bool     `key:"zero_based" with:"post"`
+	Flaw      Flaw     `key:"flaw" in:"pd rights right" with:"reregister"`
 	// Corrupt spoils a field of the WQE in host memory, before the adapter reads it.
 	Corrupt string `key:"corrupt" in:"opcode index sge_count next_opcode queue spare_sge inline level length too_long" with:"post"`
 	// Refused says that the driver must refuse the post.

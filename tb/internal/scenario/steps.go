@@ -91,6 +91,12 @@ func (r *run) do(ctx context.Context, step *Step) error {
 		return r.srqByName[who.srq].Resize(step.Resize)
 	case step.Resize > 0:
 		return r.queueOf(step, who).cq.Resize(step.Resize)
+	case step.Allocate != "":
+		return r.allocate(r.windows[step.Allocate])
+	case step.Free != "":
+		return r.free(r.windows[step.Free])
+	case step.Reregister != "":
+		return r.reregister(step, r.about[r.step][0])
 	case step.PeerSends != nil:
 		return r.peerSends(step.PeerSends, p)
 	case step.PeerGets != nil:

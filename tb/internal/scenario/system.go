@@ -21,6 +21,9 @@ type system struct {
 	queues     []*queue
 	cqByName   map[string]*queue
 	srqByName  map[string]*driver.SRQ
+	windows    map[string]*memoryWindow
+	// latestBind has what a peer needs of each window.
+	latestBind map[string]driver.Remote
 	script     script
 	manager    *cm.Manager
 	// late holds the QPs, CQs and SRQs that a step creates.
@@ -144,6 +147,9 @@ func (r *run) build(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("QP %s: %w", qp.Name, err)
 		}
+	}
+	if err := r.buildWindows(); err != nil {
+		return err
 	}
 	if err := r.buildScript(); err != nil {
 		return err

@@ -87,6 +87,7 @@ type names struct {
 	qps      map[string]*QP
 	firstQP  map[string]*QP // by node
 	regions  map[string]*Region
+	windows  map[string]*Window
 	networks []network
 
 	compCounters map[string]*CompCounter
@@ -157,7 +158,7 @@ func (s *Scenario) names() (*names, error) {
 	if err := s.declareNetworks(n, qps); err != nil {
 		return nil, err
 	}
-	return n, cmp.Or(s.declareCompCounters(n), s.declareScript(n))
+	return n, cmp.Or(s.declareCompCounters(n), s.declareWindows(n), s.declareScript(n))
 }
 
 func (n *names) checkNode(name string) error {
@@ -202,6 +203,9 @@ func (n *names) subject(s *Step) (subject, error) {
 	switch {
 	case s.CompCounter != "":
 		return subject{node: n.qps[n.compCounters[s.CompCounter].QPs[0]].Node}, nil
+	case s.Allocate != "" || s.Free != "":
+		w, err := find(n.windows, "window", s.windowName())
+		return subject{node: valueOf(w).Node}, err
 	case s.SRQ != "":
 		srq, err := find(n.srqs, "SRQ", s.SRQ)
 		if err != nil {
@@ -267,7 +271,7 @@ func (n *names) checkStep(s *Step) error {
 	}
 	who, err := n.subject(s)
 	if err == nil {
-		err = n.checkScriptStep(s, who)
+		err = cmp.Or(n.checkScriptStep(s, who), n.checkWindowStep(s, who))
 	}
 	if err != nil {
 		return err
@@ -281,7 +285,7 @@ func (n *names) checkStep(s *Step) error {
 		rule{s.Stall != "" && (s.Delay == 0 || s.Delay > time.Second), "say how long the stall lasts, up to 1s, with the key delay"},
 		rule{s.Stall == "" && (s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
 		rule{(s.Arm == "limit") != (s.Limit > 0), "arm: limit and the key limit go together"},
-		rule{(s.Arm == "limit" || s.Event == "srq_limit") != (who.srq != "") && s.Deregister == "" && s.Resize == 0, "arm: limit and event: srq_limit take an srq, and the others do not"},
+		rule{(s.Arm == "limit" || s.Event == "srq_limit") != (who.srq != "") && s.region() == "" && s.Resize == 0, "arm: limit and event: srq_limit take an srq, and the others do not"},
 		rule{s.Resize > 0 && (s.CQ == "") == (s.SRQ == ""), "say what to resize, with one of the keys cq and srq"},
 		rule{s.CQ != "" && !s.aboutCQ(), "this step is not about a CQ"},
 		rule{s.Counter != "" && (s.Value == nil) == (s.AtLeast == 0), "a counter step needs either value or at_least"},
