@@ -83,6 +83,7 @@ func (c Config) fabric() fabric.Config {
 // network is what a client is told.
 func (c Config) network() *wire.Network {
 	n := &wire.Network{Ipv6: c.IP == 6, Vlan: uint32(c.Link.VLAN), Pfc: c.Link.PFC, Pause: c.Link.Pause, Ecn: c.Link.ECN}
+	n.MarkBytes = uint32(c.fabric().Thresholds().MarkAll)
 	for node := range c.Nodes {
 		w := c.wireOf(node)
 		n.Wires = append(n.Wires, &wire.Wire{Gbps: w.Gbps, DelayNs: uint64(w.Delay)})

@@ -8,7 +8,11 @@ import (
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
-const defaultGbps, maxGbps = 100, 2000
+const (
+	defaultGbps, maxGbps = 100, 2000
+	// publishedMark is the K_max of the DCQCN paper.
+	publishedMark = 200_000
+)
 
 func (d *Device) needCongestion(feature string) error {
 	if d.identity.Congestion {
@@ -51,7 +55,16 @@ func (d *Device) startLink() error {
 	}
 	settings := layout.DCQCNFromWord(word)
 	settings.Notify, settings.React, settings.LineMbps = link.ECN, link.ECN, uint32(min(link.Gbps*1000, maxMbps))
-	return d.bus.WriteRegister(layout.RegDCQCN, settings.Word())
+	if err := d.bus.WriteRegister(layout.RegDCQCN, settings.Word()); err != nil || !link.ECN || link.MarkBytes <= 0 || link.MarkBytes >= publishedMark {
+		return err
+	}
+	// Alpha falls soon after the first deep cuts, so that later ones are gentle and leave the senders level.
+	p, err := d.DCQCN()
+	p.LogGain, p.AlphaPeriod, p.RoundTime, p.AdditiveMbps = 4, 10*time.Microsecond, 70*time.Microsecond, 100
+	if err != nil {
+		return err
+	}
+	return d.SetDCQCN(p)
 }
 
 // flowControlFor pauses the peer while the receive buffer still has room for all that can follow: a round

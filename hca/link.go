@@ -19,4 +19,7 @@ type Link struct {
 	Pause bool
 	// ECN says that the network marks frames, and turns on DCQCN.
 	ECN bool
+	// MarkBytes, if known, is the depth of a switch's queue from which it marks every frame. DCQCN's published
+	// parameters are for 200,000. With less they take milliseconds to settle, and the driver sets quicker ones.
+	MarkBytes int
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -40,6 +41,17 @@ func addLinkFlags(cmd *cobra.Command, config *cosim.Config) {
 	flags.Float64Var(&faults.Duplicate, "duplicate", 0, "`CHANCE` that the link duplicates a frame")
 	flags.Float64Var(&faults.Reorder, "reorder", 0, "`CHANCE` that the link lets later frames overtake one")
 	flags.Float64Var(&faults.Corrupt, "corrupt", 0, "`CHANCE` that the link flips a bit of a frame")
+}
+
+// addSwitchFlags adds those that are named after a scenario's link keys.
+func addSwitchFlags(cmd *cobra.Command, link *cosim.Link) {
+	flags := cmd.Flags()
+	flags.Float64Var(&link.Gbps, "gbps", 100, "the `RATE` of each wire in Gb/s")
+	flags.DurationVar(&link.Delay, "delay", 500*time.Nanosecond, "the `TIME` of flight from one adapter to another")
+	flags.IntVar(&link.QueueBytes, "queue", 0, "let at most `BYTES` wait for each port of the switch")
+	flags.BoolVar(&link.PFC, "pfc", false, "turn on priority flow control, in the switch and the adapters")
+	flags.BoolVar(&link.Pause, "pause", false, "turn on plain pause frames instead")
+	flags.BoolVar(&link.ECN, "ecn", false, "turn on ECN marking in the switch, and DCQCN in the adapters")
 }
 
 // addHostFlags adds --host and --stalls.

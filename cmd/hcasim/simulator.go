@@ -28,6 +28,7 @@ func (f *simulatorFlags) add(cmd *cobra.Command) {
 	addSeedFlag(cmd, &f.config)
 	addHostFlags(cmd, &f.config)
 	addLinkFlags(cmd, &f.config)
+	addSwitchFlags(cmd, &f.config.Link)
 	cmd.Flags().IntVar(&f.config.IP, "ip", 4, "the IP `VERSION`, 4 or 6, of the address that has GID index 0; the other has index 1")
 	cmd.Flags().IntVar(&f.config.Link.VLAN, "vlan", 0, "put the nodes' addresses on the VLAN with this `ID`, from 1 to 4094")
 	addWaveFlags(cmd, &f.config)

@@ -136,7 +136,7 @@ func (c *Client) VLAN() uint16 { return uint16(c.welcome.GetNetwork().GetVlan())
 // Link returns what the driver of an adapter must be told, as driver.Config.Link.
 func (c *Client) Link(index int) hca.Link {
 	network := c.welcome.GetNetwork()
-	link := hca.Link{Pause: network.GetPause(), ECN: network.GetEcn()}
+	link := hca.Link{Pause: network.GetPause(), ECN: network.GetEcn(), MarkBytes: int(network.GetMarkBytes())}
 	if network.GetPfc() {
 		link.PFC = 1<<ethernet.Priorities - 1
 	}

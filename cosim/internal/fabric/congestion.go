@@ -31,7 +31,7 @@ type Thresholds struct {
 }
 
 // Thresholds puts Pause at half of the queue. It goes lower, to a quarter at least, if the rest
-// could not hold what all other adapters send before a pause reaches them.
+// could not hold what all other adapters send before a pause reaches them. Marks come well before that.
 func (c Config) Thresholds() Thresholds {
 	size, underWay := cmp.Or(c.QueueBytes, nominalQueue), 0
 	for adapter := range c.Adapters {
@@ -39,7 +39,7 @@ func (c Config) Thresholds() Thresholds {
 	}
 	underWay -= underWay / max(c.Adapters, 1)
 	pause := min(max(size-underWay, size/4), size/2)
-	return Thresholds{Pause: pause, Resume: pause / 2, MarkSome: size / 50, MarkAll: size / 4}
+	return Thresholds{Pause: pause, Resume: pause / 2, MarkSome: size / 50, MarkAll: min(size/4, pause*5/8)}
 }
 
 // bytesInFlight is what a wire carries while a pause frame travels and is acted on.

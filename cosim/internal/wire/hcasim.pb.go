@@ -649,7 +649,9 @@ type Network struct {
 	Pause bool `protobuf:"varint,4,opt,name=pause,proto3" json:"pause,omitempty"`
 	Ecn   bool `protobuf:"varint,5,opt,name=ecn,proto3" json:"ecn,omitempty"`
 	// One for each node.
-	Wires         []*Wire `protobuf:"bytes,6,rep,name=wires,proto3" json:"wires,omitempty"`
+	Wires []*Wire `protobuf:"bytes,6,rep,name=wires,proto3" json:"wires,omitempty"`
+	// With ecn, the depth of a queue from which every frame is marked.
+	MarkBytes     uint32 `protobuf:"varint,7,opt,name=mark_bytes,json=markBytes,proto3" json:"mark_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -724,6 +726,13 @@ func (x *Network) GetWires() []*Wire {
 		return x.Wires
 	}
 	return nil
+}
+
+func (x *Network) GetMarkBytes() uint32 {
+	if x != nil {
+		return x.MarkBytes
+	}
+	return 0
 }
 
 type Wire struct {
@@ -1587,14 +1596,16 @@ const file_hcasim_proto_rawDesc = "" +
 	"\fshared_bytes\x18\x04 \x01(\x04R\vsharedBytes\x12)\n" +
 	"\anetwork\x18\x05 \x01(\v2\x0f.hcasim.NetworkR\anetwork\x12\x1d\n" +
 	"\n" +
-	"clock_file\x18\x06 \x01(\tR\tclockFile\"\x8f\x01\n" +
+	"clock_file\x18\x06 \x01(\tR\tclockFile\"\xae\x01\n" +
 	"\aNetwork\x12\x12\n" +
 	"\x04ipv6\x18\x01 \x01(\bR\x04ipv6\x12\x12\n" +
 	"\x04vlan\x18\x02 \x01(\rR\x04vlan\x12\x10\n" +
 	"\x03pfc\x18\x03 \x01(\bR\x03pfc\x12\x14\n" +
 	"\x05pause\x18\x04 \x01(\bR\x05pause\x12\x10\n" +
 	"\x03ecn\x18\x05 \x01(\bR\x03ecn\x12\"\n" +
-	"\x05wires\x18\x06 \x03(\v2\f.hcasim.WireR\x05wires\"5\n" +
+	"\x05wires\x18\x06 \x03(\v2\f.hcasim.WireR\x05wires\x12\x1d\n" +
+	"\n" +
+	"mark_bytes\x18\a \x01(\rR\tmarkBytes\"5\n" +
 	"\x04Wire\x12\x12\n" +
 	"\x04gbps\x18\x01 \x01(\x01R\x04gbps\x12\x19\n" +
 	"\bdelay_ns\x18\x02 \x01(\x04R\adelayNs\"\x7f\n" +

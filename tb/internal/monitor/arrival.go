@@ -81,6 +81,9 @@ func (n *node) delivered(s *probe.Sighting) {
 		n.tally.allowAny(1)
 		n.tally.allow(layout.CounterRxBytes, length)
 	}
+	if n.heard(s) {
+		return
+	}
 	if n.dispatch(&a); f.Opcode.Has(roce.IETH) {
 		n.invalidationArrived(&a)
 	}

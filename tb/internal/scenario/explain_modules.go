@@ -29,6 +29,9 @@ var suspects = map[string]string{
 	"overrun":         "cq_rings cq_sweeper",
 	"counter":         "counters completer responder receive frame_buffer",
 	"report":          "commands registers completer responder",
+	"pause":           "flow_control pause_port frame_buffer",
+	"cnp":             "notifier header_builder",
+	"rate":            "rate_limiter meter segmenter replier",
 	"progress":        "scheduler completer responder idle",
 
 	FailedCompletion: "completer responder reporter",
@@ -68,7 +71,7 @@ func suspectsOfRTL(message string) string {
 // shortInstances holds the modules whose instance is not u_ and their name.
 var shortInstances = map[string]string{
 	"responder_rules": "responder.rules", "write_fence": "cqe_writer.fence", "cq_rings": "cqe_writer.rings", "cq_sweeper": "cqe_writer.sweeper",
-	"duplicate_search": "replier.search", "response_builder": "replier.builder",
+	"duplicate_search": "replier.search", "response_builder": "replier.builder", "rate_limiter": "limiter",
 }
 
 // instance returns the end of a module's path in a waveform.
