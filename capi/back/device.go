@@ -152,6 +152,7 @@ func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, addresses []
 	for i, address := range addresses {
 		host.gids[i] = address.IP.As16()
 	}
+	host.pacing = pacingCaps(limits)
 	host.direct = C.struct_hcasimdv_device_attr{
 		caps:          C.uint32_t(flag(limits.Immediate)) * C.HCASIMDV_CAP_IMMEDIATE,
 		max_inline_rc: C.uint32_t(limits.MaxInline[driver.RC]), max_inline_uc: C.uint32_t(limits.MaxInline[driver.UC]),

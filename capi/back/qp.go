@@ -27,6 +27,8 @@ type queuePair struct {
 	signalAll, direct bool
 	// path is as the program gave it, with the fields that mean nothing to RoCEv2.
 	path atomic.Pointer[C.struct_ibv_ah_attr]
+	// rateLimit is in kb/s, as the program gave it.
+	rateLimit atomic.Uint32
 }
 
 func (qp *queuePair) Close() error { return events.closed(qp.QP, qp.QP.Close()) }
@@ -118,7 +120,7 @@ func mtuCode(bytes int) C.enum_ibv_mtu { return C.enum_ibv_mtu(bits.Len(uint(byt
 
 func stateOf(state C.enum_ibv_qp_state) driver.State { return driver.State(min(state, math.MaxUint8)) }
 
-// maskOf refuses an alternate path, a rate limit and any bit beyond the standard ones, as Linux does on a device without them.
+// maskOf refuses an alternate path and any bit beyond the standard ones, as Linux does on a device without them.
 func (qp *queuePair) maskOf(flags C.int) (driver.Mask, error) {
 	const standard = C.IBV_QP_DEST_QPN<<1 - 1
 	var fuse driver.Mask
@@ -126,7 +128,7 @@ func (qp *queuePair) maskOf(flags C.int) (driver.Mask, error) {
 		flags, fuse = flags&^C.HCASIMDV_QP_FUSE, driver.AttrFuse
 	}
 	if lacking := flags &^ (standard &^ C.IBV_QP_ALT_PATH); lacking != 0 {
-		return 0, unsupported("attributes %#x; the adapter has no alternate path and no rate limit", uint32(lacking))
+		return 0, unsupported("attributes %#x; the adapter has no alternate path", uint32(lacking))
 	}
 	return driver.Mask(flags) | fuse, nil
 }
@@ -150,7 +152,11 @@ func hcasim_modify_qp(key *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, flags C.in
 	if err != nil {
 		return errno(err)
 	}
-	mask, err := qp.maskOf(flags)
+	limits := flags&C.IBV_QP_RATE_LIMIT != 0
+	mask, err := qp.maskOf(flags &^ C.IBV_QP_RATE_LIMIT)
+	if err == nil && limits {
+		err = qp.checkRateLimit(in, mask)
+	}
 	if err == nil && mask&driver.AttrQKey != 0 {
 		err = checkQKey(in.qkey)
 	}
@@ -180,6 +186,10 @@ func hcasim_modify_qp(key *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, flags C.in
 	} else if mask&driver.AttrState != 0 && attr.State == driver.Reset {
 		qp.path.Store(nil)
 		qp.injectFailure.Store(nil)
+		qp.rateLimit.Store(0)
+	}
+	if limits {
+		return errno(qp.limitRate(in.rate_limit, 0))
 	}
 	return 0
 }
@@ -201,7 +211,7 @@ func hcasim_query_qp(key *C.struct_ibv_qp, out *C.struct_ibv_qp_attr, signalAll 
 		dest_qp_num: C.uint32_t(attr.DestQPN), path_mtu: mtuCode(attr.PathMTU), path_mig_state: C.enum_ibv_mig_state(attr.PathMigState),
 		sq_psn: C.uint32_t(report.NextPSN), rq_psn: C.uint32_t(report.ExpectedPSN),
 		sq_draining: flag(report.Draining && attr.State == driver.SQD), en_sqd_async_notify: flag(attr.NotifyDrained),
-		timeout: C.uint8_t(attr.Timeout), retry_cnt: C.uint8_t(attr.RetryCnt),
+		rate_limit: C.uint32_t(qp.rateLimit.Load()), timeout: C.uint8_t(attr.Timeout), retry_cnt: C.uint8_t(attr.RetryCnt),
 		rnr_retry: C.uint8_t(attr.RNRRetry), min_rnr_timer: C.uint8_t(attr.MinRNRTimer),
 		max_rd_atomic: C.uint8_t(attr.MaxRdAtomic), max_dest_rd_atomic: C.uint8_t(attr.MaxDestRdAtomic),
 	}

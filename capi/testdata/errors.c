@@ -102,8 +102,8 @@ CASE(attributes_that_the_adapter_lacks_are_refused) {
   struct ibv_qp_attr attr = {.path_mig_state = 77, .alt_ah_attr = address_of(a.peer.gid), .alt_port_num = 1};
   EQUAL(ibv_modify_qp(a.qp, &attr, IBV_QP_PATH_MIG_STATE), EINVAL);
   EQUAL(ibv_modify_qp(a.qp, &attr, IBV_QP_CAP), EINVAL);
-  const int lacking[] = {IBV_QP_ALT_PATH, IBV_QP_RATE_LIMIT, 1 << 30, INT32_MIN};
-  for (int i = 0; i < 4; i++) EQUAL(ibv_modify_qp(a.qp, &attr, lacking[i]), EOPNOTSUPP);
+  const int lacking[] = {IBV_QP_ALT_PATH, 1 << 30, INT32_MIN};
+  for (int i = 0; i < 3; i++) EQUAL(ibv_modify_qp(a.qp, &attr, lacking[i]), EOPNOTSUPP);
 }
 
 CASE(a_controlled_qkey_takes_a_privilege) {
@@ -171,7 +171,6 @@ CASE(other_verbs_are_not_supported) {
   EQUAL(ibv_set_ece(a.qp, &ece), EOPNOTSUPP);
   EQUAL(ibv_query_ece(a.qp, &ece), EOPNOTSUPP);
   EQUAL(ibv_modify_cq(a.cq, &(struct ibv_modify_cq_attr){0}), EOPNOTSUPP);
-  EQUAL(ibv_modify_qp_rate_limit(a.qp, &(struct ibv_qp_rate_limit_attr){0}), EOPNOTSUPP);
   EQUAL(ibv_advise_mr(a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, NULL, 0), EOPNOTSUPP);
   FAILS(ibv_reg_dmabuf_mr(a.pd, 0, 8, 0, -1, 0), NULL, EOPNOTSUPP);
   FAILS(ibv_alloc_null_mr(a.pd), NULL, EOPNOTSUPP);

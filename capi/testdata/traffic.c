@@ -25,6 +25,36 @@ CASE(a_query_returns_what_was_set) {
   CHECK(init.send_cq == a.cq && init.cap.max_send_wr >= DEPTH && init.cap.max_inline_data >= INLINE && !init.sq_sig_all);
 }
 
+static long adapter_clock(struct end *end) {
+  struct ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
+  OK(ibv_query_rt_values_ex(end->context, &values));
+  return values.raw_clock.tv_nsec;
+}
+
+CASE(a_rate_limit_slows_a_qp_until_it_is_reset) {
+  struct end a = open_end(), b = open_end();
+  connect_ends(&a, &b, IBV_QPT_RC);
+  struct ibv_device_attr_ex device;
+  OK(ibv_query_device_ex(a.context, NULL, &device));
+  CHECK(ibv_is_qpt_supported(device.packet_pacing_caps.supported_qpts, IBV_QPT_RC));
+  struct ibv_qp_attr attr = {.qp_state = IBV_QPS_SQD, .rate_limit = 5000};
+  EQUAL(ibv_modify_qp(a.qp, &attr, IBV_QP_STATE | IBV_QP_RATE_LIMIT), EINVAL);
+  OK(ibv_modify_qp(a.qp, &attr, IBV_QP_RATE_LIMIT));
+  struct ibv_qp_rate_limit_attr limit = {.rate_limit = device.packet_pacing_caps.qp_rate_limit_min - 1};
+  EQUAL(ibv_modify_qp_rate_limit(a.qp, &limit), EINVAL);
+  CHECK(query_qp(&a).rate_limit == 5000 && query_qp(&a).qp_state == IBV_QPS_RTS);
+
+  // At 1 Mb/s, each packet but the last takes 8.8 ms.
+  limit.rate_limit = 1000;
+  OK(ibv_modify_qp_rate_limit(a.qp, &limit));
+  long began = adapter_clock(&a);
+  post_send(&a, IBV_WR_RDMA_WRITE, 11 * 1024, 0);
+  expect(&a, IBV_WC_RDMA_WRITE);
+  CHECK(adapter_clock(&a) - began > 88000000);
+  move_qp(&a, IBV_QPS_RESET);
+  EQUAL(query_qp(&a).rate_limit, 0);
+}
+
 CASE(a_query_returns_the_present_psns) {
   struct end a = open_end(), b = open_end();
   struct ibv_qp_attr attr;

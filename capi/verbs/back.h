@@ -9,6 +9,7 @@
 struct hcasim_host {
   struct ibv_device_attr device;
   struct ibv_port_attr port;
+  struct ibv_packet_pacing_caps pacing;
   struct hcasimdv_device_attr direct;
   uint32_t max_counters;
   union ibv_gid gids[2];  // port.gid_tbl_len of them
@@ -95,6 +96,7 @@ enum { HCASIM_NEEDS_ADAPTER = -1 };
   CALL(create_qp, struct ibv_qp *qp, struct ibv_qp_init_attr *init, struct hcasimdv_qp_init_attr *direct)       \
   CALL(destroy_qp, struct ibv_qp *qp, struct hcasim_events *reported)                                           \
   CALL(modify_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)                                        \
+  CALL(limit_rate, struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *attr)                                      \
   CALL(query_qp, struct ibv_qp *qp, struct ibv_qp_attr *attr, int *signal_all)                                  \
   CALL(post_send, struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)                          \
   CALL(post_batch, struct ibv_qp *qp, struct ibv_send_wr *wr)                                                   \

@@ -93,6 +93,10 @@ EXPORT int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask) 
   return as_errno(error);
 }
 
+static int modify_qp_rate_limit(struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *attr) {
+  return as_errno(CALL(limit_rate, qp, attr));
+}
+
 // The mask is a hint; every attribute is returned.
 EXPORT int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init) {
   int signal_all = 0;
@@ -145,6 +149,7 @@ static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv
 
 void add_qp_ops(struct verbs_context *context) {
   context->create_qp_ex = create_qp_ex;
+  context->modify_qp_rate_limit = modify_qp_rate_limit;
   context->context.ops.post_send = post_send;
   context->context.ops.post_recv = post_recv;
   context->context.ops.post_srq_recv = post_srq_recv;

@@ -21,6 +21,7 @@ static int query_device_ex(struct ibv_context *, const struct ibv_query_device_e
       .completion_timestamp_mask = UINT64_MAX,
       .hca_core_clock = 1000000,  // kHz: timestamps count nanoseconds
       .device_cap_flags_ex = host.device.device_cap_flags,
+      .packet_pacing_caps = host.pacing,
       .phys_port_cnt_ex = host.device.phys_port_cnt,
   };
   return copy_sized(attr, size, &all, sizeof all);

@@ -16,8 +16,10 @@ import (
 	"github.com/hcasim/hcasim/tb/forcmd"
 )
 
-// plotted is the benchmark that --plots draws.
-const plotted = "sizes"
+// plotted are the benchmarks that --plots draws. It adds the first if none is named.
+var plotted = []string{"sizes", "incast"}
+
+func isPlotted(section string) bool { return slices.Contains(plotted, section) }
 
 type benchFlags struct {
 	options      forcmd.BenchOptions
@@ -43,7 +45,7 @@ func benchCommand() *cobra.Command {
 	addModelFlags(cmd, &flags.options.Config)
 	addSeedFlag(cmd, &flags.options.Config)
 	flags.json = addJSONFlag(cmd)
-	cmd.Flags().StringVar(&flags.plots, "plots", "", "draw latency.svg and bandwidth.svg in `DIR`")
+	cmd.Flags().StringVar(&flags.plots, "plots", "", "draw latency.svg and bandwidth.svg of sizes, and incast.svg of incast, in `DIR`")
 	cmd.Flags().StringVar(&flags.options.Against, "against", "", "for the benchmark of that name: the other hcasim `COMMAND`, such as a release's")
 	cmd.Flags().BoolVar(&flags.check, "check", false, "exit with status 1 if a target is missed")
 	cmd.Flags().StringVar(&flags.saved, "compare", "", "show what differs from the output of --json in `FILE`, and exit with status 1 on a loss")
@@ -66,8 +68,8 @@ func (f *benchFlags) run(cmd *cobra.Command, sections []string) (err error) {
 		if err := os.MkdirAll(f.plots, 0o777); err != nil {
 			return fmt.Errorf("--plots: %w", err)
 		}
-		if len(sections) > 0 && !slices.Contains(sections, plotted) {
-			sections = append(sections, plotted)
+		if len(sections) > 0 && !slices.ContainsFunc(sections, isPlotted) {
+			sections = append(sections, plotted[0])
 		}
 	}
 	progress := benchProgress{stderr: cmd.ErrOrStderr()}
@@ -78,7 +80,7 @@ func (f *benchFlags) run(cmd *cobra.Command, sections []string) (err error) {
 		if !*f.json {
 			outputErr = cmp.Or(outputErr, result.Print(cmd.OutOrStdout()))
 		}
-		if f.plots != "" && result.Section == plotted {
+		if f.plots != "" && isPlotted(result.Section) {
 			outputErr = cmp.Or(outputErr, forcmd.WritePlots(f.plots, result))
 		}
 		if result.Comparison.Lost() {

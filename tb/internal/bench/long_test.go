@@ -10,6 +10,8 @@ import (
 
 func TestAdapterMeetsItsTargets(t *testing.T) { requireTargets(t, "adapter") }
 
+func TestIncastMeetsItsTargets(t *testing.T) { requireTargets(t, "incast") }
+
 func TestImmediateBeatsTheHelper(t *testing.T) { requireTargets(t, "immediate") }
 
 // The bare loop fails unless its adapters send the very frames that were recorded.

@@ -20,28 +20,35 @@ var palette = []color.Color{
 	color.RGBA{0x00, 0x72, 0xb2, 0xff}, color.RGBA{0xd5, 0x5e, 0x00, 0xff}, color.RGBA{0x00, 0x9e, 0x73, 0xff},
 }
 
-// WritePlots draws the result of the section "sizes" as latency.svg and bandwidth.svg in dir.
-func WritePlots(dir string, sizes Result) error {
+// WritePlots draws the result of the section "sizes" as latency.svg and bandwidth.svg in dir, or that of "incast" as incast.svg.
+func WritePlots(dir string, result Result) error {
+	if result.Courses != nil {
+		return writeCourses(dir, result.Courses)
+	}
 	for i, c := range []struct{ file, unit string }{{"latency.svg", "ns"}, {"bandwidth.svg", "Gb/s"}} {
-		p, err := chart(sizes.Tables[i], c.unit)
+		p, err := chart(result.Tables[i], c.unit)
 		if err != nil {
 			return err
 		}
-		canvas := vgsvg.New(6.5*vg.Inch, 3.5*vg.Inch)
-		canvas.SetColor(color.White)
-		whole := draw.New(canvas)
-		canvas.Fill(whole.Path())
-		p.Draw(draw.Crop(whole, 8, -8, 8, -8))
-		file, err := os.Create(filepath.Join(dir, c.file))
-		if err != nil {
-			return err
-		}
-		_, err = canvas.WriteTo(file)
-		if err := errors.Join(err, file.Close()); err != nil {
+		if err := writeSVG(filepath.Join(dir, c.file), 6.5*vg.Inch, 3.5*vg.Inch, p.Draw); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func writeSVG(path string, width, height vg.Length, paint func(draw.Canvas)) error {
+	canvas := vgsvg.New(width, height)
+	canvas.SetColor(color.White)
+	whole := draw.New(canvas)
+	canvas.Fill(whole.Path())
+	paint(draw.Crop(whole, 8, -8, 8, -8))
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = canvas.WriteTo(file)
+	return errors.Join(err, file.Close())
 }
 
 func chart(table Table, unit string) (*plot.Plot, error) {
@@ -57,9 +64,7 @@ func chart(table Table, unit string) (*plot.Plot, error) {
 		ticks = append(ticks, plot.Tick{Value: *row[0], Label: label})
 	}
 	p.X.Tick.Marker = ticks
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xe8}, color.Gray{0xe8}
-	p.Add(grid)
+	p.Add(paleGrid())
 
 	for i, name := range table.Columns[1:] {
 		var series plotter.XYs

@@ -15,6 +15,7 @@ type Result struct {
 	Title   string   `json:"title"`
 	Tables  []Table  `json:"tables,omitempty"`
 	Figures []Figure `json:"figures,omitempty"`
+	Courses []Course `json:"courses,omitempty"`
 	// Comparison is set if there was a saved run.
 	Comparison *Comparison `json:"comparison,omitempty"`
 }

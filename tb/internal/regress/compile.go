@@ -62,6 +62,7 @@ func (p *plan) compile() *scenario.Scenario {
 	}
 	c.countOthers()
 	c.declare()
+	p.congestion.apply(c.out)
 	return c.out
 }
 

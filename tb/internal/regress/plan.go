@@ -17,6 +17,7 @@ type plan struct {
 	host       scenario.Host
 	link       scenario.Link
 	addressing addressing
+	congestion congestion
 	// recycles has each episode create its QPs and destroy them, so that their numbers are used again.
 	recycles bool
 	// stallLimit, if set, replaces the driver's on the first two nodes. No hold reaches it.

@@ -47,6 +47,7 @@ func draw(seed uint64, t target) *plan {
 		d.drawScript()
 	case seed%4 == 2:
 		d.drawTour()
+		d.drawCongestion()
 	case seed%18 == 9: // a small build, if the seed has the choice
 		d.drawCrowd()
 	case isUpheaval(seed) && t.CommandsPassFrames && t.SoftReset:
@@ -57,6 +58,7 @@ func draw(seed uint64, t target) *plan {
 		d.drawConnections()
 	default:
 		d.drawOrdinary()
+		d.drawCongestion()
 	}
 	d.drawEpochs()
 	d.drawCounting()

@@ -177,6 +177,8 @@ func (r *run) prepare(config cosim.Config) (_ cosim.Config, err error) {
 	config.Host.ReadLatency, config.RandomInit = cmp.Or(r.Host.Latency, host.ReadLatency), config.RandomInit || r.Host.RandomInit
 	config.Seed, config.Link.Gbps, config.Link.Delay = r.Seed, cmp.Or(r.Link.Gbps, config.Link.Gbps), cmp.Or(r.Link.Delay, config.Link.Delay)
 	config.Link.Faults = cosim.LinkFaults{Drop: r.Link.Drop, Duplicate: r.Link.Duplicate, Reorder: r.Link.Reorder, Corrupt: r.Link.Corrupt}
+	config.Link.QueueBytes, config.NodeWires = cmp.Or(r.Link.Queue, config.Link.QueueBytes), map[int]cosim.Wire{}
+	config.Link.PFC, config.Link.Pause, config.Link.ECN = r.Link.PFC, r.Link.Pause, r.Link.ECN
 	config.IP, config.Link.VLAN = r.IP, r.Link.VLAN
 	config.MessageMemory = config.MessageMemory || r.Host.Memory == "messages"
 	config.FreeRunning, config.Observer = false, r.monitor.Observe
@@ -186,6 +188,7 @@ func (r *run) prepare(config cosim.Config) (_ cosim.Config, err error) {
 	maps.Copy(params, r.Params)
 	config.Nodes, config.Params, config.NodeParams = len(r.AllNodes()), params, map[int]cosim.Params{}
 	for i, node := range r.AllNodes() {
+		config.NodeWires[i] = cosim.Wire{Gbps: node.Gbps, Delay: node.Delay}
 		if len(node.Params) > 0 {
 			config.NodeParams[i] = node.Params
 		}

@@ -93,7 +93,7 @@ type Start struct {
 	Time      uint64 `key:"time" hex:""`
 }
 
-// Link holds the chance of each fault, for every frame, and the wire's rate and delay.
+// Link holds the chance of each fault, for every frame, and describes the wires and the switch.
 type Link struct {
 	Drop      float64 `key:"drop" range:"0 1"`
 	Duplicate float64 `key:"duplicate" range:"0 1"`
@@ -104,6 +104,12 @@ type Link struct {
 	Delay time.Duration `key:"delay"`
 	// VLAN is that of the nodes' first addresses.
 	VLAN int `key:"vlan" range:"0 4094"`
+	// Queue is how many bytes may wait for each port of the switch.
+	Queue int `key:"queue" range:"1 1073741824"`
+	// These set up the switch and the adapters alike.
+	PFC   bool `key:"pfc"`
+	Pause bool `key:"pause"`
+	ECN   bool `key:"ecn"`
 }
 
 // Lossy reports whether chance can do anything to any frame.
@@ -114,6 +120,9 @@ type Node struct {
 	Line   int
 	Name   string         `key:"name"`
 	Params map[string]int `key:"params"` // on top of the scenario's
+	// Gbps and Delay, if set, replace the link's for this node's wire.
+	Gbps  float64       `key:"gbps" range:"0.1 1600"`
+	Delay time.Duration `key:"delay"`
 }
 
 // CQ is a completion queue of a chosen size, which QPs can share.
@@ -183,6 +192,9 @@ type Attrs struct {
 	VLAN int `key:"vlan" range:"0 4094"`
 	// EarlyResend is for RC; other types ignore it.
 	EarlyResend bool `key:"early_resend"`
+	// RateLimit is in kb/s, and Burst in bytes.
+	RateLimit int `key:"rate_limit" range:"125 1000000000"`
+	Burst     int `key:"burst" range:"1 1048575"`
 	// Connect has the QP and its peer connected over the wire, by the connection manager.
 	Connect string `key:"connect" in:"cm"`
 	// PD numbers the node's protection domains. Each reaches all buffers.

@@ -270,11 +270,16 @@ func (r *run) addQP(p *pair) (err error) {
 }
 
 // connect takes a QP from RESET to RTS.
-func (r *run) connect(ctx context.Context, p *pair) error {
+func (r *run) connect(ctx context.Context, p *pair) (err error) {
 	if p.Connect == ThroughCM {
-		return r.dial(ctx, p)
+		err = r.dial(ctx, p)
+	} else {
+		err = p.qp.Connect(r.connection(p))
 	}
-	return p.qp.Connect(r.connection(p))
+	if err != nil || p.RateLimit == 0 {
+		return err
+	}
+	return p.qp.SetRateLimit(driver.RateLimit{Kbps: p.RateLimit, Burst: p.Burst})
 }
 
 // connection returns what a QP is connected to, and how.
