@@ -136,6 +136,28 @@ func ExampleQP_WaitCount() {
 	// Output: 3 onetwosix
 }
 
+// A server learns that two clients have written nine bytes in all, and posts nothing.
+func ExampleCompCounter() {
+	tb.Run(func(t tb.T) {
+		sim := tb.Start(t)
+		server := sim.Nodes[1]
+		arrived, err := server.Device.CreateCompCounter(driver.CountBytes)
+		require.NoError(t, err)
+		dst := server.Buffer(make([]byte, 9))
+		for i, part := range []string{"north", "west"} {
+			client, end := sim.Nodes[0].NewEnd(driver.QPConfig{}), server.NewEnd(driver.QPConfig{})
+			require.NoError(t, end.QP.Attach(arrived, driver.CountRemoteWrite))
+			client.Connect(end)
+			require.NoError(t, client.QP.PostSend(driver.SendWR{Op: driver.Write, Inline: []byte(part), Remote: dst.RemoteAt(5 * i)}))
+		}
+
+		counts, err := arrived.Wait(t.Context(), 9)
+		require.NoError(t, err)
+		fmt.Printf("%+v %s\n", counts, dst.Bytes())
+	})
+	// Output: {Done:9 Errors:0} northwest
+}
+
 func ExampleQP_Count() {
 	tb.Run(func(t tb.T) {
 		a, b := tb.ConnectedPair(t, tb.WithQP(driver.QPConfig{Target: driver.Target{CountReads: true}}))

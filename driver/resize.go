@@ -28,6 +28,12 @@ func (cq *CQ) Resize(size int) error {
 	if err := cmp.Or(d.checkResize(), inRange("the CQ's size", size, 1, d.maxCQSize()), d.collectEvents(), cq.failure()); err != nil {
 		return err
 	}
+	// Completions that are on their way count too.
+	if size < cq.Size() {
+		if err := d.command(layout.CommandWord{Opcode: layout.CommandSync}, nil); err != nil {
+			return err
+		}
+	}
 	if waiting := cq.waiting(); waiting > size {
 		return errorf(ErrInvalid, "CQ %d holds %d completions, more than the new size of %d; poll them first", cq.ring.number, waiting, size)
 	}

@@ -93,26 +93,24 @@ func TestACQIsResizedBesideAPollerUnderTraffic(t *testing.T) {
 }
 
 func TestNotificationsSurviveACQThatShrinksUnderThem(t *testing.T) {
-	const writes = 60
-	a, b := pair(t, driver.QPConfig{}, driver.QPConfig{Target: driver.Target{NotifyWrites: true}},
+	const reads, length = 16, 100_000
+	a, b := pair(t, driver.QPConfig{}, driver.QPConfig{Target: driver.Target{NotifyReads: true}},
 		tb.WithAttr(func(attr *driver.Attr) { attr.MinRNRTimer = 1 }))
-	delayPayload(t, b, aWhile)
-	target := b.Buffer(zeros(32))
-	write := func(i int) {
-		post(t, a, driver.SendWR{Op: driver.Write, Inline: zeros(1 + i%32), Remote: target.Remote()})
-	}
-	for i := range writes / 2 {
-		write(i)
+	read := driver.SendWR{Op: driver.Read, Local: a.Buffer(zeros(length)).SGEs(), Remote: b.Buffer(zeros(length)).Remote()}
+	for range reads {
+		post(t, a, read)
 	}
 	sleep(t, a, aWhile/4)
-	require.NoError(t, b.RecvCQ.Resize(2), "thirty are accepted, and none has arrived")
-	for i := writes / 2; i < writes; i++ {
-		write(i)
+	require.NoError(t, b.RecvCQ.Resize(3), "all are accepted, and their answers have hardly begun")
+	for range reads {
+		succeed(t, a.SendCQ, 0)
 	}
-	for i := range writes {
-		require.Equal(t, 1+i%32, succeed(t, b.RecvCQ, 0).Len)
-	}
+	post(t, a, read)
+	sleep(t, a, aWhile)
 	assert.NotZero(t, counter(b, driver.Counter(layout.CounterTxRNRNAKs)), "the new size pushes back")
+	for range reads + 1 {
+		require.Equal(t, length, succeed(t, b.RecvCQ, 0).Len)
+	}
 }
 
 func TestAResizedSRQKeepsItsReceives(t *testing.T) {

@@ -124,16 +124,21 @@ func (b *block) moved(stream string) bool {
 	return b.get(stream+"_valid") == 1 && b.get(stream+"_ready") == 1
 }
 
+// skip runs cycles that the peers do not see.
+func (b *block) skip(cycles int) {
+	_, err := b.in.Write(append(binary.NativeEndian.AppendUint32(nil, uint32(cycles)), b.buffers["input"]...))
+	if err == nil {
+		_, err = io.ReadFull(b.out, b.buffers["output"])
+	}
+	if err != nil {
+		b.t.Fatalf("the model stopped in cycle %d: %v", b.cycles, err)
+	}
+	b.cycles += cycles
+}
+
 func (b *block) run(cycles int) {
 	for range cycles {
-		_, err := b.in.Write(b.buffers["input"])
-		if err == nil {
-			_, err = io.ReadFull(b.out, b.buffers["output"])
-		}
-		if err != nil {
-			b.t.Fatalf("the model stopped in cycle %d: %v", b.cycles, err)
-		}
-		b.cycles++
+		b.skip(1)
 		for _, peer := range b.peers {
 			peer()
 		}

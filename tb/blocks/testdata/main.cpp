@@ -1,4 +1,5 @@
-// Runs one cycle for each set of inputs on standard input, and answers with the outputs before the clock edge.
+// Reads a number of cycles and a set of inputs, runs those cycles, and answers with the outputs before the last clock edge.
+#include <cstdint>
 #include <cstdio>
 
 #include "Vtop.h"
@@ -16,11 +17,13 @@ int main() {
   VerilatedContext context;
   context.threads(1);
   Vtop top(&context);
-  while (take_inputs(top)) {
-    top.clk_i = 0;
-    top.eval();
-    if (!give_outputs(top) || std::fflush(stdout) != 0) return 1;
-    top.clk_i = 1;
-    top.eval();
+  for (uint32_t cycles; take(cycles) && take_inputs(top);) {
+    while (cycles-- > 0) {
+      top.clk_i = 0;
+      top.eval();
+      if (cycles == 0 && (!give_outputs(top) || std::fflush(stdout) != 0)) return 1;
+      top.clk_i = 1;
+      top.eval();
+    }
   }
 }
