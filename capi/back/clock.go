@@ -2,11 +2,17 @@
 
 package main
 
+// #include "call.h"
+//
+// static void set_region(uint64_t name, uintptr_t start, size_t length) { TELL_CLOCK(set_region, name, (void *)start, length); }
+import "C"
+
 import (
 	"context"
 	"errors"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/hcasim/hcasim/capi/internal/ucma"
 )
@@ -52,11 +58,15 @@ func (c simulatedClock) WithTimeout(d time.Duration) (context.Context, context.C
 }
 
 // clock is chosen with the adapter, before any of its uses.
-var clock struct{ ucma.Clock }
+var clock struct {
+	ucma.Clock
+	// duties is nil on the wall's clock.
+	duties *atomic.Int32
+}
 
 // duties is nil in a process that has not joined a simulated clock.
 func chooseClock(duties *atomic.Int32) error {
-	switch {
+	switch clock.duties = duties; {
 	case simulator.ClockFile() == "" && duties == nil:
 		clock.Clock = wallClock{}
 	case simulator.ClockFile() != "" && duties != nil:
@@ -66,4 +76,9 @@ func chooseClock(duties *atomic.Int32) error {
 			"it needs the HCASIM_CLOCK and LD_PRELOAD that hcasim exec sets, and the simulator's PID namespace")
 	}
 	return nil
+}
+
+// setRegion tells a simulated clock which memory a program may be spinning on. Without memory it forgets a region.
+func setRegion(busAddress uint64, memory []byte) {
+	C.set_region(C.uint64_t(busAddress), C.uintptr_t(uintptr(unsafe.Pointer(unsafe.SliceData(memory)))), C.size_t(len(memory)))
 }

@@ -94,7 +94,7 @@ func hcasim_fi_start(log *C.hcasim_fi_log, out *C.struct_hcasim_fi_limits) C.int
 		if err != nil {
 			return fabricErrno(err)
 		}
-		provider.Store(ofi.New(device, host))
+		provider.Store(ofi.New(device, host, clock.duties))
 	}
 	p := provider.Load()
 	limits := p.Limits()

@@ -36,10 +36,12 @@ func (b *pinningBus) Map(memory []byte) (uint64, error) {
 	if err := b.holds.Hold(address, memory); err != nil {
 		return 0, errors.Join(err, b.Adapter.Unmap(address))
 	}
+	setRegion(address, memory)
 	return address, nil
 }
 
 func (b *pinningBus) Unmap(address uint64) error {
+	setRegion(address, nil)
 	defer b.holds.Release(address)
 	return b.Adapter.Unmap(address)
 }

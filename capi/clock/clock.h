@@ -94,17 +94,30 @@ bool in_timed_wait(void);
 
 // signals.c
 
-// Take SIGURG and SIGSEGV. What the program installs later is called for the signals that are not this library's.
+// Takes SIGURG, SIGSEGV or SIGTRAP. What the program installs later is called for the signals that are not this library's.
 void take_signal(int number);
 void keep_signals_open(sigset_t *blocked);
 
 // spin.c
 
 // Looks at the state in which a signal has found the thread, and naps if that is a spin.
-void examine(const ucontext_t *context);
+void examine(ucontext_t *context);
+void nap_in_spin(void);
 void stop_examining(void);
 // For a slot that is new, or whose thread has ended.
 void forget_examiner(const struct clock_slot *slot, bool has_ended);
+
+// trace.c
+
+void set_region(uint64_t name, const void *start, size_t length);
+void begin_trace(ucontext_t *context);
+bool is_traced(const ucontext_t *context);
+// Reports whether a SIGTRAP was a step of such a trace.
+bool take_step(const siginfo_t *info, ucontext_t *context);
+
+// timers.c
+
+void forget_timers(void);
 
 // counter.c
 

@@ -73,6 +73,7 @@ static void end_thread(void *) {
 
 static void in_child(void) {
   thread_slot = process_slot = NULL;
+  forget_timers();
   own_slot();
 }
 
@@ -139,7 +140,8 @@ static void polled(int found) {
   park(SLOT_PARKED, present() + table->poll_cost);
 }
 
-EXPORT const struct hcasim_clock hcasim_clock = {.enter = enter, .leave = leave, .attach = attach, .post = post, .poll = polled};
+EXPORT const struct hcasim_clock hcasim_clock = {
+    .enter = enter, .leave = leave, .attach = attach, .set_region = set_region, .post = post, .poll = polled};
 
 // UCX loads libibverbs later, but measures the cycle counter at once.
 static int is_rdma_library(struct dl_phdr_info *library, size_t, void *) {
@@ -174,6 +176,7 @@ __attribute__((constructor)) static void join(int, char **, char **environment) 
     pthread_key_create(&at_thread_end, end_thread);
     pthread_atfork(NULL, NULL, in_child);
     take_signal(SIGURG);
+    take_signal(SIGTRAP);
     own_slot();
     if (uses_rdma) serve_counter();
   }

@@ -1,5 +1,5 @@
-// SIGURG comes from the simulator, and SIGSEGV from the cycle counter. Both must reach this
-// library whatever the program blocks or installs, and all others of the two must reach the program.
+// SIGURG comes from the simulator, SIGSEGV from the cycle counter, and SIGTRAP from single steps. They must reach
+// this library whatever the program blocks or installs, and all other signals of these numbers must reach the program.
 
 #include "clock.h"
 
@@ -9,16 +9,14 @@
 static struct taken {
   bool taken;
   struct sigaction action;  // as the program believes it to be
-} urgent, fault;
+} signals[NSIG];
 
-static struct taken *taken_for(int number) {
-  struct taken *entry = number == SIGURG ? &urgent : number == SIGSEGV ? &fault : NULL;
-  return entry && entry->taken ? entry : NULL;
-}
+static struct taken *taken_for(int number) { return number > 0 && number < NSIG && signals[number].taken ? &signals[number] : NULL; }
 
 void keep_signals_open(sigset_t *blocked) {
-  if (urgent.taken) sigdelset(blocked, SIGURG);
-  if (fault.taken) sigdelset(blocked, SIGSEGV);
+  if (taken_for(SIGURG)) sigdelset(blocked, SIGURG);
+  if (taken_for(SIGSEGV)) sigdelset(blocked, SIGSEGV);
+  if (taken_for(SIGTRAP)) sigdelset(blocked, SIGTRAP);
 }
 
 static void pass_on(int number, siginfo_t *info, void *context) {
@@ -26,15 +24,15 @@ static void pass_on(int number, siginfo_t *info, void *context) {
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
     const bool sent = info->si_code <= 0;
     if (number == SIGURG || (sent && action.sa_handler == SIG_IGN)) return;
-    // A fault comes again when this handler returns.
+    // A fault comes again when this handler returns, and a breakpoint does not.
     NEXT(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    if (sent) raise(number);
+    if (sent || number == SIGTRAP) raise(number);
     return;
   }
   if (action.sa_flags & SA_RESETHAND) installed->sa_handler = SIG_DFL;
   if (!(action.sa_flags & SA_NODEFER)) sigaddset(&action.sa_mask, number);
   // A handler may well read the cycle counter. Go's, which must not be interrupted, finds the trap off.
-  if (!in_library && fault.taken) sigdelset(&action.sa_mask, SIGSEGV);
+  if (!in_library && taken_for(SIGSEGV)) sigdelset(&action.sa_mask, SIGSEGV);
   NEXT(pthread_sigmask)(SIG_BLOCK, &action.sa_mask, NULL);
   if (action.sa_flags & SA_SIGINFO)
     action.sa_sigaction(number, info, context);
@@ -49,7 +47,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
       end_due_wait();
     else if (!in_library)
       examine(context);
-  } else if (number != SIGSEGV || !emulate_counter(info, context)) {
+  } else if (!(number == SIGSEGV && emulate_counter(info, context)) && !(number == SIGTRAP && take_step(info, context))) {
     errno = saved;
     return pass_on(number, info, context);
   }
@@ -57,9 +55,10 @@ static void on_signal(int number, siginfo_t *info, void *context) {
 }
 
 void take_signal(int number) {
-  struct taken *entry = number == SIGURG ? &urgent : &fault;
-  // Either handler may nap, and the program's handlers that run meanwhile may read the counter and sleep.
-  const struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER};
+  struct taken *entry = &signals[number];
+  // Each handler may nap, and the program's handlers that run meanwhile may read the counter and sleep.
+  struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER};
+  if (number == SIGTRAP) sigaddset(&action.sa_mask, SIGURG);
   entry->taken = !NEXT(sigaction)(number, &action, &entry->action);
   sigset_t set;
   sigemptyset(&set);

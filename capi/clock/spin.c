@@ -91,30 +91,32 @@ static bool recurs(const struct examiner *e, uint64_t sample) {
   return false;
 }
 
-void examine(const ucontext_t *context) {
+// Only a write by the adapter ends a nap early, and the thread may be waiting for another's.
+void nap_in_spin(void) {
   struct examiner *e = own_examiner();
-  if (e->busy || LOAD(own_slot()->state) != SLOT_RUNNING) return;
+  const nanos now = present();
+  if (!e->since) e->since = now;
+  if (park(SLOT_NAPPING, now + most((now - e->since) / 4, 5 * MICROSECOND))) e->since = 0;
+  e->count = 0;
+  set_timer(e, INTERVAL);
+}
+
+void examine(ucontext_t *context) {
+  struct examiner *e = own_examiner();
+  if (e->busy || LOAD(own_slot()->state) != SLOT_RUNNING || is_traced(context)) return;
+  // It is blocked, or has no core. The keeper knows which.
+  if (e->count && real_time(CLOCK_THREAD_CPUTIME_ID) - e->cpu_time < INTERVAL / 2) return;
   e->busy = true;
-  bool again = true;
-  if (!e->count || real_time(CLOCK_THREAD_CPUTIME_ID) - e->cpu_time >= INTERVAL / 2) {
-    const uint64_t sample = fingerprint(&context->uc_mcontext);
-    if (recurs(e, sample)) {
-      // Only a write by the adapter ends a nap, and the thread may wait for another's.
-      const nanos now = present();
-      if (!e->since) e->since = now;
-      if (park(SLOT_NAPPING, now + most((now - e->since) / 4, 5 * MICROSECOND))) e->since = 0;
-      e->count = 0;
-    } else if (e->count == SAMPLES) {
-      e->count = 0;
-      e->since = 0;
-      again = false;
-    } else {
-      e->samples[e->count++] = sample;
-    }
-    e->cpu_time = real_time(CLOCK_THREAD_CPUTIME_ID);
+  const uint64_t sample = fingerprint(&context->uc_mcontext);
+  if (recurs(e, sample)) {
+    nap_in_spin();
+  } else if (e->count == SAMPLES) {
+    e->count = 0;
+    begin_trace(context);
   } else {
-    again = false;  // It is blocked, or has no core. The keeper knows which.
+    e->samples[e->count++] = sample;
+    e->cpu_time = real_time(CLOCK_THREAD_CPUTIME_ID);
+    set_timer(e, INTERVAL);
   }
   e->busy = false;
-  if (again) set_timer(e, INTERVAL);
 }

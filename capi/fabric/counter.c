@@ -12,6 +12,7 @@ enum { EVENTS_BYTES = FI_CNTR_EVENTS_COMP + 1 };
 static uint64_t read_count(struct fid_cntr *counter, bool errors) {
   uint64_t value = 0;
   CALL(fi_read_counter, handle_of(counter), errors, &value);
+  TELL_CLOCK(poll, false);
   return value;
 }
 

@@ -22,6 +22,7 @@ static ssize_t read_from(struct fid_cq *cq, void *out, size_t count, fi_addr_t *
   struct hcasim_fi_entry entries[BATCH];
   if (count > BATCH) count = BATCH;
   const int error = CALL(fi_read_cq, handle_of(cq), entries, &count);
+  TELL_CLOCK(poll, !error && count);
   if (error) return -error;
   for (size_t i = 0; i < count; i++) {
     const struct hcasim_fi_entry *e = &entries[i];

@@ -12,6 +12,7 @@ struct eq {
 static ssize_t read_event(struct fid_eq *eq, uint32_t *kind, void *out, size_t room, uint64_t flags) {
   struct hcasim_fi_event event;
   const int error = CALL(fi_read_eq, handle_of(eq), room, flags & FI_PEEK, &event);
+  TELL_CLOCK(poll, !error);
   if (error) return -error;
   *kind = event.kind;
   if (!event.owner) {

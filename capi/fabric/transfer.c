@@ -26,12 +26,14 @@ ssize_t post(struct fid_ep *ep, uint64_t flags, request r) {
   if (flags & ~TX_FLAGS) return refuse_flags(flags & ~TX_FLAGS);
   // A request that names no level has the endpoint's.
   r.flags = flags & LEVELS ? flags : flags | (defaults(ep) & LEVELS);
+  TELL_CLOCK(post);
   return -CALL(fi_post, endpoint_of(ep)->target, &r);
 }
 
 static ssize_t post_receive(struct fid_ep *ep, uint64_t flags, request r) {
   if (flags & ~RX_FLAGS) return refuse_flags(flags & ~RX_FLAGS);
   r.flags = flags;
+  TELL_CLOCK(post);
   return -CALL(fi_post_recv, endpoint_of(ep)->target, &r);
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hcasim/hcasim/driver"
@@ -76,8 +77,12 @@ type Provider struct {
 
 	// mu guards the provider and all its objects. The host's lock is taken first.
 	mu sync.Mutex
-	// changed wakes the calls that block.
+	// changed wakes the calls that block, and blocked counts them.
 	changed sync.Cond
+	blocked int32
+	// duties is nil unless the program's clock is simulated. That time stands still while
+	// it counts more calls and goroutines than are waiting for the adapter.
+	duties *atomic.Int32
 	// failed is set once the adapter has gone, or has broken its contract.
 	failed error
 	// endpoints are those that have a QP, in the order of their making.
@@ -97,8 +102,8 @@ type Provider struct {
 type doorbell interface{ ring() error }
 
 // New makes progress in the background for as long as the device works. Somebody must keep the host waiting.
-func New(device *driver.Device, host *ibcm.Host) *Provider {
-	p := &Provider{device: device, limits: device.Query(), host: host, bells: map[*bell]bool{}, requests: map[uint64]*ibcm.Conn{}}
+func New(device *driver.Device, host *ibcm.Host, duties *atomic.Int32) *Provider {
+	p := &Provider{device: device, limits: device.Query(), host: host, duties: duties, bells: map[*bell]bool{}, requests: map[uint64]*ibcm.Conn{}}
 	p.changed.L = &p.mu
 
 	// Progress can run commands, which the condition of a wait must not.
@@ -106,20 +111,38 @@ func New(device *driver.Device, host *ibcm.Host) *Provider {
 	go func() {
 		for range stirred {
 			_ = p.do(func() error { p.progress(); return nil })
+			p.addDuties(-1)
 		}
 	}()
+	p.addDuties(1)
 	go func() {
+		defer p.addDuties(-1)
 		defer close(stirred)
 		err := device.Bus().Wait(context.Background(), func() bool {
+			p.addDuties(1)
 			select {
 			case stirred <- struct{}{}:
 			default:
+				p.addDuties(-1)
 			}
 			return false
 		})
 		_ = p.do(func() error { p.fail(err); return nil })
 	}()
 	return p
+}
+
+func (p *Provider) addDuties(n int32) {
+	if p.duties != nil {
+		p.duties.Add(n)
+	}
+}
+
+// wake has the calls that block look again. It needs the lock.
+func (p *Provider) wake() {
+	p.addDuties(p.blocked)
+	p.blocked = 0
+	p.changed.Broadcast()
 }
 
 // Limits returns the adapter's.
@@ -156,7 +179,7 @@ func (p *Provider) fail(err error) {
 	for b := range p.bells {
 		b.set(true)
 	}
-	p.changed.Broadcast()
+	p.wake()
 }
 
 // progress moves completions from the adapter's queues to the program's.
@@ -178,12 +201,13 @@ func (p *Provider) catchUp() {
 }
 
 // poll calls look. If that finds nothing, the adapter gets a short time to work, and look another turn.
+// A simulated clock lets that time pass by itself.
 func (p *Provider) poll(look func() error) error {
 	try := func() error {
 		p.catchUp()
 		return look()
 	}
-	if err := p.do(try); err != syscall.EAGAIN { //nolint:errorlint // an empty queue gives the bare number
+	if err := p.do(try); err != syscall.EAGAIN || p.duties != nil { //nolint:errorlint // an empty queue gives the bare number
 		return err
 	}
 	yielding := p.device.Bus().Yield()
@@ -199,7 +223,7 @@ func (p *Provider) empty() error { return cmp.Or(p.failed, error(syscall.EAGAIN)
 // await needs the lock, and gives it up while it waits.
 func (p *Provider) await(ctx context.Context, ready func() bool) error {
 	defer context.AfterFunc(ctx, func() {
-		_ = p.do(func() error { p.changed.Broadcast(); return nil })
+		_ = p.do(func() error { p.wake(); return nil })
 	})()
 	for p.catchUp(); !ready(); p.changed.Wait() {
 		if p.failed != nil {
@@ -208,6 +232,8 @@ func (p *Provider) await(ctx context.Context, ready func() bool) error {
 		if ctx.Err() != nil {
 			return syscall.ETIMEDOUT
 		}
+		p.blocked++
+		p.addDuties(-1)
 	}
 	return nil
 }

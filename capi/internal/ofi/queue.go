@@ -25,7 +25,7 @@ func (p *Provider) newBell() *bell {
 
 func (b *bell) set(on bool) {
 	if on {
-		b.provider.changed.Broadcast()
+		b.provider.wake()
 	}
 	if on = on || b.provider.failed != nil; on != b.on {
 		b.on = on
