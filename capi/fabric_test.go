@@ -145,7 +145,7 @@ func (r *fabricRun) observe(e *cosim.Event) {
 
 func TestTheFabricExampleRuns(t *testing.T) {
 	example := compile(t, "example/fabric.c", "-lfabric")
-	assert.Contains(t, confinedExec(t, "--", example).Succeed(), "delivered: hello\nimmediate: 42, writes: 1\n")
+	assert.Contains(t, confinedExec(t, "--", example).Succeed(), "delivered: hello\nimmediate: 42, writes: 1\ninjected: HELLO, 5 bytes of at most 992\n")
 }
 
 func TestFiInfoListsTheProvider(t *testing.T) {

@@ -56,13 +56,13 @@ func TestNewestHeaderBuildsTheLibrary(t *testing.T) {
 	assert.Contains(t, hcasimExec(t, "--", newest(t, "bin/ibv_devinfo")).Succeed(), "PORT_ACTIVE")
 }
 
-// The provider is built with the system's libfabric, and these programs with conda-forge's, which then loads it.
+// The provider is built with the system's libfabric, and conda-forge's loads it. That has no programs of its own.
 func TestNewestLibfabric(t *testing.T) {
 	prefix := installed(t, "libfabric")
 	runFabricCases(t, "-isystem", prefix+"/include", "-L"+prefix+"/lib", "-Wl,--disable-new-dtags,-rpath,"+prefix+"/lib")
 	for _, s := range stacks() {
 		if strings.HasPrefix(s.name, "fi-hcasim") {
-			s.command = strings.Replace(s.command, "fi_pingpong", prefix+"/bin/fi_pingpong", 1)
+			s.command = "LD_LIBRARY_PATH=" + prefix + "/lib " + s.command
 			t.Run(s.name, func(t *testing.T) { s.check(t, runStack(t, s.words())) })
 		}
 	}
@@ -70,5 +70,5 @@ func TestNewestLibfabric(t *testing.T) {
 
 func TestNewestLibfabricHeadersBuildTheProvider(t *testing.T) {
 	t.Setenv("CC", "gcc -isystem "+installed(t, "libfabric/include"))
-	assert.Contains(t, confinedExec(t, "--", installed(t, "libfabric/bin/fi_info"), "-p", "hcasim").Succeed(), "provider: hcasim\n")
+	assert.Contains(t, confinedExec(t, "--", "fi_info", "-p", "hcasim").Succeed(), "provider: hcasim\n")
 }

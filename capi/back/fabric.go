@@ -88,8 +88,8 @@ func addressOut(address netip.AddrPort) C.struct_hcasim_fi_address {
 func hcasim_fi_start(log *C.hcasim_fi_log, out *C.struct_hcasim_fi_limits) C.int {
 	providerLock.Lock()
 	defer providerLock.Unlock()
+	providerLog = log // libfabric may have been unloaded since the last call
 	if provider.Load() == nil {
-		providerLog = log
 		host, err := connections.Host(device)
 		if err != nil {
 			return fabricErrno(err)

@@ -1,6 +1,5 @@
-// The libfabric provider: a write whose CQ data takes no receive, whose completion means that
-// the data is in the target's memory, and which the target's adapter counts. To stay short,
-// one process is both sides.
+// The libfabric provider: writes at each completion level, from unregistered memory, of which the
+// target learns by CQ data, by completions and by a counter. To stay short, one process is both sides.
 //
 //   cc fabric.c -o fabric -lfabric
 //   hcasim exec -- ./fabric
@@ -35,7 +34,7 @@ static struct side open_side(struct fi_info *info) {
   MUST(fi_cq_open(domain, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_UNSPEC}, &side.cq, NULL));
   MUST(fi_cntr_open(domain, &(struct fi_cntr_attr){.wait_obj = FI_WAIT_UNSPEC}, &side.writes, NULL));
   MUST(fi_ep_bind(side.ep, &eq->fid, 0));
-  MUST(fi_ep_bind(side.ep, &side.cq->fid, FI_TRANSMIT | FI_RECV));
+  MUST(fi_ep_bind(side.ep, &side.cq->fid, FI_TRANSMIT | FI_RECV | FI_REMOTE_WRITE));
   MUST(fi_ep_bind(side.ep, &side.writes->fid, FI_REMOTE_WRITE));
   return side;
 }
@@ -87,4 +86,20 @@ int main(void) {
   MUST(fi_cntr_wait(target.writes, 1, -1));
   MUST(fi_cq_sread(target.cq, &entry, 1, NULL, -1));
   printf("immediate: %u, writes: %u\n", (unsigned)entry.data, (unsigned)fi_cntr_read(target.writes));
+
+  // A level for one request. These say less than a delivery, and come sooner.
+  const struct fi_msg_rma write = {
+      .msg_iov = &(struct iovec){message, 2},
+      .iov_count = 1,
+      .rma_iov = &(struct fi_rma_iov){.len = 2, .key = fi_mr_key(mr)},
+      .rma_iov_count = 1,
+  };
+  MUST(fi_writemsg(initiator.ep, &write, FI_INJECT_COMPLETE | FI_MORE));
+  MUST(fi_writemsg(initiator.ep, &write, FI_TRANSMIT_COMPLETE));
+  for (int i = 0; i < 2; i++) MUST(fi_cq_sread(initiator.cq, &entry, 1, NULL, -1));
+
+  // Up to inject_size, a write needs no completion at the initiator. The target has asked for one of each.
+  MUST(fi_inject_write(initiator.ep, "HELLO", 5, 0, 0, fi_mr_key(mr)));
+  for (int i = 0; i < 3; i++) MUST(fi_cq_sread(target.cq, &entry, 1, NULL, -1));
+  printf("injected: %s, %zu bytes of at most %zu\n", memory, entry.len, info->tx_attr->inject_size);
 }

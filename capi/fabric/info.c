@@ -36,12 +36,6 @@ static bool find_addresses(const char *node, const char *service, uint64_t flags
   return true;
 }
 
-// The node that would suit a process that has none yet. The first is the peer's, even if that has yet to start.
-static int suitable_node(const struct addresses *a) {
-  if (!is_vague(&a->source)) return node_of(&a->source);
-  return node_of(&a->destination) == 0 ? 1 : -1;
-}
-
 // Puts the adapter's address where the program has named none. IPv4 is the default.
 static bool settle_addresses(uint32_t format, struct addresses *a) {
   const bool ipv4 = a->has_source ? is_ipv4(&a->source) : a->has_destination ? is_ipv4(&a->destination) : format != FI_SOCKADDR_IN6;
@@ -158,7 +152,7 @@ int get_info(uint32_t version, const char *node, const char *service, uint64_t f
   const struct fi_info none = {0};
   hints = hints ?: &none;
   struct addresses addresses = {0};
-  if (!find_addresses(node, service, flags, hints, &addresses) || start(suitable_node(&addresses)) ||
+  if (!find_addresses(node, service, flags, hints, &addresses) || start() ||
       !settle_addresses(hints->addr_format, &addresses) || !can_meet(hints, FI_LOG_INFO))
     return -FI_ENODATA;
 

@@ -8,10 +8,10 @@ struct ibv_context *adapter;
 static void log_reason(const char *reason) { FI_WARN(&provider, FI_LOG_CORE, "%s\n", reason); }
 
 // A forked child is a new host, and comes here with its parent's adapter.
-int start(int node) {
+int start(void) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   struct ibv_context *held;
-  int error = hcasim_front.hold_adapter(node, &held);
+  int error = hcasim_front.hold_adapter(-1, &held);
   if (error) return REFUSE(error, FI_LOG_FABRIC, "this process can get no adapter: %s", strerror(error));
   pthread_mutex_lock(&lock);
   if (held != adapter && !(error = CALL(fi_start, log_reason, &limits))) adapter = held;
@@ -73,7 +73,7 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **out, voi
   };
   if (attr->name && strcmp(attr->name, FABRIC_NAME))
     return REFUSE(FI_ENODATA, FI_LOG_FABRIC, "the fabric is " FABRIC_NAME ", not %s", attr->name);
-  const int error = start(-1);
+  const int error = start();
   if (error) return error;
   struct fid_fabric *fabric = new_object(sizeof(struct fabric), FI_CLASS_FABRIC, &fid_ops, context);
   if (!fabric) return -FI_ENOMEM;

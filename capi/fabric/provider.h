@@ -32,8 +32,8 @@ extern struct fi_provider provider;
 extern struct hcasim_fi_limits limits;
 extern struct ibv_context *adapter;
 
-// Takes an adapter, that of this node if it is free and the number is not negative. Returns 0 or a negated error.
-int start(int node);
+// Takes an adapter, unless the process has one. Returns 0 or a negated error.
+int start(void);
 
 // Logs why a call is refused, and gives the negated error.
 #define REFUSE(error, subsystem, format, ...)                              \

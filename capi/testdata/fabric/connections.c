@@ -71,6 +71,9 @@ CASE(a_shutdown_tells_both_sides_and_cancels_receives) {
 }
 
 CASE(a_killed_peer_is_a_shutdown) {
+  // The peer is forked from a process that has used the provider, and must still be another host.
+  struct side earlier = open_side((struct wishes){0});
+  close_side(&earlier);
   struct side s = connected_sides((struct wishes){0});
   if (s.is_target) raise(SIGKILL);
   expect_event(&s, FI_SHUTDOWN);

@@ -68,9 +68,7 @@ static bool is(const void *address, const char *ip, int port) {
 
 CASE(addresses_are_resolved) {
   struct fi_info *hints = usual_hints(), *info;
-  // The peer is on the first node, so this process takes the second. Libfabric 1.17 would
-  // have taken the first by then, as it loads its verbs provider.
-  if (FI_MAJOR(fi_version()) < 2) setenv("HCASIM_NODE", "b", true);
+  setenv("HCASIM_NODE", "b", true);
   OK(fi_getinfo(API, "192.0.2.1", "7471", 0, hints, &info));
   CHECK(is(info->dest_addr, "192.0.2.1", 7471) && is(info->src_addr, "192.0.2.2", 0));
   OK(fi_getinfo(API, NULL, "7471", FI_SOURCE, hints, &info));
