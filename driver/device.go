@@ -30,6 +30,9 @@ type Config struct {
 	// NoDoorbellPush makes the adapter fetch every WQE from memory. Otherwise a
 	// lone WQE of up to 64 bytes for an idle queue travels with its doorbell.
 	NoDoorbellPush bool
+	// NoOverloadControl leaves the adapter as it is after reset: requests may fill the whole receive buffer,
+	// a dropped tail waits for its sender's timer, and all completions keep one order.
+	NoOverloadControl bool
 	// CommandTimeout is how long, on the adapter's clock, a command may take
 	// before the device is given up; 0 means 10 ms. Commands wait for DMA in flight,
 	// and for a sixteenth of this for a MAC that takes no frames.
@@ -162,6 +165,9 @@ func (d *Device) start() error {
 	err = cmp.Or(err, d.startReadLimit())
 	if offset := d.config.Start.timeOffset(); offset != 0 {
 		err = cmp.Or(err, d.bus.WriteRegister(layout.RegTimeOffset, offset))
+	}
+	if d.identity.Recall && !d.config.NoOverloadControl {
+		err = cmp.Or(err, d.bus.WriteRegister(layout.RegOverload, layout.Overload{Recalls: true, Bypass: true}.Word()))
 	}
 	if d.identity.CommandsPassFrames {
 		err = cmp.Or(err, d.bus.WriteRegister(layout.RegStallLimit, d.stallLimit().Word()))

@@ -78,8 +78,8 @@ enums:
       - [send_inv, 9, With windows, {is: send invalidates rc, target: recv, driver: SendWithInv, wr: SEND_WITH_INV}]
       - [bind_mw, 10, With windows, {is: is_local rc uc, driver: BindMW, wr: BIND_MW, wc: BIND_MW}]
       - [local_inv, 11, With windows, {is: is_local rc uc, driver: LocalInv, wr: LOCAL_INV, wc: LOCAL_INV}]
-      - [flush, 14, "With flush. Has a flush_wqe", {is: confirmed rc, driver: Flush}]
-      - [atomic_write, 15, "With flush. Its payload is 8 bytes", {is: write confirmed rc, target: remote_write, driver: AtomicWrite}]
+      - [flush, 12, "With flush. Has a flush_wqe", {is: confirmed rc, driver: Flush, wr: FLUSH, wc: FLUSH}]
+      - [atomic_write, 13, "With flush. Its payload is 8 bytes", {is: write confirmed rc, target: remote_write, driver: AtomicWrite, wr: ATOMIC_WRITE, wc: ATOMIC_WRITE}]
   - name: op
     bits: 5
     doc: What a packet does, as in bits 4:0 of a BTH opcode

@@ -154,7 +154,7 @@ func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, addresses []
 	}
 	host.pacing = pacingCaps(limits)
 	host.direct = C.struct_hcasimdv_device_attr{
-		caps:          C.uint32_t(flag(limits.Immediate)) * C.HCASIMDV_CAP_IMMEDIATE,
+		caps:          C.uint32_t(flag(limits.Immediate))*C.HCASIMDV_CAP_IMMEDIATE | C.uint32_t(flag(limits.Flush))*C.HCASIMDV_CAP_FLUSH,
 		max_inline_rc: C.uint32_t(limits.MaxInline[driver.RC]), max_inline_uc: C.uint32_t(limits.MaxInline[driver.UC]),
 		max_inline_ud: C.uint32_t(limits.MaxInline[driver.UD]),
 	}

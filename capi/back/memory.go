@@ -63,8 +63,6 @@ type registration struct {
 const (
 	// A device may ignore the flags from relaxed ordering up, and huge pages are a hint.
 	ignoredAccess = 1<<30 - C.IBV_ACCESS_OPTIONAL_FIRST | C.IBV_ACCESS_HUGETLB
-	// flushAccess is IBV_ACCESS_FLUSH_GLOBAL and IBV_ACCESS_FLUSH_PERSISTENT, which rdma-core 44 lacks.
-	flushAccess = 3 << 8
 )
 
 // apply makes the kernel's checks, and passes the registration to the driver in its terms.
@@ -73,7 +71,7 @@ func (r registration) apply(register func(memory []byte, iova uint64, access dri
 	switch {
 	case (uint64(address)-r.iova)%uint64(os.Getpagesize()) != 0:
 		return invalid("address %#x and I/O address %#x have different offsets in their pages", address, r.iova)
-	case r.flags&(C.IBV_ACCESS_ON_DEMAND|flushAccess) != 0:
+	case r.flags&(C.IBV_ACCESS_ON_DEMAND|C.IBV_ACCESS_FLUSH_PERSISTENT) != 0:
 		return unsupported("on-demand paging and FLUSH")
 	case r.flags&C.IBV_ACCESS_ZERO_BASED != 0:
 		r.iova = 0

@@ -20,6 +20,8 @@ var sendOps = map[C.enum_ibv_wr_opcode]driver.Op{
 	C.IBV_WR_SEND_WITH_INV:        driver.SendWithInv,
 	C.IBV_WR_BIND_MW:              driver.BindMW,
 	C.IBV_WR_LOCAL_INV:            driver.LocalInv,
+	C.IBV_WR_FLUSH:                driver.Flush,
+	C.IBV_WR_ATOMIC_WRITE:         driver.AtomicWrite,
 }
 
 var completionOpcodes = [...]C.enum_ibv_wc_opcode{
@@ -30,6 +32,8 @@ var completionOpcodes = [...]C.enum_ibv_wc_opcode{
 	driver.FetchAdd:        C.IBV_WC_FETCH_ADD,
 	driver.BindMW:          C.IBV_WC_BIND_MW,
 	driver.LocalInv:        C.IBV_WC_LOCAL_INV,
+	driver.Flush:           C.IBV_WC_FLUSH,
+	driver.AtomicWrite:     C.IBV_WC_ATOMIC_WRITE,
 	driver.Recv:            C.IBV_WC_RECV,
 	driver.RecvRDMAWithImm: C.IBV_WC_RECV_RDMA_WITH_IMM,
 }

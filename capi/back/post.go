@@ -16,6 +16,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/hcasim/hcasim/driver"
@@ -60,10 +61,13 @@ func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv
 	if wr, err = qp.operation(in); err != nil {
 		return wr, err
 	}
-	// These two have no payload, whatever list and flags a reused struct still holds.
+	// These have no payload, whatever list and flags a reused struct still holds.
 	switch wr.Op {
 	case driver.LocalInv:
 		return wr, nil
+	case driver.Flush:
+		wr.Remote, wr.Flush, err = flushOf((*C.struct_hcasim_flush)(unsafe.Pointer(&in.wr)))
+		return wr, err
 	case driver.BindMW:
 		wr.Bind, err = bindOf(in, context)
 		return wr, err
@@ -95,6 +99,17 @@ func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv
 		wr.Inline, err = gather(unsafe.Slice((*C.inline_part)(unsafe.Pointer(in.sg_list)), in.num_sge), qp.Config().MaxInline)
 	}
 	return wr, err
+}
+
+func flushOf(in *C.struct_hcasim_flush) (to driver.Remote, scope driver.FlushScope, err error) {
+	scope = driver.FlushScope{Len: uint32(in.length), WholeRegion: in.selectivity == C.IBV_FLUSH_MR, Placement: driver.Placement(in.placement)}
+	switch {
+	case in.placement == 0 || in.selectivity > C.IBV_FLUSH_MR:
+		err = invalid("a flush of type %#x and level %d", in.placement, in.selectivity)
+	case in.length > math.MaxUint32 && !scope.WholeRegion:
+		err = invalid("a flush of %d bytes; a range has less than 4 GiB", in.length)
+	}
+	return driver.Remote{Addr: uint64(in.address), Key: uint32(in.rkey)}, scope, err
 }
 
 func gather(parts []C.inline_part, limit int) ([]byte, error) {
@@ -140,6 +155,9 @@ func hcasim_post_send(key *C.struct_ibv_qp, first *C.struct_ibv_send_wr, bad **C
 		return errno(err)
 	}
 	return postList(first, bad, func(in *C.struct_ibv_send_wr) (driver.SendWR, *C.struct_ibv_send_wr, error) {
+		if in.opcode == C.IBV_WR_FLUSH {
+			return driver.SendWR{}, nil, invalid("an ibv_send_wr cannot hold a flush; use ibv_wr_flush")
+		}
 		wr, err := qp.sendRequest(in, key.context)
 		return wr, in.next, err
 	}, qp.PostSend)

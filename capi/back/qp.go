@@ -123,14 +123,17 @@ func stateOf(state C.enum_ibv_qp_state) driver.State { return driver.State(min(s
 // maskOf refuses an alternate path and any bit beyond the standard ones, as Linux does on a device without them.
 func (qp *queuePair) maskOf(flags C.int) (driver.Mask, error) {
 	const standard = C.IBV_QP_DEST_QPN<<1 - 1
-	var fuse driver.Mask
+	var direct driver.Mask
 	if qp.direct && flags&C.HCASIMDV_QP_FUSE != 0 {
-		flags, fuse = flags&^C.HCASIMDV_QP_FUSE, driver.AttrFuse
+		flags, direct = flags&^C.HCASIMDV_QP_FUSE, driver.AttrFuse
+	}
+	if qp.direct && flags&C.HCASIMDV_QP_DELIVER_BY_FLUSH != 0 {
+		flags, direct = flags&^C.HCASIMDV_QP_DELIVER_BY_FLUSH, direct|driver.AttrDeliverByFlush
 	}
 	if lacking := flags &^ (standard &^ C.IBV_QP_ALT_PATH); lacking != 0 {
 		return 0, unsupported("attributes %#x; the adapter has no alternate path", uint32(lacking))
 	}
-	return driver.Mask(flags) | fuse, nil
+	return driver.Mask(flags) | direct, nil
 }
 
 // checkQKey keeps the controlled Q_Keys, with their top bit set, for privileged programs.
@@ -166,12 +169,12 @@ func hcasim_modify_qp(key *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, flags C.in
 	attr := driver.Attr{
 		State: stateOf(in.qp_state), CurState: stateOf(in.cur_qp_state), NotifyDrained: in.en_sqd_async_notify != 0,
 		// Programs often give a QP the flags of their region.
-		Access:    driver.Access(in.qp_access_flags) & driver.AccessAll,
+		Access:    driver.Access(in.qp_access_flags) & (driver.AccessAll | driver.AccessFlushGlobal),
 		PKeyIndex: int(in.pkey_index), Port: int(in.port_num), QKey: uint32(in.qkey),
 		DestQPN: uint32(in.dest_qp_num), PathMTU: mtuBytes(in.path_mtu), SQPSN: uint32(in.sq_psn), RQPSN: uint32(in.rq_psn),
 		Timeout: int(in.timeout), RetryCnt: int(in.retry_cnt), RNRRetry: int(in.rnr_retry), MinRNRTimer: int(in.min_rnr_timer),
 		MaxRdAtomic: int(in.max_rd_atomic), MaxDestRdAtomic: int(in.max_dest_rd_atomic),
-		PathMigState: int(in.path_mig_state), Fuse: true,
+		PathMigState: int(in.path_mig_state), Fuse: true, DeliverByFlush: true,
 	}
 	if mask&driver.AttrDest != 0 {
 		if attr.Dest, err = addressOf(&in.ah_attr); err != nil {

@@ -38,7 +38,7 @@ CASE(the_device_and_a_request_state_their_limits) {
   struct hcasimdv_device_attr device;
   CHECK(hcasimdv_is_supported(end.context->device));
   OK(hcasimdv_query_device(end.context, &device));
-  EQUAL(device.caps, getenv("BUILT_WITHOUT_IMMEDIATE") ? 0 : HCASIMDV_CAP_IMMEDIATE);
+  EQUAL(device.caps, HCASIMDV_CAP_FLUSH | (getenv("BUILT_WITHOUT_IMMEDIATE") ? 0 : HCASIMDV_CAP_IMMEDIATE));
   CHECK(device.max_inline_rc == 992 && device.max_inline_uc == 992 && device.max_inline_ud == 992);
   uint32_t limit;
   EQUAL(hcasimdv_inline_limit(end.context, &(struct ibv_qp_cap){.max_inline_data = 993}, &limit), EINVAL);

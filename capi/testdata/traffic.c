@@ -239,9 +239,6 @@ CASE(a_batch_is_posted_whole_or_not_at_all) {
   start_additions(&a, qp, 2);
   ibv_wr_set_xrc_srqn(qp, 0);
   EQUAL(ibv_wr_complete(qp), EOPNOTSUPP);
-  start_additions(&a, qp, 2);
-  ibv_wr_atomic_write(qp, 0, 0, "unusable");
-  EQUAL(ibv_wr_complete(qp), EOPNOTSUPP);
 
   start_additions(&a, qp, 3);
   OK(ibv_wr_complete(qp));

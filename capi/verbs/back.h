@@ -5,6 +5,21 @@
 #include "../fabric/back.h"
 #include "infiniband/hcasimdv.h"
 
+// The headers of rdma-core 44 have no FLUSH. These stand in for the names of any version.
+#define IBV_WR_FLUSH 14
+#define IBV_WC_FLUSH 8
+#define IBV_QP_EX_WITH_FLUSH (1 << 11)
+#define IBV_ACCESS_FLUSH_GLOBAL (1 << 8)
+#define IBV_ACCESS_FLUSH_PERSISTENT (1 << 9)
+#define IBV_FLUSH_MR 1
+
+// An ibv_send_wr has no place for a FLUSH's operands, so ibv_wr_flush puts these over its `wr`.
+struct hcasim_flush {
+  uint64_t address, length;
+  uint32_t rkey;
+  uint8_t placement, selectivity;
+};
+
 // What the process learns when it takes its adapter.
 struct hcasim_host {
   struct ibv_device_attr device;

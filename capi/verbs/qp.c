@@ -60,6 +60,7 @@ EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *
 static uint64_t send_ops(enum ibv_qp_type type) {
   uint64_t ops = type == IBV_QPT_RC ? SEND_OPS_RC : type == IBV_QPT_UD ? SEND_OPS_UD : SEND_OPS_UC;
   if (!host.device.max_mw) ops &= ~(uint64_t)(IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_SEND_WITH_INV);
+  if (!(host.direct.caps & HCASIMDV_CAP_FLUSH)) ops &= ~(uint64_t)(IBV_QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE);
   return host.direct.caps & HCASIMDV_CAP_IMMEDIATE ? ops : ops & ~(uint64_t)SEND_OPS_IMMEDIATE;
 }
 

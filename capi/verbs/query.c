@@ -16,11 +16,12 @@ EXPORT int ibv_query_device(struct ibv_context *, struct ibv_device_attr *attr) 
 static int query_device_ex(struct ibv_context *, const struct ibv_query_device_ex_input *input,
                            struct ibv_device_attr_ex *attr, size_t size) {
   if ((input && input->comp_mask) || size < sizeof attr->orig_attr) return as_errno(EINVAL);
+  const uint64_t FLUSH_GLOBAL = 1ULL << 38, ATOMIC_WRITE = 1ULL << 40;  // the kernel's IB_UVERBS_DEVICE_ flags
   const struct ibv_device_attr_ex all = {
       .orig_attr = host.device,
       .completion_timestamp_mask = UINT64_MAX,
       .hca_core_clock = 1000000,  // kHz: timestamps count nanoseconds
-      .device_cap_flags_ex = host.device.device_cap_flags,
+      .device_cap_flags_ex = host.device.device_cap_flags | (host.direct.caps & HCASIMDV_CAP_FLUSH ? FLUSH_GLOBAL | ATOMIC_WRITE : 0),
       .packet_pacing_caps = host.pacing,
       .phys_port_cnt_ex = host.device.phys_port_cnt,
   };

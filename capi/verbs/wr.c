@@ -1,6 +1,7 @@
 // The ibv_wr_* interface. It builds a list of ordinary requests, which
 // ibv_wr_complete posts together or not at all.
 
+#include <assert.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -115,6 +116,18 @@ static void wr_set_inline_data(struct ibv_qp_ex *ex, void *address, size_t lengt
   wr_set_inline_data_list(ex, 1, &(struct ibv_data_buf){address, length});
 }
 
+static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, const void *value) {
+  ADD(ex, .opcode = IBV_WR_ATOMIC_WRITE, .wr.rdma = {address, rkey});
+  wr_set_inline_data(ex, (void *)value, sizeof(uint64_t));
+}
+
+static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address, size_t length, uint8_t placement, uint8_t selectivity) {
+  struct ibv_send_wr wr = {.opcode = IBV_WR_FLUSH};
+  static_assert(sizeof(struct hcasim_flush) <= sizeof wr.wr);
+  memcpy(&wr.wr, &(struct hcasim_flush){address, length, rkey, placement, selectivity}, sizeof(struct hcasim_flush));
+  add(ex, wr);
+}
+
 static void wr_start(struct ibv_qp_ex *ex) { pthread_mutex_lock(&qp_of(ex)->batch_lock); }
 
 static void wr_abort(struct ibv_qp_ex *ex) {
@@ -164,7 +177,10 @@ void add_wr_ops(struct qp *qp) {
   ex->wr_set_inline_data_list = wr_set_inline_data_list;
   ex->wr_set_xrc_srqn = wr_with_number;
   ex->wr_send_tso = wr_send_tso;
-  // From wr_atomic_write on, whichever header this file or the program is built with.
-  for (size_t at = offsetof(struct qp, ex.wr_abort) + sizeof ex->wr_abort; at < offsetof(struct qp, extended); at += sizeof *qp->newer)
+  ex->wr_atomic_write = wr_atomic_write;
+  // From wr_flush on, whichever header this file or the program is built with.
+  const size_t flush_at = offsetof(struct qp, ex.wr_atomic_write) + sizeof ex->wr_atomic_write;
+  memcpy((char *)qp + flush_at, &(__typeof__(&wr_flush)){wr_flush}, sizeof *qp->newer);
+  for (size_t at = flush_at + sizeof *qp->newer; at < offsetof(struct qp, extended); at += sizeof *qp->newer)
     memcpy((char *)qp + at, &(void (*)(struct ibv_qp_ex *)){wr_newer}, sizeof *qp->newer);
 }

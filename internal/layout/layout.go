@@ -179,8 +179,8 @@ const (
 	WorkSendInv     Work = 9  // With windows
 	WorkBindMW      Work = 10 // With windows
 	WorkLocalInv    Work = 11 // With windows
-	WorkFlush       Work = 14 // With flush. Has a flush_wqe
-	WorkAtomicWrite Work = 15 // With flush. Its payload is 8 bytes
+	WorkFlush       Work = 12 // With flush. Has a flush_wqe
+	WorkAtomicWrite Work = 13 // With flush. Its payload is 8 bytes
 )
 
 // WorkValues lists every Work.

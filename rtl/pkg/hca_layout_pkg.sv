@@ -97,8 +97,8 @@ package hca_layout_pkg;
     WORK_SEND_INV = 4'd9,  // With windows
     WORK_BIND_MW = 4'd10,  // With windows
     WORK_LOCAL_INV = 4'd11,  // With windows
-    WORK_FLUSH = 4'd14,  // With flush. Has a flush_wqe
-    WORK_ATOMIC_WRITE = 4'd15  // With flush. Its payload is 8 bytes
+    WORK_FLUSH = 4'd12,  // With flush. Has a flush_wqe
+    WORK_ATOMIC_WRITE = 4'd13  // With flush. Its payload is 8 bytes
   } work_e;
 
   typedef struct packed {

@@ -157,14 +157,15 @@ module hca_responder
   logic [$clog2(FLUSH_TURN)-1:0] flushed_q;
   logic [LOOKUP_CYCLES-1:0] looking_q;
   logic room_exact_q, in_error, dead_q, own_queue_q, measured_q, has_posted_q, at_limit_q, reliable;
-  logic emits, commands, flushes, flushes_receive, claims, resumes_q, invalidated_q;
+  logic tears, emits, commands, flushes, flushes_receive, claims, resumes_q, invalidated_q;
 
   assign packet   = frame_q.traits;
   assign reth     = frame_q.extension;
   assign rq       = control_i.given[$bits(rq)-1:0];
   assign reliable = setting_q.service == SERVICE_RC;
   assign grant    = looking_q[LOOKUP_CYCLES-1] ? grant_i : grant_q;
-  assign verdict  = judged.needs_key && !grant.allowed ? without_key(judged, reliable) : judged;
+  assign tears    = packet.confirmed && packet.write && grant.address[2:0] != '0;  // Aligned in its region, but not on the bus
+  assign verdict  = judged.needs_key && (!grant.allowed || tears) ? without_key(judged, reliable) : judged;
   assign unused   = ^{control_i, fault_i.nak_follows, rq, packet, reth, next_reth, frame_q.source_ip, grant.window};
 
   // A SEND with Invalidate is accepted only if its key can be, and that answer stands in for a grant.

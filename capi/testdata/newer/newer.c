@@ -38,20 +38,37 @@ CASE(the_port_states_its_speed) {
 }
 
 CASE(newer_features_are_refused) {
-  struct end a = open_end(), b = open_end();
+  struct end a = open_end();
   FAILS(ibv_alloc_dmah(a.context, &(struct ibv_dmah_init_attr){0}), NULL, EOPNOTSUPP);
   FAILS(ibv_reg_mr_ex(a.pd, &(struct ibv_mr_init_attr){.comp_mask = IBV_REG_MR_MASK_FD}), NULL, EOPNOTSUPP);
-  FAILS(ibv_reg_mr(a.pd, a.memory, 8, IBV_ACCESS_FLUSH_GLOBAL), NULL, EOPNOTSUPP);
+}
 
+static int flush(struct end *end, size_t length, uint8_t type, uint8_t level) {
+  struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
+  ibv_wr_start(qp);
+  qp->wr_flags = IBV_SEND_SIGNALED;
+  ibv_wr_flush(qp, end->peer.rkey, end->peer.address, length, type, level);
+  return ibv_wr_complete(qp);
+}
+
+CASE(a_flush_names_a_range_or_a_region) {
+  struct end a = open_end(), b = open_end();
+  CHECK(b.mr = ibv_reg_mr(b.pd, b.memory, 64, IBV_ACCESS_FLUSH_GLOBAL));
   struct ibv_qp_init_attr_ex init = {
-      .send_cq = a.cq, .recv_cq = a.cq, .qp_type = IBV_QPT_RC, .pd = a.pd,
+      .send_cq = a.cq, .recv_cq = a.cq, .cap = {.max_send_wr = DEPTH}, .qp_type = IBV_QPT_RC, .pd = a.pd,
       .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, .send_ops_flags = IBV_QP_EX_WITH_FLUSH};
-  FAILS(ibv_create_qp_ex(a.context, &init), NULL, EOPNOTSUPP);
-  init.send_ops_flags = IBV_QP_EX_WITH_SEND;
   CHECK(a.qp = ibv_create_qp_ex(a.context, &init));
   connect_ends(&a, &b, IBV_QPT_RC);
-  struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(a.qp);
-  ibv_wr_start(qp);
-  ibv_wr_flush(qp, a.peer.rkey, a.peer.address, 8, IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE);
-  EQUAL(ibv_wr_complete(qp), EOPNOTSUPP);
+  OK(ibv_modify_qp(b.qp, &(struct ibv_qp_attr){.qp_access_flags = IBV_ACCESS_FLUSH_GLOBAL}, IBV_QP_ACCESS_FLAGS));
+
+  EQUAL(flush(&a, 64, 0, IBV_FLUSH_RANGE), EINVAL);
+  EQUAL(flush(&a, 64, 4, IBV_FLUSH_RANGE), EINVAL);
+  EQUAL(flush(&a, 64, IBV_FLUSH_GLOBAL, 2), EINVAL);
+  EQUAL(flush(&a, 1ul << 32, IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE), EINVAL);
+  OK(flush(&a, 64, IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE));
+  expect(&a, IBV_WC_FLUSH);
+  OK(flush(&a, 65, IBV_FLUSH_GLOBAL, IBV_FLUSH_MR));
+  expect(&a, IBV_WC_FLUSH);
+  OK(flush(&a, 65, IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE));
+  EQUAL(next_wc(&a).status, IBV_WC_REM_ACCESS_ERR);
 }

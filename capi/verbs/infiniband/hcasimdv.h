@@ -23,7 +23,9 @@ extern "C" {
 
 enum hcasimdv_device_caps {
   /* Sends and writes can carry an immediate. Without it, posting one gives EOPNOTSUPP. */
-  HCASIMDV_CAP_IMMEDIATE = 1 << 0
+  HCASIMDV_CAP_IMMEDIATE = 1 << 0,
+  /* ibv_wr_flush and ibv_wr_atomic_write work, in both directions. */
+  HCASIMDV_CAP_FLUSH = 1 << 1
 };
 
 struct hcasimdv_device_attr {
@@ -61,6 +63,10 @@ struct hcasimdv_qp_init_attr {
 /* In the mask of ibv_modify_qp, from INIT to RTR: the peer has HCASIMDV_CAP_IMMEDIATE.
  * If this adapter has it too, a write-then-send goes as one write with immediate. */
 #define HCASIMDV_QP_FUSE (1 << 30)
+
+/* Likewise, on RC: the peer has HCASIMDV_CAP_FLUSH, and its QP and regions have IBV_ACCESS_FLUSH_GLOBAL.
+ * If this adapter has it too, a FLUSH confirms a write's delivery, and the peer need not allow reads. */
+#define HCASIMDV_QP_DELIVER_BY_FLUSH (1 << 28)
 
 /* The opcodes of a target's completions. byte_len is the length of the access. */
 #define HCASIMDV_WC_REMOTE_WRITE IBV_WC_DRIVER1

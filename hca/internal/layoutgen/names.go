@@ -75,7 +75,7 @@ func (s *spec) verbsSendOps() []byte {
 	for _, trait := range []string{"rc", "uc", "ud", "immediate"} {
 		var flags []string
 		for _, v := range s.enum("work").Values {
-			if v.is(trait) && v.facts.WR != "" {
+			if v.is(trait) {
 				flags = append(flags, "IBV_QP_EX_WITH_"+v.facts.WR)
 			}
 		}

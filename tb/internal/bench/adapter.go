@@ -69,6 +69,9 @@ func measureAdapter(r *run) error {
 	if err := measureMessageRates(r); err != nil {
 		return err
 	}
+	if err := measureCrowds(r); err != nil {
+		return err
+	}
 	return measureFairService(r)
 }
 

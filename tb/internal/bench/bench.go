@@ -25,7 +25,7 @@ type Section struct {
 // Sections lists all, in the order in which they run.
 func Sections() []Section {
 	return []Section{
-		{Name: "adapter", Title: "The adapter, in simulated time", steps: 14, measure: measureAdapter, exact: true},
+		{Name: "adapter", Title: "The adapter, in simulated time", steps: 16, measure: measureAdapter, exact: true},
 		{Name: "inline", Title: "Inline against DMA gather", steps: 2, measure: measureInline, exact: true},
 		{Name: "immediate", Title: "Write with immediate against write-then-send", steps: len(tableSizes), measure: measureImmediate, exact: true},
 		{Name: "sizes", Title: "Latency and bandwidth by message size", steps: len(curveSizes), measure: measureSizes, exact: true},

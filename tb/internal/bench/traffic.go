@@ -23,6 +23,8 @@ const (
 type setup struct {
 	sim cosim.Config
 	qps int // 0 means 1
+	// slots is the least depth of each queue.
+	slots int
 	// spareQPs are left free, if the adapter has too few.
 	spareQPs int
 	inline   int
@@ -79,7 +81,7 @@ func (r *run) with(s setup, work func(*pair) error) (err error) {
 
 func (e *end) open(node *rig.Node, s setup) (err error) {
 	qps := min(max(s.qps, 1), node.Device.Query().MaxQPs-s.spareQPs)
-	slots := max(depth/qps, 4)
+	slots := max(depth/qps, 4, s.slots)
 	e.batches = qps == 1 && !s.unbatched
 	if e.cq, err = node.Device.CreateCQ(2 * slots * qps); err != nil {
 		return err

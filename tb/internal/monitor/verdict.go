@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hcasim/hcasim/hca/roce"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -76,10 +77,14 @@ func (q *queue) judge(c *layout.QPContext, p probe.Packet, open *message) verdic
 		b := q.target(head)
 		if why := q.node.regions.denial(b, b.sges[0]); why != "" {
 			v.refusal = refusedKey(why, head.RKey, v.takes)
+		} else if op == roce.AtomicWrite && slices.ContainsFunc(q.node.regions.spans(b, 0, atomicBytes), isMisaligned) {
+			v.refusal = refusedKey("its word is not aligned on the bus", head.RKey, false)
 		}
 	}
 	return v
 }
+
+func isMisaligned(word probe.Span) bool { return word.Address%atomicBytes != 0 }
 
 // badLength judges a packet's payload. Of a WRITE, left bytes have not come yet.
 func badLength(p probe.Packet, left, mtu int) string {

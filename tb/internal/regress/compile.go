@@ -201,7 +201,7 @@ func (c *compiler) predict(f *flight, op scenario.Op, receive scenario.Step) {
 	case op.Local():
 	case op == scenario.WriteImm:
 		arrival.Expect = "recv_rdma_with_imm"
-	case op == scenario.Write && to.NotifyWrites:
+	case (op == scenario.Write || op == scenario.AtomicWrite) && to.NotifyWrites:
 		arrival.Expect = "remote_write"
 	case op == scenario.Read && to.NotifyReads && length > 0:
 		arrival.Expect = "remote_read"
@@ -364,6 +364,8 @@ func (c *compiler) postSends(flights []*flight) {
 
 func completionOf(op scenario.Op) string {
 	switch {
+	case op.Confirmed():
+		return string(op)
 	case op.Writes():
 		return "rdma_write"
 	case op == scenario.Read:

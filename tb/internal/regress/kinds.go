@@ -58,6 +58,7 @@ var kinds = append([]*kind{
 	{play: wrongOpcode, services: unreliable},
 	{play: longDatagram, services: ud},
 	{play: oddAtomic, services: rc, takes: scenario.Op.Atomic},
+	{play: badConfirmed, services: rc, takes: isWrite},
 	{play: noReadSlots, services: rc, takes: scenario.Op.Fetches},
 	{play: unreadable, services: every, takes: carriesData, solo: true},
 

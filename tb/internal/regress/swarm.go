@@ -61,6 +61,7 @@ func draw(seed uint64, t target) *plan {
 		d.drawCongestion()
 	}
 	d.drawEpochs()
+	d.drawFlushing()
 	d.drawCounting()
 	d.drawAddressing()
 	return d.plan

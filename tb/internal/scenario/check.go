@@ -15,9 +15,9 @@ func (r *Request) follows(earlier *Request) bool {
 	return earlier.life == r.life && r.life.reliable() && earlier.serial < r.serial
 }
 
-// checkPlaced checks that all of a write is in memory when something has promised that.
+// checkPlaced checks that all of a write, or all that a flush names, is in memory when something has promised that.
 func (r *Request) checkPlaced(when string) error {
-	err := r.target.check(r.target.live()[:len(r.Payload)], func(other *Request) bool { return other == r || r.follows(other) })
+	err := r.target.check(r.target.live()[:r.Step.remoteBytes()], func(other *Request) bool { return other == r || r.follows(other) })
 	if err != nil {
 		return failf(FailedMemory, "%v is not in memory at %s: %v", r, when, err)
 	}

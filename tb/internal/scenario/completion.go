@@ -24,6 +24,7 @@ type Completion struct {
 var completionNames = map[driver.Op]string{
 	driver.Send: "send", driver.Write: "rdma_write", driver.Read: "rdma_read", driver.FetchAdd: "fetch_add", driver.CompareSwap: "cmp_swap",
 	driver.BindMW: "bind_mw", driver.LocalInv: "local_inv",
+	driver.Flush: "flush", driver.AtomicWrite: "atomic_write",
 	driver.Recv: "recv", driver.RecvRDMAWithImm: "recv_rdma_with_imm",
 	driver.RemoteWrite: "remote_write", driver.RemoteRead: "remote_read", driver.RemoteAtomic: "remote_atomic",
 }
@@ -160,6 +161,9 @@ func (l *life) completed(c *Completion) error {
 	}
 	if request.Step.Post.Atomic() {
 		c.Value = binary.LittleEndian.Uint64(request.local[0].live())
+	}
+	if request.Step.Post.Confirmed() && request.target != nil {
+		return request.checkPlaced("its completion")
 	}
 	if request.Step.Level == "delivery" && request.Step.Post.Writes() && request.target != nil {
 		return request.checkPlaced("its delivery completion")

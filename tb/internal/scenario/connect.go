@@ -28,8 +28,8 @@ func (qp *QP) checkManaged(peer *QP) error {
 		return errors.New("connect: cm needs two QPs of type rc or uc")
 	case shared(&qp.Attrs) != shared(&peer.Attrs):
 		return fmt.Errorf("with connect: cm, QPs %s and %s need the same connect, mtu, timeout, retry_cnt, traffic_class, service_level and flow_label", qp.Name, peer.Name)
-	case qp.PSN != 0 || qp.Fuse || qp.HopLimit != New().QP.HopLimit:
-		return errors.New("with connect: cm, the connection manager chooses psn, hop_limit and fuse")
+	case qp.PSN != 0 || qp.Fuse || qp.DeliverByFlush || qp.HopLimit != New().QP.HopLimit:
+		return errors.New("with connect: cm, the connection manager chooses psn, hop_limit and fuse, and there is no deliver_by_flush")
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ func (r *Request) reports() []driver.Op {
 		return []driver.Op{driver.RecvRDMAWithImm}
 	case op == WriteSend:
 		return []driver.Op{driver.RemoteWrite, driver.Recv}
-	case op == Write:
+	case op == Write, op == AtomicWrite:
 		return []driver.Op{driver.RemoteWrite}
 	case op.Atomic():
 		return []driver.Op{driver.RemoteAtomic}

@@ -138,6 +138,9 @@ func (r *run) sendWR(p *pair, request *Request) (wr driver.SendWR, err error) {
 		Add: step.Add, Compare: step.Compare, Swap: step.Swap,
 		Level: levels[step.Level], Unsignaled: !step.IsSignaled(), Solicited: step.Solicited, Fence: step.Fence,
 	}
+	if step.Post == Flush {
+		wr.Flush = driver.FlushScope{Len: uint32(step.remoteBytes()), WholeRegion: step.WholeRegion}
+	}
 	if step.Inline {
 		wr.Inline = append([]byte{}, request.Payload...)
 	} else {

@@ -36,12 +36,20 @@ func (h *host) addDomain(number int) (err error) {
 		return err
 	}
 	if h.numbers.regions.next(); h.arena.live == nil {
-		d.region, err = d.Alloc(h.arena.size(), driver.AccessAll|driver.AccessMWBind)
+		d.region, err = d.Alloc(h.arena.size(), h.flushRight()|driver.AccessAll|driver.AccessMWBind)
 	} else {
-		d.region, err = d.Register(h.arena.live, driver.AccessAll|driver.AccessMWBind)
+		d.region, err = d.Register(h.arena.live, h.flushRight()|driver.AccessAll|driver.AccessMWBind)
 	}
 	h.domains[number] = d
 	return err
+}
+
+// flushRight is AccessFlushGlobal if the adapter has that.
+func (h *host) flushRight() driver.Access {
+	if h.device.Query().Flush {
+		return driver.AccessFlushGlobal
+	}
+	return 0
 }
 
 // window returns a buffer's place in the region of the whole arena.
@@ -53,6 +61,8 @@ type grant struct {
 	right    driver.Access
 	flaw     Flaw
 	straddle bool
+	// aligned keeps the I/O address aligned as the memory is, which the right to atomics also does.
+	aligned bool
 }
 
 // access is the least that allows the request, or what its flaw makes of that.
@@ -115,7 +125,7 @@ func (h *host) register(pd *driver.PD, b *buffer, first, end int, g grant) (*dri
 		return pd.Register(memory, g.access())
 	}
 	low := uint64(inPage)
-	if (g.right|g.access())&driver.AccessRemoteAtomic == 0 {
+	if (g.right|g.access())&driver.AccessRemoteAtomic == 0 && !g.aligned {
 		low = h.bus.placer.Uint64()
 	}
 	h.bus.place(inPage + len(memory))
@@ -156,7 +166,11 @@ func (r *run) register(request *Request) (err error) {
 		to := r.pairByName[request.to]
 		d := to.host.domains[to.PD]
 		if request.remote = d.window(t.buffer); request.ownRemote {
-			request.remote, err = d.ownWindow(t.buffer, request.remoteGrant())
+			g, step := request.remoteGrant(), request.Step
+			if step.Post == Flush || step.Level == "delivery" && r.names.qps[request.who.qp].DeliverByFlush {
+				g.right |= to.host.flushRight()
+			}
+			request.remote, err = d.ownWindow(t.buffer, g)
 		}
 	}
 	return err
@@ -176,11 +190,13 @@ func (r *Request) localGrant() grant {
 }
 
 func (r *Request) remoteGrant() grant {
-	return grant{r.Step.remoteBytes(), r.Step.Post.remoteRight(), r.Step.BadRemote, r.Step.Straddle}
+	return grant{r.Step.remoteBytes(), r.Step.Post.remoteRight(), r.Step.BadRemote, r.Step.Straddle, r.Step.Post == AtomicWrite}
 }
 
 func (o Op) remoteRight() driver.Access {
 	switch {
+	case o == Flush:
+		return 0
 	case o.Writes():
 		return driver.AccessRemoteWrite
 	case o.Atomic():

@@ -198,7 +198,7 @@ func (r *run) prepare(config cosim.Config) (_ cosim.Config, err error) {
 
 func (h *Host) driverConfig() driver.Config {
 	s := h.Start
-	return driver.Config{EventQueueSize: h.EventQueue, ReadLimit: h.ReadLimit, Start: driver.Start{
+	return driver.Config{EventQueueSize: h.EventQueue, NoOverloadControl: h.NoOverloadControl, ReadLimit: h.ReadLimit, Start: driver.Start{
 		MSN: s.MSN, SendIndex: s.SendIndex, RecvIndex: s.RecvIndex, SRQIndex: s.RecvIndex, CQIndex: s.CQIndex, EventIndex: s.CQIndex,
 		KeyTag: s.KeyTag, Time: s.Time,
 	}}

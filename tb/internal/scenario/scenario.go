@@ -81,6 +81,8 @@ type Host struct {
 	// EventQueue is how many events the event queue holds; 0 means all that can come.
 	EventQueue int   `key:"event_queue" range:"1 131072"`
 	Start      Start `key:"start"`
+	// NoOverloadControl is that of driver.Config.
+	NoOverloadControl bool `key:"no_overload_control"`
 }
 
 // Start holds the first values of the numbers that wrap, as driver.Start does.
@@ -204,6 +206,7 @@ type Attrs struct {
 	RemoteWrite  bool `key:"remote_write"`
 	RemoteRead   bool `key:"remote_read"`
 	RemoteAtomic bool `key:"remote_atomic"`
+	RemoteFlush  bool `key:"remote_flush"`
 
 	// How the QP is told of it.
 	ImmNeedsRecv bool `key:"imm_needs_recv"`
@@ -214,6 +217,8 @@ type Attrs struct {
 
 	// Fuse sends a write_send as one write with immediate if both ends can.
 	Fuse bool `key:"fuse"`
+	// DeliverByFlush confirms a write's delivery with a FLUSH if both ends can. The peer then needs RemoteFlush.
+	DeliverByFlush bool `key:"deliver_by_flush"`
 }
 
 // Op is what a post step asks for.
@@ -233,6 +238,9 @@ const (
 	BindMW    Op = "bind_mw"
 	LocalInv  Op = "local_inv"
 	CmpSwap   Op = "cmp_swap"
+
+	Flush       Op = "flush"
+	AtomicWrite Op = "atomic_write"
 )
 
 // traits takes a write_send for the write with immediate that it stands for.
@@ -258,7 +266,10 @@ func (o Op) Atomic() bool { return o.traits().Atomic }
 func (o Op) Fetches() bool { return o.traits().Fetches }
 
 // Remote reports whether the request names a remote region.
-func (o Op) Remote() bool { return o.Writes() || o.Fetches() }
+func (o Op) Remote() bool { return o.Writes() || o.Fetches() || o == Flush }
+
+// Confirmed reports whether the request is a flush or an atomic write, which complete only once their data is visible.
+func (o Op) Confirmed() bool { return o.traits().Confirmed }
 
 // HasImm reports whether the request carries the four bytes of imm.
 func (o Op) HasImm() bool { return o.traits().Immediate }
@@ -293,7 +304,7 @@ type Step struct {
 	CQ string `key:"cq" with:"arm event resize"`
 
 	Post   Op            `key:"post" in:"@work write_send"`
-	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap bind_mw local_inv recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
+	Expect string        `key:"expect" in:"send rdma_write rdma_read fetch_add cmp_swap flush atomic_write bind_mw local_inv recv recv_rdma_with_imm remote_write remote_read remote_atomic"`
 	Wait   time.Duration `key:"wait"`
 	// Until waits for a time on the simulation's clock, unless that has passed.
 	Until time.Duration `key:"until"`
@@ -338,7 +349,7 @@ type Step struct {
 	Holds     *Contents `key:"holds"`
 
 	ID *uint64 `key:"id" with:"post expect deregister reregister"`
-	// Size has one length for each SGE. In an expect step, the sum counts.
+	// Size has one length for each SGE. In an expect step, and as the range of a flush, the sum counts.
 	Size []int   `key:"size" range:"0 1073741824" with:"post expect"`
 	Imm  *uint32 `key:"imm" hex:"" with:"post expect"` // most significant byte first on the wire
 
@@ -361,6 +372,9 @@ type Step struct {
 	Swap    uint64  `key:"swap" with:"post"`
 	To      string  `key:"to" with:"post"`          // UD: another QP than the peer
 	QKey    *uint32 `key:"qkey" hex:"" with:"post"` // UD: another Q_Key than the destination's
+
+	// WholeRegion has a flush name all of its target's region.
+	WholeRegion bool `key:"whole_region" with:"post"`
 
 	BadLocal  Flaw `key:"bad_local" in:"key range pd rights stale right start tag address wrap" with:"post"` // of the last SGE
 	BadRemote Flaw `key:"bad_remote" in:"key range pd rights stale right start tag address wrap" with:"post"`
@@ -424,18 +438,23 @@ func (s *Step) Times() int { return max(1, s.Count) }
 // IsSignaled returns Signaled with its default.
 func (s *Step) IsSignaled() bool { return s.Signaled == nil || *s.Signaled }
 
-// Lengths returns Size with its default, which for an atomic is 8 bytes.
+// Lengths returns Size with its default, which for an atomic or an atomic write is 8 bytes. A flush has no buffers.
 func (s *Step) Lengths() []int {
-	if s.Size == nil && s.Post.Atomic() {
+	if s.Post == Flush {
+		return nil
+	}
+	if s.Size == nil && (s.Post.Atomic() || s.Post == AtomicWrite) {
 		return []int{8}
 	}
 	return s.Size
 }
 
 // Bytes returns the sum of Lengths.
-func (s *Step) Bytes() int {
+func (s *Step) Bytes() int { return sum(s.Lengths()) }
+
+func sum(lengths []int) int {
 	total := 0
-	for _, length := range s.Lengths() {
+	for _, length := range lengths {
 		total += length
 	}
 	return total
@@ -445,6 +464,9 @@ func (s *Step) Bytes() int {
 func (s *Step) remoteBytes() int {
 	if s.Post.Atomic() {
 		return atomicBytes
+	}
+	if s.Post == Flush {
+		return sum(s.Size)
 	}
 	return s.Bytes()
 }

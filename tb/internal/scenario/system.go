@@ -289,13 +289,13 @@ func (r *run) connection(p *pair) (driver.Endpoint, driver.Attr) {
 		peer = p
 	}
 	attr := driver.Attr{
-		QKey: p.QKey, PathMTU: p.MTU, SQPSN: p.PSN, RQPSN: peer.PSN, Fuse: p.Fuse,
+		QKey: p.QKey, PathMTU: p.MTU, SQPSN: p.PSN, RQPSN: peer.PSN, Fuse: p.Fuse, DeliverByFlush: p.DeliverByFlush,
 		Timeout: int(p.Timeout), RetryCnt: int(p.RetryCnt), RNRRetry: int(p.RNRRetry), MinRNRTimer: int(p.MinRNRTimer),
 		MaxRdAtomic: int(p.MaxRdAtomic), MaxDestRdAtomic: int(p.MaxDestRdAtomic),
 	}
 	for right, given := range map[driver.Access]bool{
 		driver.AccessLocalWrite: true, driver.AccessRemoteWrite: p.RemoteWrite,
-		driver.AccessRemoteRead: p.RemoteRead, driver.AccessRemoteAtomic: p.RemoteAtomic,
+		driver.AccessRemoteRead: p.RemoteRead, driver.AccessRemoteAtomic: p.RemoteAtomic, driver.AccessFlushGlobal: p.RemoteFlush,
 	} {
 		if given {
 			attr.Access |= right

@@ -37,7 +37,7 @@ func (t *target) posted(r *Request) {
 	t.mixed = t.mixed || t.user != r.life
 	step := r.Step
 	switch {
-	case r.denied(), step.Post == Read:
+	case r.denied(), step.Post == Read, step.Post == Flush:
 	case step.Post.Writes():
 		copy(t.word[:], r.Payload)
 		t.changes = append(t.changes, change{r, r.Payload})

@@ -71,7 +71,7 @@ func (s *Step) footprint() int {
 		total += len(s.Size) * page
 	}
 	if s.Post.Remote() {
-		total += s.Bytes() + slack
+		total += s.remoteBytes() + slack
 	}
 	if s.RemoteAlign != nil {
 		total += page
@@ -322,7 +322,9 @@ func (n *names) checkPost(s *Step, who subject) error {
 		rule{who.srq != "" && op != Recv, "an SRQ takes only receives"},
 		rule{op == Recv && sendOnly, "a receive takes no inline, signaled, solicited, fence or level"},
 		rule{s.Imm != nil && !op.HasImm(), "imm goes only with send_imm, write_imm and write_send"},
-		rule{!op.Remote() && (s.RemoteAlign != nil || s.Target != "" || s.BadRemote != ""), "remote_align, target and bad_remote go only with writes, reads and atomics"},
+		rule{!op.Remote() && (s.RemoteAlign != nil || s.Target != "" || s.BadRemote != ""), "remote_align, target and bad_remote go only with writes, reads and atomics, and with a flush"},
+		rule{s.WholeRegion && op != Flush, "whole_region goes only with flush"},
+		rule{op == Flush && s.Inline, "a flush has no payload to put inline"},
 		rule{s.Add != 0 && op != FetchAdd, "add goes only with fetch_add"},
 		rule{s.Compare|s.Swap != 0 && op != CmpSwap, "compare and swap go only with cmp_swap"},
 		rule{!datagram && (s.To != "" || s.QKey != nil), "to and qkey go only with a send on a UD QP"},
