@@ -21,6 +21,7 @@ type adapterInfo struct {
 	MaxQPs      int  `json:"max_qps"`
 	MaxCQs      int  `json:"max_cqs"`
 	MaxSRQs     int  `json:"max_srqs"`
+	MaxCounters int  `json:"max_comp_counters"`
 	MaxMRs      int  `json:"max_mrs"`
 	MaxPDs      int  `json:"max_pds"`
 	MaxDepth    int  `json:"max_depth"`
@@ -75,7 +76,7 @@ func queryAdapter(ctx context.Context, config cosim.Config) (*adapterInfo, error
 		DataWidth: a.DataWidth, Immediate: a.Immediate, Management: a.Management,
 		MaxQPs: a.MaxQPs, MaxCQs: a.MaxCQs, MaxSRQs: a.MaxSRQs, MaxMRs: a.MaxMRs, MaxPDs: a.MaxPDs,
 		MaxDepth: a.MaxDepth, MaxCQSize: a.MaxCQSize, MaxSGEs: a.MaxSGEs, MaxRdAtomic: a.MaxRdAtomic,
-		MaxMessage: a.MaxMessage, MaxMTU: a.MaxMTU,
+		MaxCounters: a.MaxCompCounters, MaxMessage: a.MaxMessage, MaxMTU: a.MaxMTU,
 		MaxInline: map[string]int{"rc": a.MaxInline[driver.RC], "uc": a.MaxInline[driver.UC], "ud": a.MaxInline[driver.UD]},
 	}
 	for sges := 1; sges <= a.MaxSGEs; sges++ {
@@ -97,6 +98,7 @@ func (i *adapterInfo) print(out io.Writer) error {
 	fmt.Fprintf(w, "QP 1, for a connection manager\t%s\n", has[i.Management])
 	fmt.Fprintf(w, "Queue pairs\t%d\n", i.MaxQPs)
 	fmt.Fprintf(w, "Completion queues\t%d\n", i.MaxCQs)
+	fmt.Fprintf(w, "Completion counters\t%d\n", i.MaxCounters)
 	fmt.Fprintf(w, "Shared receive queues\t%d\n", i.MaxSRQs)
 	fmt.Fprintf(w, "Memory regions\t%d\n", i.MaxMRs)
 	fmt.Fprintf(w, "Protection domains\t%d\n", i.MaxPDs)
