@@ -52,7 +52,7 @@ var failingInPlace = []*kind{
 	{play: shortReceive, services: rc, takes: isSend},
 }
 
-var kinds = append([]*kind{
+var kinds = slices.Concat([]*kind{
 	{play: badLocalKey, services: unreliable},
 	{play: corruptWQE, services: every},
 	{play: wrongOpcode, services: unreliable},
@@ -105,7 +105,7 @@ var kinds = append([]*kind{
 	{play: storm, services: rc, company: true, anyLink: true},
 	{play: storm, services: unreliable, company: true, anyLink: true},
 	{play: storm, services: every, company: true, anyLink: true},
-}, failingInPlace...)
+}, failingInPlace, keyKinds)
 
 // A seed may begin with one of timerRaces, and end with one of finales, after which nothing could be predicted.
 var (

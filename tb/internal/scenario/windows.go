@@ -62,7 +62,6 @@ func (n *names) checkWindowStep(s *Step, who subject) error {
 		rule{op.Local() && s.Inline || op == LocalInv && s.Size != nil || op == BindMW && len(s.Size) > 1, "bind_mw takes one size, local_inv none, and neither is inline"},
 		rule{s.Window != "" && op.Remote() && (s.Target != "" || s.RemoteAlign != nil || s.BadRemote != "" && s.BadRemote != BadStale),
 			"a window's bind chooses the remote memory, so there is no target or remote_align, and bad_remote can only be stale"},
-		rule{s.Flaw != "" && s.Reregister == "", "flaw goes only with reregister"},
 		rule{s.Reregister != "" && s.ID == nil, "say which request's region, with the key id"},
 	)
 	if err != nil || s.windowName() == "" {
@@ -212,5 +211,6 @@ func (r *run) reregister(step *Step, request *Request) error {
 	if g.flaw = step.Flaw; g.flaw == BadPD {
 		pd = d.host.otherPD
 	}
-	return view.own.Reregister(pd, nil, view.own.Addr(), g.access())
+	// A region that was not made for atomics may not be aligned for them.
+	return view.own.Reregister(pd, nil, view.own.Addr(), g.access()&^(driver.AccessRemoteAtomic&^g.right))
 }
