@@ -580,7 +580,7 @@ package hca_pkg;
     return '{
         requester: 1'b1, has_wqe: 1'b1, completes: finished.completes, signaled: finished.signaled, slot_held: finished.slot_held,
         releases: finished.releases, index: finished.index, qpn: finished.qpn, kind: ENTRY_SEND, status: STATUS_SUCCESS,
-        work: WORK_WRITE, default: '0
+        work: WORK_WRITE, reply: '0, default: '0
     };
   endfunction
 
