@@ -23,23 +23,26 @@ func warmedUp(head string) *script {
 
 func TestEarlyResendRecoversWhatNoNAKReports(t *testing.T) {
 	for name, c := range map[string]struct {
-		faults     []string
-		post, lost string
+		faults      []string
+		op          string
+		size, count int
+		lost        string
 	}{
-		"a request":      {[]string{"node: a, fault: drop"}, "write", "WRITE Only 100"},
-		"a tail":         {[]string{"node: a, fault: drop, skip: 2"}, "write, size: 3000", "WRITE Last 102"},
-		"an ACK":         {[]string{"node: b, fault: drop"}, "write", "WRITE Only 100"},
-		"a NAK":          {[]string{"node: a, fault: drop", "node: b, fault: drop"}, "write, size: 3000", "WRITE First 100"},
-		"a READ's data":  {[]string{"node: b, fault: drop"}, "read, size: 8", "READ Request 100"},
-		"an atomic's":    {[]string{"node: b, fault: drop"}, "fetch_add, add: 1", "Fetch and Add 100"},
-		"the last of 20": {[]string{"node: a, fault: drop, skip: 19"}, "write, count: 20", "WRITE Only 119"},
+		"a request":      {[]string{"node: a, fault: drop"}, "write", 8, 1, "WRITE Only 100"},
+		"a tail":         {[]string{"node: a, fault: drop, skip: 2"}, "write", 3000, 1, "WRITE Last 102"},
+		"an ACK":         {[]string{"node: b, fault: drop"}, "write", 8, 1, "WRITE Only 100"},
+		"a NAK":          {[]string{"node: a, fault: drop", "node: b, fault: drop"}, "write", 3000, 1, "WRITE First 100"},
+		"a READ's data":  {[]string{"node: b, fault: drop"}, "read", 8, 1, "READ Request 100"},
+		"a result":       {[]string{"node: b, fault: drop"}, "fetch_add", 8, 1, "Fetch and Add 100"},
+		"the last of 20": {[]string{"node: a, fault: drop, skip: 19"}, "write", 8, 20, "WRITE Only 119"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := warmedUp("")
 			for _, fault := range c.faults {
 				s.do("%s", fault)
 			}
-			tr := s.do("node: a, post: %s", c.post).do("wait: 30us").do("node: a, state: rts").
+			tr := s.do("node: a, post: %s, size: %d, count: %d", c.op, c.size, c.count).
+				do("node: a, expect: %s, count: %d", completionOf[c.op], c.count).
 				do("node: a, counter: early_resends, value: 1").do("node: a, counter: timeouts, value: 0").play(t)
 			times := tr.timesOf(c.lost)
 			require.Len(t, times, 2)
