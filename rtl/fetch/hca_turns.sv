@@ -32,7 +32,7 @@ module hca_turns
 );
   localparam int LANES = 3;
   // Bulk turns under way. Behind a backlog a few hide the time of a fetch; without one, they may be short.
-  localparam int FEW = 3, MANY = 8;
+  localparam int FEW = 2, MANY = 8;
 
   number_t qpns[LANES];
   logic [LANES-1:0] waiting, open_q;

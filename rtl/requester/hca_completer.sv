@@ -169,7 +169,8 @@ module hca_completer
       TX_DONE: return SENT;
       CONTROL: return COMMAND;
       RESPONSE: return ACKNOWLEDGE;
-      default: return TIMER;
+      ATTENTION: return TIMER;
+      default: return IDLE;
     endcase
   endfunction
 

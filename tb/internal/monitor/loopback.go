@@ -398,7 +398,7 @@ func (n *node) settleLoops() {
 			l.from.stalled(ArrowReceive, l.Request, "having completed %v, whose data or CQE has not reached %v", l.Request, to.QP)
 		}
 		if !sound || !done || !l.from.Reliable() || l.message.reported(&to.Context) || n.now-n.woke+timerTick >= l.from.send.timeout() {
-			n.tally.allowLoop(sound && l.from.Reliable() && l.from.obstacle() == "" && n.now-n.woke+timerTick < l.from.send.timeout() && (done || l.takes(to)))
+			n.tally.allowLoop(sound && l.from.Reliable() && l.from.obstacle() == "" && n.now-n.woke+timerTick < l.from.send.leastWait() && (done || l.takes(to)))
 		}
 		if to != nil && to.pool() != nil && (!done || !l.from.Reliable()) && l.takes(to) {
 			to.pool().holders[to] = true
