@@ -22,7 +22,7 @@ module hca_meter
     input  number_t response_qpn_i,
     output pace_t   response_pace_o,
 
-    // Only one of the two is taken in a cycle.
+    // Only one of the two is taken in a cycle. Their lengths are the payload's, and a charge's has the overhead too.
     input charge_t request_i,
     input logic    request_offered_i,
     input logic    request_taken_i,
@@ -74,7 +74,8 @@ module hca_meter
   end
 
   hca_fifo #(.data_t(charge_t), .DEPTH(DEPTH), .SLACK(UNDER_WAY)) u_charges (
-      .clk_i, .rst_i, .data_i(taken_q), .valid_i(queues), .ready_o(room),
+      .clk_i, .rst_i, .valid_i(queues), .ready_o(room),
+      .data_i(charge_t'{is_request: taken_q.is_request, length: taken_q.length + span_t'(FRAME_OVERHEAD), qpn: taken_q.qpn}),
       .data_o(charge_o), .valid_o(charge_valid_o), .ready_i(charge_ready_i)
   );
 

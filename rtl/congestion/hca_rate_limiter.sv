@@ -187,7 +187,7 @@ module hca_rate_limiter
       flow_q <= stepped(flow_q);
       unique case (step_q)
         LOAD: begin
-          amount_q      <= credit_of(20'(span_t'(charge_i.length + span_t'(FRAME_OVERHEAD))));
+          amount_q      <= credit_of(20'(charge_i.length));
           was_shelved_q <= stored.shelved;
         end
         // A bucket holds what comes in while a QP that has opened fetches its WQE again.

@@ -1,6 +1,6 @@
 // Registers the MAC's beats, and says with the last of each frame whether it is bad and whether it is RoCE: an IPv4 or
 // IPv6 packet to UDP port 4791, with at most one VLAN tag, without options or extension headers and not a fragment.
-// Addresses are left to the adapter.
+// Addresses are left to the adapter. MAC control frames count as RoCE too, since the adapter obeys pause frames.
 module hca_classifier
   import hca_roce_pkg::*;
 #(
@@ -47,9 +47,11 @@ module hca_classifier
   logic [BYTES-1:0] keep_q;
   logic [3:0] position_q;  // Stops at its maximum
   logic [FORMATS-1:0] differs_q, differs, reached;
-  logic last_q, bad_q, valid_q, first;
+  logic last_q, bad_q, valid_q, first, is_control, is_control_q;
 
   assign first = position_q == '0;
+  assign is_control = position_q != 4'(ETHERTYPE_AT / BYTES) ? is_control_q && !first
+      : keep_q[(ETHERTYPE_AT+1)%BYTES] && {data_q[8*(ETHERTYPE_AT%BYTES)+:8], data_q[8*((ETHERTYPE_AT+1)%BYTES)+:8]} == ETHERTYPE_MAC_CONTROL;
 
   for (genvar format = 0; format < FORMATS; format++) begin : g_formats
     localparam int PORT_END = UDP_AT + int'(added_bytes(format_t'(format))) + 3;  // The last byte that counts
@@ -75,9 +77,10 @@ module hca_classifier
 
     if (valid_q) begin
       {data_o, keep_o, last_o} <= {data_q, keep_q, last_q};
-      bad_o     <= bad_q || (bad_o && !first);
-      roce_o    <= (reached & ~differs) != '0;
-      differs_q <= differs;
+      bad_o        <= bad_q || (bad_o && !first);
+      roce_o       <= (reached & ~differs) != '0 || is_control;
+      differs_q    <= differs;
+      is_control_q <= is_control;
     end
 
     if (rst_i || (valid_q && last_q)) position_q <= '0;

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/hcasim/hcasim/internal/ethernet"
 )
 
 const shellBufferBytes = 1024
@@ -98,6 +100,7 @@ func TestShellSortsFramesAndDropsBadOnes(t *testing.T) {
 			send(frame, !slices.Contains([]int{12, 13, 14, 20, 21, 23, 36, 37}, at))
 			send(s.roceFrame(1+at), 1+at >= 38)
 			if at < 8 {
+				send(ethernet.PlainPause(1).Frame([6]byte{2}), true)
 				mac.send(s.roceFrame(64))[at].bad = 1
 				mac.send(s.otherFrame(64))[at].bad = 1
 			}
