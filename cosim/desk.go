@@ -1,6 +1,7 @@
 package cosim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,8 +25,12 @@ type desk struct {
 
 	waiters       []waiter
 	registerReads uint64
-	answers       uint64
-	dmaTimeout    *time.Timer
+	peeks         []*peek
+	consoleLines  int
+	// linksDown has a bit for each node, as its owner has been told.
+	linksDown  uint32
+	answers    uint64
+	dmaTimeout *time.Timer
 
 	// In wall time: the last look for an owner that is stopped, and the last sign of life to the others.
 	lookedAt, reassuredAt time.Time
@@ -49,6 +54,10 @@ func newDesk(config Config, stopped <-chan struct{}) *desk {
 // open acts on one letter.
 func (d *desk) open(l *letter) {
 	c := l.session
+	if l.errand != nil {
+		l.errand()
+		return
+	}
 	if c == nil {
 		d.machine.sendFromOutside(l.port, l.frame)
 		return
@@ -113,15 +122,16 @@ func (d *desk) spread(news news) {
 }
 
 func (d *desk) detach(node int) {
-	d.finishWaiters(func(w *waiter) (bool, *wire.Error) {
-		return w.serial != 0 && w.node == node, wireError(errAdapterClosed)
-	})
 	owner := d.owners[node]
+	d.finishWaiters(func(w *waiter) (bool, *wire.Error) {
+		return w.serial != 0 && w.node == node, wireError(cmp.Or(owner.lost(uint32(node)), errAdapterClosed))
+	})
 	for _, mapping := range d.machine.powerOff(node) {
 		owner.shared.Release(mapping.Memory)
 	}
 	owner.wakes++ // Whoever waits on the adapter must find it closed.
 	owner.interrupts &^= 1 << node
+	owner.linksDown &^= 1 << node
 	d.owners[node] = nil
 }
 

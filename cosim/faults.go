@@ -237,6 +237,9 @@ func (s *Server) change(invalid error, apply func()) error {
 		defer s.mu.Unlock()
 		s.pace.catchUp(s.machine, s.desk.nextDeadline())
 		apply()
+		if s.config.FreeRunning {
+			s.inbox.put(letter{errand: func() {}}) // The loop may be asleep until a later time.
+		}
 	}
 	return invalid
 }

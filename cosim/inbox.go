@@ -7,7 +7,7 @@ import (
 )
 
 // letter is something to act on between two windows: a session's start, request
-// or end, or a frame from an uplink.
+// or end, a frame from an uplink, or an errand.
 type letter struct {
 	session *session
 	request *wire.Request
@@ -16,6 +16,8 @@ type letter struct {
 
 	port  int
 	frame []byte
+
+	errand func()
 }
 
 // inbox never blocks a sender. A reader of a socket that waited for the

@@ -1,6 +1,7 @@
 package cosim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,6 +43,10 @@ func (d *desk) handle(c *session, request *wire.Request) error {
 		if err = errors.Join(d.checkNode(c, read.Node), wire.CheckRegister(read.Offset)); err == nil {
 			return d.addWaiter(d.reader(c, request.Id, read))
 		}
+	case *wire.Request_Console:
+		if err = d.consult(c, request.Id, action.Console); err == nil {
+			return nil
+		}
 	case *wire.Request_Attach:
 		value, err = d.attach(c, action.Attach)
 	case *wire.Request_Detach:
@@ -69,7 +74,7 @@ func (d *desk) handle(c *session, request *wire.Request) error {
 
 func (d *desk) checkNode(c *session, node uint32) error {
 	if int(node) >= len(d.owners) || d.owners[node] != c {
-		return fmt.Errorf("this client does not own adapter %d", node)
+		return cmp.Or(c.lost(node), fmt.Errorf("this client does not own adapter %d", node))
 	}
 	return nil
 }
@@ -86,6 +91,9 @@ func (d *desk) post(c *session, request *wire.Request) error {
 		return errors.New("the lists of posted writes differ in length")
 	}
 	for i, node := range request.WriteNodes {
+		if c.lost(node) != nil {
+			continue // It was posted before the client knew.
+		}
 		if err := errors.Join(d.checkNode(c, node), wire.CheckRegister(request.WriteOffsets[i])); err != nil {
 			return err
 		}
@@ -110,6 +118,7 @@ func (d *desk) attach(c *session, attach *wire.Attach) (int, error) {
 		return 0, fmt.Errorf("%w: adapter %d has an owner", client.ErrNoFreeAdapter, node)
 	}
 	d.owners[node] = c
+	c.crashed, c.linksDown = c.crashed&^(1<<node), c.linksDown|d.linksDown&(1<<node)
 	d.machine.powerOn(node)
 	return node, nil
 }

@@ -166,6 +166,7 @@ func (s *Server) turn() (pause time.Duration) {
 	if s.programs != nil {
 		s.programs.wake(news)
 	}
+	d.followOutages()
 	return 0
 }
 

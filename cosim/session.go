@@ -42,11 +42,12 @@ type session struct {
 	silence *time.Timer
 
 	// The rest belongs to whoever takes the turn. shared is nil before Hello.
-	shared     *hostmem.Shared
-	encoder    wire.Encoder
-	response   wire.Response
-	wakes      uint64
-	interrupts uint32
+	shared   *hostmem.Shared
+	encoder  wire.Encoder
+	response wire.Response
+	wakes    uint64
+	// These have a bit for each node.
+	interrupts, linksDown, crashed uint32
 	// broken is why the session must be dismissed before the next window.
 	broken error
 }
@@ -129,12 +130,21 @@ func (c *session) greet(request *wire.Request, config Config) (err error) {
 	return c.conn.SendWithFile(welcome, c.shared.File(), clientTimeout)
 }
 
+// lost returns an error for a node that has crashed under the client.
+func (c *session) lost(node uint32) error {
+	if c.crashed>>node&1 == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", PortName(int(node)), client.ErrCrashed)
+}
+
 // send adds the state that every response carries. A failure breaks the session.
 func (c *session) send(now time.Duration, response *wire.Response) {
 	if c.broken != nil {
 		return
 	}
 	response.NowNs, response.Wakes, response.Interrupts = uint64(now), c.wakes, c.interrupts
+	response.LinksDown, response.Crashed = c.linksDown, c.crashed
 	c.broken = c.write(response, clientTimeout)
 }
 
@@ -172,6 +182,8 @@ func wireError(err error) *wire.Error {
 	switch {
 	case errors.Is(err, client.ErrRTL):
 		result.Code = wire.Error_RTL_FAILED
+	case errors.Is(err, client.ErrCrashed):
+		result.Code = wire.Error_CRASHED
 	case errors.Is(err, client.ErrNoFreeAdapter):
 		result.Code = wire.Error_NO_FREE_ADAPTER
 	}

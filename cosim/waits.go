@@ -69,6 +69,9 @@ func (d *desk) addWaiter(w waiter) error {
 }
 
 func (d *desk) returnRegister(serial, value uint64) {
+	for _, p := range d.peeks {
+		p.take(serial, value)
+	}
 	for i := range d.waiters {
 		if w := &d.waiters[i]; w.serial == serial {
 			w.value, w.returned = value, true

@@ -27,6 +27,8 @@ type Config struct {
 	Address Address
 	// Link turns on pause frames and DCQCN. If the adapter lacks them, Open fails with ErrUnsupported.
 	Link hca.Link
+	// Carrier, if set, is the source of port events.
+	Carrier hca.Carrier
 	// NoDoorbellPush makes the adapter fetch every WQE from memory. Otherwise a
 	// lone WQE of up to 64 bytes for an idle queue travels with its doorbell.
 	NoDoorbellPush bool

@@ -16,9 +16,9 @@ import (
 type EventKind uint8
 
 // String returns a name such as "qp_fatal".
-func (k EventKind) String() string { return layout.Event(k).String() }
+func (k EventKind) String() string { return cmp.Or(portEvents[k], layout.Event(k).String()) }
 
-// Event is an asynchronous event. One of QP, CQ and SRQ is set.
+// Event is an asynchronous event. One of QP, CQ and SRQ is set, unless it is of the port.
 type Event struct {
 	Kind EventKind
 	QP   *QP
@@ -34,6 +34,8 @@ type Event struct {
 // String names the event and its object.
 func (e Event) String() string {
 	switch {
+	case portEvents[e.Kind] != "":
+		return e.Kind.String()
 	case e.QP != nil && e.Kind == EventInjectFailed:
 		return fmt.Sprintf("%v on QP %#x: request %d, %v", e.Kind, e.QP.number, e.ID, e.Status)
 	case e.QP != nil:
@@ -52,6 +54,8 @@ type eventQueue struct {
 	mu      sync.Mutex
 	ring    completionRing
 	pending []Event
+	// linkChanges counts those that have their event, or came before the device was opened.
+	linkChanges int
 }
 
 // startEvents sizes the ring for all that can happen between two calls of
@@ -62,6 +66,7 @@ func (d *Device) startEvents() (err error) {
 		return err
 	}
 	capacity := cmp.Or(d.config.EventQueueSize, perQP*d.qps.size()+perCQ*d.cqs.size()+perSRQ*d.srqs.size())
+	d.events.linkChanges, _ = d.linkChanges()
 	d.events.ring, err = d.newCompletionRing(layout.EventQueue, min(capacity, d.maxCQSize()), d.config.Start.EventIndex)
 	return err
 }
@@ -79,6 +84,7 @@ func (d *Device) collectEvents() error {
 	q := &d.events
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	d.collectPortEvents()
 	if d.life.over() || !q.ring.written(q.ring.consumed) {
 		return nil
 	}

@@ -93,9 +93,9 @@ func TestACQIsResizedBesideAPollerUnderTraffic(t *testing.T) {
 }
 
 func TestNotificationsSurviveACQThatShrinksUnderThem(t *testing.T) {
-	const reads, length = 16, 100_000
+	const reads, length = 16, 32_000
 	a, b := pair(t, driver.QPConfig{}, driver.QPConfig{Target: driver.Target{NotifyReads: true}},
-		tb.WithAttr(func(attr *driver.Attr) { attr.MinRNRTimer = 1 }))
+		tb.WithAttr(func(attr *driver.Attr) { attr.MinRNRTimer, attr.PathMTU = 1, 4096 }), tb.WithSim(cosim.Config{Link: cosim.Link{Gbps: 10}}))
 	read := driver.SendWR{Op: driver.Read, Local: a.Buffer(zeros(length)).SGEs(), Remote: b.Buffer(zeros(length)).Remote()}
 	for range reads {
 		post(t, a, read)

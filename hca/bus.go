@@ -59,3 +59,11 @@ type Bus interface {
 	// Close releases all memory and gives up the adapter.
 	Close() error
 }
+
+// Carrier is the state of a port's link. The MAC knows it, and the adapter does not.
+type Carrier interface {
+	// LinkChanges counts how often the link has gone down or come up, and gives the
+	// time of the latest. The link is down while the count is odd. A change makes
+	// Bus.Wait look at its condition again.
+	LinkChanges() (count int, latest time.Duration)
+}

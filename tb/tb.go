@@ -55,6 +55,7 @@ type Sim struct {
 
 	t       T
 	options options
+	rig     *rig.Rig
 }
 
 // Start runs a simulation until the test ends. It has two adapters and no QPs
@@ -66,7 +67,7 @@ func Start(t T, opts ...Option) *Sim {
 		change(&o)
 	}
 	r := startRecorded(t, o)
-	s := &Sim{Server: r.Server, Client: r.Client, t: t, options: o}
+	s := &Sim{Server: r.Server, Client: r.Client, t: t, options: o, rig: r}
 	for _, node := range r.Nodes {
 		s.Nodes = append(s.Nodes, &Node{Sim: s, Index: node.Index, Bus: node.Bus, Device: node.Device, PD: node.PD, node: node})
 	}
@@ -103,6 +104,20 @@ type Node struct {
 	PD     *driver.PD
 
 	node *rig.Node
+}
+
+// Crash takes the node's power: every call of its driver fails with client.ErrCrashed, and its peers hear nothing more.
+// Sim.Server.AddOutage can aim a crash at a frame, take a link down, or part two nodes.
+func (n *Node) Crash() {
+	n.Sim.t.Helper()
+	n.check("crashing", n.Sim.Server.AddOutage(cosim.Outage{Kind: cosim.Crash, Node: n.Index}))
+}
+
+// Restart gives a node that has crashed a new Bus, Device and PD. Its earlier ends stay dead.
+func (n *Node) Restart() {
+	n.Sim.t.Helper()
+	n.check("restarting", n.Sim.rig.Restart(n.node))
+	n.Bus, n.Device, n.PD = n.node.Bus, n.node.Device, n.node.PD
 }
 
 // Buffer returns a page-aligned region with every access right, holding a copy

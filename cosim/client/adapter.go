@@ -18,9 +18,11 @@ var errAdapterClosed = disconnected(errors.New("the adapter is closed"))
 
 // Adapter is the hca.Bus of one simulated adapter.
 type Adapter struct {
-	client *Client
-	index  uint32
-	closed atomic.Bool
+	client          *Client
+	index           uint32
+	closed, crashed atomic.Bool
+	// linkChanges counts them, and linkChanged is the time of the latest.
+	linkChanges, linkChanged atomic.Int64
 
 	// mu guards the rest. DMA holds it, so nobody may wait for the server with it.
 	mu       sync.Mutex
@@ -45,7 +47,27 @@ func (a *Adapter) unreachable() error {
 	if a.closed.Load() {
 		return errAdapterClosed
 	}
+	if a.crashed.Load() {
+		return errCrashed
+	}
 	return nil
+}
+
+// follow takes the adapter's bits from a message of the server. A later owner of its number changes nothing.
+func (a *Adapter) follow(linksDown, crashed uint32, now time.Duration) {
+	switch {
+	case a.crashed.Load():
+	case crashed>>a.index&1 != 0:
+		a.crashed.Store(true)
+	case int64(linksDown>>a.index&1) != a.linkChanges.Load()%2:
+		a.linkChanged.Store(int64(now))
+		a.linkChanges.Add(1)
+	}
+}
+
+// LinkChanges implements hca.Carrier.
+func (a *Adapter) LinkChanges() (count int, latest time.Duration) {
+	return int(a.linkChanges.Load()), time.Duration(a.linkChanged.Load())
 }
 
 func (a *Adapter) ask(request *wire.Request) (uint64, error) {
@@ -242,7 +264,10 @@ func (a *Adapter) Close() error {
 		return nil
 	}
 	c := a.client
-	_, err := c.ask(&wire.Request{Action: &wire.Request_Detach{Detach: &wire.Detach{Node: a.index}}})
+	var err error
+	if !a.crashed.Load() {
+		_, err = c.ask(&wire.Request{Action: &wire.Request_Detach{Detach: &wire.Detach{Node: a.index}}})
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, mapping := range a.mappings.Clear() {

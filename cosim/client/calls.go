@@ -23,6 +23,7 @@ type call struct {
 	answered chan struct{}
 	timer    *time.Timer
 	value    uint64
+	reply    string
 	err      error
 }
 

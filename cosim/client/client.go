@@ -59,6 +59,8 @@ type Client struct {
 	lastID   uint64
 	adapters map[uint32]*Adapter
 	ports    map[uint32]*Port
+	// linksDown and crashed are from the server's latest message.
+	linksDown, crashed uint32
 
 	// underWay counts calls without an answer: while there is one, time may be moving.
 	underWay atomic.Int32
@@ -173,6 +175,7 @@ func (c *Client) attach(attach *wire.Attach) (*Adapter, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.adapters[a.index] = a
+	a.follow(c.linksDown, c.crashed, c.Now())
 	return a, nil
 }
 

@@ -14,9 +14,13 @@ var (
 	ErrNoFreeAdapter = errors.New("no adapter is free")
 	// ErrDisconnected is wrapped once the server has gone or the client is closed.
 	ErrDisconnected = errors.New("not connected to the simulator")
+	// ErrCrashed is wrapped, together with ErrDisconnected, once an adapter's node has crashed. The client stays usable.
+	ErrCrashed = errors.New("the node has crashed")
 	// ErrRTL is wrapped once the RTL has failed an assertion or broken a bus rule.
 	ErrRTL = errors.New("the RTL failed")
 )
+
+var errCrashed = disconnected(ErrCrashed)
 
 // StallCause says why a wait cannot finish.
 type StallCause uint8
@@ -60,6 +64,8 @@ func errorOf(e *wire.Error) error {
 	switch e.Code {
 	case wire.Error_NO_FREE_ADAPTER:
 		return serverError{ErrNoFreeAdapter, e.Message}
+	case wire.Error_CRASHED:
+		return serverError{errCrashed, e.Message}
 	case wire.Error_RTL_FAILED:
 		return serverError{ErrRTL, e.Message}
 	case wire.Error_STALLED_IDLE:

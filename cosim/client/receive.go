@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"syscall"
+	"time"
 
 	"github.com/hcasim/hcasim/cosim/internal/hostmem"
 	"github.com/hcasim/hcasim/cosim/internal/wire"
@@ -64,18 +65,25 @@ func (c *Client) take(response *wire.Response) error {
 		c.mu.Unlock()
 		return nil
 	}
+	// Whoever sees the wake must see its cause.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if response.LinksDown != c.linksDown || response.Crashed != c.crashed {
+		c.linksDown, c.crashed = response.LinksDown, response.Crashed
+		for _, a := range c.adapters {
+			a.follow(c.linksDown, c.crashed, time.Duration(response.NowNs))
+		}
+	}
 	c.now.Store(response.NowNs)
 	c.interrupts.Store(response.Interrupts)
 	if c.wakes.Swap(response.Wakes) != response.Wakes {
 		c.emptyYields.Store(0)
 	}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if k := c.calls[response.Id]; k != nil {
 		delete(c.calls, k.id)
 		c.underWay.Add(-1)
-		k.value, k.err = response.Value, errorOf(response.Error)
+		k.value, k.reply, k.err = response.Value, response.GetReply(), errorOf(response.Error)
 		k.answered <- struct{}{}
 	}
 	return nil

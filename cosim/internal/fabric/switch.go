@@ -95,6 +95,7 @@ type Switch struct {
 	thresholds Thresholds
 	chances    Chances
 	aimed      []*AimedFault
+	outages    []*outage
 
 	// ports are those plugged in, in order of number.
 	ports       []*port
@@ -206,9 +207,9 @@ func (s *Switch) Offer(from int, cycle uint64, frame []byte) {
 	}
 }
 
-// Next returns the first cycle in which a frame comes in or leaves a queue.
+// Next returns the first cycle in which a frame comes in or leaves a queue, or an outage ends.
 func (s *Switch) Next() uint64 {
-	next := min(s.incoming.Next(), s.depths.Next())
+	next := min(s.incoming.Next(), s.depths.Next(), s.nextOutageEnd())
 	for _, p := range s.ports {
 		if due := p.due(); due != never {
 			next = min(next, s.config.Clock.CycleAt(due))
@@ -236,6 +237,7 @@ func (s *Switch) Advance(end uint64) ([]Sent, []Delivery) {
 	for _, p := range s.ports {
 		s.settle(p, s.config.Clock.Picoseconds(end-1))
 	}
+	s.expireOutages(end)
 	return s.sent, s.deliveries
 }
 
@@ -256,6 +258,10 @@ func (s *Switch) forward(frame Sent) Sent {
 	}
 	s.frames++
 	frame.Serial = s.frames
+	if s.countFrame(from.number, frame.Cycle); s.severed(from.number, Everyone, frame.Cycle) {
+		frame.Fault = Drop
+		return frame
+	}
 	if pause, ok := ethernet.DecodePause(frame.Data); ok && s.config.lossless() {
 		s.obey(from, pause, left)
 		return frame
@@ -273,6 +279,12 @@ func (s *Switch) forward(frame Sent) Sent {
 	for _, to := range s.ports {
 		// A frame for an unknown address floods the outside ports, and one from outside the adapters as well.
 		if flooded := known == nil && (to.outside() || from.outside()); to == from || to != known && !flooded {
+			continue
+		}
+		if s.severed(from.number, to.number, frame.Cycle) {
+			if to == known {
+				frame.Fault, frame.Held = Drop, 0
+			}
 			continue
 		}
 		for range frame.Fault.copies() {

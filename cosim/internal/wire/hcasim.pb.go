@@ -33,6 +33,7 @@ const (
 	Error_STALLED_STUCK       Error_Code = 4
 	Error_STALLED_REPEATING   Error_Code = 5
 	Error_STALLED_OVER_BUDGET Error_Code = 6
+	Error_CRASHED             Error_Code = 7
 )
 
 // Enum value maps for Error_Code.
@@ -45,6 +46,7 @@ var (
 		4: "STALLED_STUCK",
 		5: "STALLED_REPEATING",
 		6: "STALLED_OVER_BUDGET",
+		7: "CRASHED",
 	}
 	Error_Code_value = map[string]int32{
 		"REFUSED":             0,
@@ -54,6 +56,7 @@ var (
 		"STALLED_STUCK":       4,
 		"STALLED_REPEATING":   5,
 		"STALLED_OVER_BUDGET": 6,
+		"CRASHED":             7,
 	}
 )
 
@@ -109,6 +112,7 @@ type Request struct {
 	//	*Request_Send
 	//	*Request_Cancel
 	//	*Request_DmaResult
+	//	*Request_Console
 	Action        isRequest_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -285,6 +289,15 @@ func (x *Request) GetDmaResult() *DmaResult {
 	return nil
 }
 
+func (x *Request) GetConsole() string {
+	if x != nil {
+		if x, ok := x.Action.(*Request_Console); ok {
+			return x.Console
+		}
+	}
+	return ""
+}
+
 type isRequest_Action interface {
 	isRequest_Action()
 }
@@ -333,6 +346,11 @@ type Request_DmaResult struct {
 	DmaResult *DmaResult `protobuf:"bytes,16,opt,name=dma_result,json=dmaResult,proto3,oneof"`
 }
 
+type Request_Console struct {
+	// A line for the server's console. The answer is a reply.
+	Console string `protobuf:"bytes,17,opt,name=console,proto3,oneof"`
+}
+
 func (*Request_Hello) isRequest_Action() {}
 
 func (*Request_Attach) isRequest_Action() {}
@@ -355,6 +373,8 @@ func (*Request_Cancel) isRequest_Action() {}
 
 func (*Request_DmaResult) isRequest_Action() {}
 
+func (*Request_Console) isRequest_Action() {}
+
 // From server to client: an answer, or with id 0, news.
 type Response struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -368,11 +388,16 @@ type Response struct {
 	Value uint64 `protobuf:"fixed64,5,opt,name=value,proto3" json:"value,omitempty"`
 	// With id 0, the server closes the connection next.
 	Error *Error `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
+	// Bit n says that the link of node n is down, if this client owns it. Each change is sent at once.
+	LinksDown uint32 `protobuf:"varint,10,opt,name=links_down,json=linksDown,proto3" json:"links_down,omitempty"`
+	// Bit n says that node n has crashed under this client, which has not attached to it since.
+	Crashed uint32 `protobuf:"varint,11,opt,name=crashed,proto3" json:"crashed,omitempty"`
 	// Types that are valid to be assigned to News:
 	//
 	//	*Response_Welcome
 	//	*Response_Dma
 	//	*Response_Frame
+	//	*Response_Reply
 	News          isResponse_News `protobuf_oneof:"news"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -450,6 +475,20 @@ func (x *Response) GetError() *Error {
 	return nil
 }
 
+func (x *Response) GetLinksDown() uint32 {
+	if x != nil {
+		return x.LinksDown
+	}
+	return 0
+}
+
+func (x *Response) GetCrashed() uint32 {
+	if x != nil {
+		return x.Crashed
+	}
+	return 0
+}
+
 func (x *Response) GetNews() isResponse_News {
 	if x != nil {
 		return x.News
@@ -484,6 +523,15 @@ func (x *Response) GetFrame() *Frame {
 	return nil
 }
 
+func (x *Response) GetReply() string {
+	if x != nil {
+		if x, ok := x.News.(*Response_Reply); ok {
+			return x.Reply
+		}
+	}
+	return ""
+}
+
 type isResponse_News interface {
 	isResponse_News()
 }
@@ -500,11 +548,17 @@ type Response_Frame struct {
 	Frame *Frame `protobuf:"bytes,9,opt,name=frame,proto3,oneof"`
 }
 
+type Response_Reply struct {
+	Reply string `protobuf:"bytes,12,opt,name=reply,proto3,oneof"`
+}
+
 func (*Response_Welcome) isResponse_News() {}
 
 func (*Response_Dma) isResponse_News() {}
 
 func (*Response_Frame) isResponse_News() {}
+
+func (*Response_Reply) isResponse_News() {}
 
 // The first request.
 type Hello struct {
@@ -1551,7 +1605,7 @@ var File_hcasim_proto protoreflect.FileDescriptor
 
 const file_hcasim_proto_rawDesc = "" +
 	"\n" +
-	"\fhcasim.proto\x12\x06hcasim\"\x9f\x05\n" +
+	"\fhcasim.proto\x12\x06hcasim\"\xbb\x05\n" +
 	"\aRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12#\n" +
 	"\vwrite_nodes\x18\x02 \x03(\rB\x02\x10\x00R\n" +
@@ -1572,8 +1626,9 @@ const file_hcasim_proto_rawDesc = "" +
 	"\x04send\x18\x0e \x01(\v2\r.hcasim.FrameH\x00R\x04send\x12(\n" +
 	"\x06cancel\x18\x0f \x01(\v2\x0e.hcasim.CancelH\x00R\x06cancel\x122\n" +
 	"\n" +
-	"dma_result\x18\x10 \x01(\v2\x11.hcasim.DmaResultH\x00R\tdmaResultB\b\n" +
-	"\x06action\"\x9f\x02\n" +
+	"dma_result\x18\x10 \x01(\v2\x11.hcasim.DmaResultH\x00R\tdmaResult\x12\x1a\n" +
+	"\aconsole\x18\x11 \x01(\tH\x00R\aconsoleB\b\n" +
+	"\x06action\"\xf0\x02\n" +
 	"\bResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x15\n" +
 	"\x06now_ns\x18\x02 \x01(\x04R\x05nowNs\x12\x14\n" +
@@ -1582,10 +1637,15 @@ const file_hcasim_proto_rawDesc = "" +
 	"interrupts\x18\x04 \x01(\rR\n" +
 	"interrupts\x12\x14\n" +
 	"\x05value\x18\x05 \x01(\x06R\x05value\x12#\n" +
-	"\x05error\x18\x06 \x01(\v2\r.hcasim.ErrorR\x05error\x12+\n" +
+	"\x05error\x18\x06 \x01(\v2\r.hcasim.ErrorR\x05error\x12\x1d\n" +
+	"\n" +
+	"links_down\x18\n" +
+	" \x01(\rR\tlinksDown\x12\x18\n" +
+	"\acrashed\x18\v \x01(\rR\acrashed\x12+\n" +
 	"\awelcome\x18\a \x01(\v2\x0f.hcasim.WelcomeH\x00R\awelcome\x12\x1f\n" +
 	"\x03dma\x18\b \x01(\v2\v.hcasim.DmaH\x00R\x03dma\x12%\n" +
-	"\x05frame\x18\t \x01(\v2\r.hcasim.FrameH\x00R\x05frameB\x06\n" +
+	"\x05frame\x18\t \x01(\v2\r.hcasim.FrameH\x00R\x05frame\x12\x16\n" +
+	"\x05reply\x18\f \x01(\tH\x00R\x05replyB\x06\n" +
 	"\x04news\"!\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\"\xc9\x01\n" +
@@ -1654,11 +1714,11 @@ const file_hcasim_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fR\x04data\"7\n" +
 	"\tDmaResult\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
-	"\x06failed\x18\x02 \x03(\rR\x06failed\"\xef\x01\n" +
+	"\x06failed\x18\x02 \x03(\rR\x06failed\"\xfc\x01\n" +
 	"\x05Error\x12&\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x12.hcasim.Error.CodeR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
-	"\x05errno\x18\x03 \x01(\rR\x05errno\"\x8d\x01\n" +
+	"\x05errno\x18\x03 \x01(\rR\x05errno\"\x9a\x01\n" +
 	"\x04Code\x12\v\n" +
 	"\aREFUSED\x10\x00\x12\x13\n" +
 	"\x0fNO_FREE_ADAPTER\x10\x01\x12\x0e\n" +
@@ -1667,7 +1727,8 @@ const file_hcasim_proto_rawDesc = "" +
 	"\fSTALLED_IDLE\x10\x03\x12\x11\n" +
 	"\rSTALLED_STUCK\x10\x04\x12\x15\n" +
 	"\x11STALLED_REPEATING\x10\x05\x12\x17\n" +
-	"\x13STALLED_OVER_BUDGET\x10\x06B5Z3github.com/hcasim/hcasim/cosim/internal/wireb\x06proto3"
+	"\x13STALLED_OVER_BUDGET\x10\x06\x12\v\n" +
+	"\aCRASHED\x10\aB5Z3github.com/hcasim/hcasim/cosim/internal/wireb\x06proto3"
 
 var (
 	file_hcasim_proto_rawDescOnce sync.Once
@@ -1751,11 +1812,13 @@ func file_hcasim_proto_init() {
 		(*Request_Send)(nil),
 		(*Request_Cancel)(nil),
 		(*Request_DmaResult)(nil),
+		(*Request_Console)(nil),
 	}
 	file_hcasim_proto_msgTypes[1].OneofWrappers = []any{
 		(*Response_Welcome)(nil),
 		(*Response_Dma)(nil),
 		(*Response_Frame)(nil),
+		(*Response_Reply)(nil),
 	}
 	file_hcasim_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}

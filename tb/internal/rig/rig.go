@@ -4,6 +4,7 @@ package rig
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/hcasim/hcasim/cosim"
@@ -26,6 +27,8 @@ type Rig struct {
 	Server *cosim.Server
 	Client *client.Client
 	Nodes  []*Node
+
+	config Config
 }
 
 // Node is one adapter with its driver.
@@ -35,6 +38,8 @@ type Node struct {
 	Bus    hca.Bus
 	Device *driver.Device
 	PD     *driver.PD
+
+	adapter *client.Adapter
 }
 
 // Start builds or finds the models, and opens every adapter. The context bounds only the build.
@@ -43,7 +48,7 @@ func Start(ctx context.Context, config Config) (*Rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Rig{Server: server}
+	r := &Rig{Server: server, config: config}
 	if err := r.open(config); err != nil {
 		return nil, cmp.Or(err, r.Close())
 	}
@@ -57,11 +62,8 @@ func (r *Rig) open(config Config) (err error) {
 	// All are attached first, so that they clear their tables side by side.
 	for index := range r.Client.Nodes() {
 		node := &Node{Index: index}
-		if node.Bus, err = r.Client.Attach(index); err != nil {
+		if err := r.Attach(node); err != nil {
 			return err
-		}
-		if config.WrapBus != nil {
-			node.Bus = config.WrapBus(index, node.Bus)
 		}
 		r.Nodes = append(r.Nodes, node)
 	}
@@ -73,8 +75,31 @@ func (r *Rig) open(config Config) (err error) {
 	return nil
 }
 
+// Attach gives a node an adapter that has just been reset, and no driver.
+func (r *Rig) Attach(n *Node) (err error) {
+	if n.adapter, err = r.Client.Attach(n.Index); err != nil {
+		return err
+	}
+	if n.Bus, n.Device, n.PD = n.adapter, nil, nil; r.config.WrapBus != nil {
+		n.Bus = r.config.WrapBus(n.Index, n.Bus)
+	}
+	return nil
+}
+
+// Restart opens a new driver on a node that has crashed. The old one's memory lasts as long as the client.
+func (r *Rig) Restart(n *Node) error {
+	if err := r.Attach(n); err != nil {
+		return err
+	}
+	return n.open(r.Client, r.config.Driver)
+}
+
+// Carrier returns the state of the node's link.
+func (n *Node) Carrier() hca.Carrier { return n.adapter }
+
 func (n *Node) open(simulator *client.Client, config driver.Config) (err error) {
 	config.Address = driver.Address{IP: simulator.IP(n.Index), VLAN: simulator.VLAN(), MAC: [6]byte(client.MAC(n.Index))}
+	config.Carrier = n.adapter
 	config.Link = cmp.Or(config.Link, simulator.Link(n.Index))
 	if n.Device, err = driver.Open(n.Bus, config); err != nil {
 		return err
@@ -91,7 +116,7 @@ func (r *Rig) Close() error {
 		if node.Device == nil {
 			continue
 		}
-		if err := node.Device.Close(); err != nil && first == nil {
+		if err := node.Device.Close(); err != nil && first == nil && !errors.Is(err, client.ErrCrashed) {
 			first = fmt.Errorf("closing %s: %w", cosim.PortName(node.Index), err)
 		}
 	}
