@@ -38,7 +38,7 @@ func hcasim_fi_open_endpoint(out, domain *C.struct_hcasim_fi, config *C.struct_h
 		return d.NewEndpoint(ofi.EndpointConfig{
 			Owner: uintptr(config.owner), Transmit: queueConfig(&config.transmit), Receive: queueConfig(&config.receive),
 			InjectSize: sizeOf(config.inject_size), TrafficClass: uint8(config.traffic_class),
-			RMAEvent: bool(config.rma_event), RxCQData: bool(config.rx_cq_data), Request: uint64(config.request),
+			RxCQData: bool(config.rx_cq_data), Request: uint64(config.request),
 		})
 	})
 }
@@ -145,12 +145,16 @@ func hcasim_fi_reject(request C.uint64_t, data unsafe.Pointer, length C.size_t) 
 //export hcasim_fi_shutdown
 func hcasim_fi_shutdown(key *C.struct_hcasim_fi) C.int { return with(key, (*ofi.Endpoint).Shutdown) }
 
-func buffersOf(in *C.struct_hcasim_fi_request) (buffers []ofi.Buffer, err error) {
+// With nullIsEmpty, a piece without an address has no bytes, whatever its length.
+func buffersOf(in *C.struct_hcasim_fi_request, nullIsEmpty bool) (buffers []ofi.Buffer, err error) {
 	if limit := provider.Load().Limits().MaxSGEs; sizeOf(in.count) > limit || in.count > 0 && in.iov == nil {
 		return nil, invalid("a list of %d buffers at %p; the adapter takes %d", in.count, in.iov, limit)
 	}
 	buffers = make([]ofi.Buffer, in.count)
 	for i, piece := range unsafe.Slice(in.iov, in.count) {
+		if nullIsEmpty && piece.iov_base == nil {
+			continue
+		}
 		if buffers[i].Bytes, err = bytesAt(piece.iov_base, piece.iov_len); err != nil {
 			return nil, err
 		}
@@ -165,7 +169,7 @@ func buffersOf(in *C.struct_hcasim_fi_request) (buffers []ofi.Buffer, err error)
 //export hcasim_fi_post
 func hcasim_fi_post(key *C.struct_hcasim_fi, in *C.struct_hcasim_fi_request) C.int {
 	return with(key, func(ep *ofi.Endpoint) error {
-		buffers, err := buffersOf(in)
+		buffers, err := buffersOf(in, false)
 		if err != nil {
 			return err
 		}
@@ -188,7 +192,8 @@ type receiver interface {
 //export hcasim_fi_post_recv
 func hcasim_fi_post_recv(key *C.struct_hcasim_fi, in *C.struct_hcasim_fi_request) C.int {
 	return with(key, func(r receiver) error {
-		buffers, err := buffersOf(in)
+		// Programs post such receives for empty messages, and other providers take them.
+		buffers, err := buffersOf(in, true)
 		if err != nil {
 			return err
 		}

@@ -37,7 +37,7 @@ struct hcasim_fi_endpoint {
   struct hcasim_fi_queue transmit, receive;
   size_t inject_size;
   uint8_t traffic_class;
-  bool rma_event, rx_cq_data;
+  bool rx_cq_data;
   uint64_t request;
 };
 

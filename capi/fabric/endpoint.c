@@ -139,7 +139,6 @@ int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep
       .receive = queue_of(rx->size, rx->iov_limit),
       .inject_size = tx->inject_size,
       .traffic_class = (uint8_t)(fi_tc_dscp_get(tx->tclass) << 2),
-      .rma_event = (info->caps | rx->caps) & FI_RMA_EVENT,
       .rx_cq_data = (info->mode | rx->mode) & FI_RX_CQ_DATA,
       .request = ep->request,
   };

@@ -46,7 +46,7 @@ var countable = []Flags{Send, Recv, Write, Read, RemoteWrite, RemoteRead}
 // BindCounter has the adapter count the operations that flags name.
 func (ep *Endpoint) BindCounter(c *Counter, flags Flags) error {
 	return ep.bind(c.domain, func() error {
-		kinds, err := ep.kindsIn(flags, countable...)
+		kinds, err := kindsIn(flags, countable...)
 		if slices.ContainsFunc(kinds, func(kind Flags) bool { return ep.counters[kind] != nil }) {
 			return errorf(syscall.EINVAL, "the endpoint has a counter for those operations already")
 		}

@@ -17,8 +17,8 @@ type EndpointConfig struct {
 	Transmit, Receive QueueConfig
 	InjectSize        int
 	TrafficClass      uint8
-	// RMAEvent is the capability FI_RMA_EVENT, and RxCQData the mode FI_RX_CQ_DATA.
-	RMAEvent, RxCQData bool
+	// RxCQData is the mode FI_RX_CQ_DATA.
+	RxCQData bool
 	// Request, unless it is 0, is the connection request that the endpoint will accept.
 	Request uint64
 }
@@ -69,11 +69,8 @@ func (ep *Endpoint) bind(domain *Domain, f func() error) error {
 	})
 }
 
-// kindsIn returns each of the allowed flags that a binding has.
-func (ep *Endpoint) kindsIn(flags Flags, allowed ...Flags) (kinds []Flags, err error) {
-	if flags.has(RemoteRead|RemoteWrite) && !ep.config.RMAEvent {
-		return nil, errorf(errBadFlags, "a binding for FI_REMOTE_READ or FI_REMOTE_WRITE needs an endpoint with FI_RMA_EVENT")
-	}
+// kindsIn returns each of the allowed flags that a binding has. The endpoint need not have the capability: programs bind for all kinds at once.
+func kindsIn(flags Flags, allowed ...Flags) (kinds []Flags, err error) {
 	rest := flags
 	for _, kind := range allowed {
 		if flags.has(kind) {
@@ -89,7 +86,7 @@ func (ep *Endpoint) kindsIn(flags Flags, allowed ...Flags) (kinds []Flags, err e
 // BindCQ sends the completions that flags name to a CQ. RemoteWrite and RemoteRead ask for one for each of the peer's requests.
 func (ep *Endpoint) BindCQ(cq *CQ, flags Flags) error {
 	return ep.bind(cq.domain, func() error {
-		kinds, err := ep.kindsIn(flags&^Selective, Send, Recv, RemoteWrite, RemoteRead)
+		kinds, err := kindsIn(flags&^Selective, Send, Recv, RemoteWrite, RemoteRead)
 		if slices.ContainsFunc(kinds, func(kind Flags) bool { return ep.sinks[kind].cq != nil }) {
 			return errorf(syscall.EINVAL, "the endpoint has a CQ for those completions already")
 		}

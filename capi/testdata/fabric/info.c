@@ -121,9 +121,10 @@ CASE(objects_refuse_what_their_state_forbids) {
   s.info->tx_attr->inject_size++;
   EQUAL(fi_endpoint(s.domain, s.info, &ep, NULL), -FI_EINVAL);
   s.info->tx_attr->inject_size--;
-  s.info->caps = s.info->rx_attr->caps = FI_MSG | FI_RMA;
+  s.info->caps = s.info->rx_attr->caps = FI_MSG;
   OK(fi_endpoint(s.domain, s.info, &ep, NULL));
-  EQUAL(fi_ep_bind(ep, &s.counter->fid, FI_REMOTE_WRITE), -FI_EBADFLAGS);
+  OK(fi_ep_bind(ep, &s.counter->fid, FI_RECV | FI_REMOTE_WRITE));
+  EQUAL(fi_ep_bind(ep, &s.counter->fid, FI_RECV), -FI_EINVAL);
   OK(fi_close(&ep->fid));
 
   s.ep = new_endpoint(&s, s.info);

@@ -9,7 +9,7 @@ CASE(messages_reads_and_writes_carry_their_data) {
   void *descriptors[] = {s.desc, s.desc};
   if (s.is_target) {
     OK(fi_recvv(s.ep, halves, descriptors, 2, 0, ID(1)));
-    OK(fi_recv(s.ep, NULL, 0, NULL, 0, ID(2)));
+    OK(fi_recv(s.ep, NULL, 256, NULL, 0, ID(2)));
     EQUAL(expect_entry(s.rx, ID(1), FI_MSG | FI_RECV).len, 5000);
     CHECK(filled(s.memory, 5000, 1));
     EQUAL(expect_entry(s.rx, ID(2), FI_MSG | FI_RECV | FI_REMOTE_CQ_DATA).data, 0xfedcba98);
@@ -23,6 +23,7 @@ CASE(messages_reads_and_writes_carry_their_data) {
     CHECK(filled(s.peer_memory + 10000, 5000, 1) && filled(s.memory + 20000, 5000, 1));
     EQUAL(fi_sendv(s.ep, (struct iovec[5]){0}, NULL, 5, 0, NULL), -FI_EINVAL);
     EQUAL(fi_send(s.ep, s.memory, s.info->ep_attr->max_msg_size + 1, s.desc, 0, NULL), -FI_EMSGSIZE);
+    EQUAL(fi_send(s.ep, NULL, 256, NULL, 0, NULL), -FI_EINVAL);
     EQUAL(write_with(&s, 8, FI_COMMIT_COMPLETE, NULL, 0), -FI_EBADFLAGS);
   }
   finish(&s);
