@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,7 +25,7 @@ func execCommand(stdout io.Writer) *cobra.Command {
 		Short: "Run libibverbs programs against the RTL",
 		Long: `Exec starts a simulator, or joins the one whose socket HCASIM_SOCKET names, and
 runs the command with a libibverbs library preloaded. Each process that opens
-the device hcasim0 gets an adapter of its own. The variable HCASIM_NODE, such as b,
+the device hcasim0 gets an adapter of its own, or --devices of them. The variable HCASIM_NODE, such as b,
 picks which. Exec passes signals on to the command, and exits with its status.`,
 		Example: `  hcasim exec -- ibv_devinfo
   hcasim exec --netns --pcap ping.pcap -- sh -c 'ibv_rc_pingpong -g 0 & sleep 1; ibv_rc_pingpong -g 0 localhost; wait'`,
@@ -32,10 +33,18 @@ picks which. Exec passes signals on to the command, and exits with its status.`,
 	cmd.Flags().SetInterspersed(false)
 	flags.add(cmd)
 	netns := cmd.Flags().Bool("netns", false, "give the command a network of its own, which has the nodes' addresses and reaches nothing else")
+	devices := cmd.Flags().Int("devices", 1, "give each process `N` adapters, hcasim0 and up; --nodes is then twice that unless it is given")
+	socketFlag := cmd.Flags().String("socket", "", "also listen on the Unix socket `PATH`, for 'hcasim status' and 'hcasim fault' in another terminal")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return errors.New("no command to run; for example: hcasim exec -- ibv_devinfo")
+		}
+		if *devices < 1 || *devices > cosim.MaxNodes {
+			return fmt.Errorf("--devices is %d; it must be from 1 to %d", *devices, cosim.MaxNodes)
+		}
+		if !cmd.Flags().Changed("nodes") {
+			flags.config.Nodes = min(2**devices, cosim.MaxNodes)
 		}
 		program, err := launch.NewProgram(cmd.Context(), args, cmd.InOrStdin(), stdout, cmd.ErrOrStderr())
 		if err != nil {
@@ -44,6 +53,9 @@ picks which. Exec passes signals on to the command, and exits with its status.`,
 		defer program.Close()
 
 		run := func(socket string, nodes int, failed <-chan struct{}) error {
+			if program.Devices = *devices; *devices > nodes {
+				return fmt.Errorf("--devices is %d, and the simulator has only %d; start it with more --nodes", *devices, nodes)
+			}
 			if *netns {
 				program.Addresses = addressesOf(nodes)
 			}
@@ -54,11 +66,19 @@ picks which. Exec passes signals on to the command, and exits with its status.`,
 			if err != nil {
 				return err
 			}
+			if err := consult(cmd.Context(), socket, func(c *client.Client) error { return sendFaults(cmd.Context(), c, flags.faults) }); err != nil {
+				return err
+			}
 			return run(socket, nodes, nil)
 		}
 		socket := filepath.Join(program.TempDir(), "socket")
 		flags.program = program.Path
 		return flags.simulate(cmd, socket, func(server *cosim.Server) error {
+			if *socketFlag != "" {
+				if err := server.Listen(*socketFlag); err != nil {
+					return fmt.Errorf("--socket: %w", err)
+				}
+			}
 			program.ClockFile = flags.config.Programs.Path
 			return run(socket, flags.config.Nodes, server.Done())
 		})
@@ -77,7 +97,7 @@ func addressesOf(nodes int) (addresses []netip.Addr) {
 // The program gets that simulator's clock.
 func join(cmd *cobra.Command, socket string, simulated bool, program *launch.Program) (path string, nodes int, err error) {
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if flag.Name != "clock" && flag.Name != "netns" {
+		if !slices.Contains([]string{"clock", "netns", "devices", "fault"}, flag.Name) {
 			err = fmt.Errorf("--%s has no effect on the simulator that %s names; give it to 'hcasim serve', or unset the variable",
 				flag.Name, launch.SocketVariable)
 		}

@@ -110,11 +110,13 @@ Exit status: 0 passed, 1 a check failed, 2 bad input or set-up, 130 interrupted.
 	root.AddCommand(
 		benchCommand(),
 		execCommand(stdout),
+		faultCommand(),
 		headersCommand(),
 		infoCommand(),
 		regressCommand(),
 		runCommand(),
 		serveCommand(),
+		statusCommand(),
 	)
 	return root
 }

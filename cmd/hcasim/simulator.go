@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,8 @@ type simulatorFlags struct {
 	config         cosim.Config
 	pcap, timeline *outputFile
 	clock          clockFlags
+	faults         []string
+	monitor        string
 	// program is the file that exec runs.
 	program string
 }
@@ -31,6 +34,8 @@ func (f *simulatorFlags) add(cmd *cobra.Command) {
 	addSwitchFlags(cmd, &f.config.Link)
 	cmd.Flags().IntVar(&f.config.IP, "ip", 4, "the IP `VERSION`, 4 or 6, of the address that has GID index 0; the other has index 1")
 	cmd.Flags().IntVar(&f.config.Link.VLAN, "vlan", 0, "put the nodes' addresses on the VLAN with this `ID`, from 1 to 4094")
+	cmd.Flags().StringArrayVar(&f.faults, "fault", nil, "aim a fault, given as a scenario's `STEP` such as '{node: a, fault: drop, skip: 2}' (repeatable)")
+	cmd.Flags().StringVar(&f.monitor, "monitor", "watch", "the monitors' `MODE`: watch, for 'hcasim status'; check, to fail at the first broken rule; or off")
 	addWaveFlags(cmd, &f.config)
 	f.clock.add(cmd)
 	f.pcap, f.timeline = addPcapFlag(cmd), addTimelineFlag(cmd)
@@ -40,6 +45,13 @@ func (f *simulatorFlags) add(cmd *cobra.Command) {
 func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*cosim.Server) error) (err error) {
 	if f.config.Nodes < 1 {
 		return fmt.Errorf("--nodes is %d; it must be from 1 to %d", f.config.Nodes, cosim.MaxNodes)
+	}
+	if !slices.Contains([]string{"watch", "check", "off"}, f.monitor) {
+		return fmt.Errorf("--monitor is %q; it must be watch, check or off", f.monitor)
+	}
+	faults, err := parseFaults(f.faults, min(f.config.Nodes, cosim.MaxNodes))
+	if err != nil {
+		return err
 	}
 	if f.config.Programs, err = f.clock.config(cmd, socket); err != nil {
 		return err
@@ -52,7 +64,10 @@ func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*c
 	f.config.Pcap = f.pcap.writer()
 	trace := f.timeline.writer()
 	var recording *forcmd.Recording
-	if trace != nil {
+	console := forcmd.NewConsole(&f.config, f.monitor != "off")
+	if trace != nil && console.Monitor != nil {
+		recording = forcmd.RecordTimeline(console.Monitor.Probe())
+	} else if trace != nil {
 		probe := new(forcmd.Probe)
 		recording, f.config.Observer = forcmd.RecordTimeline(probe), probe.Observe
 	}
@@ -61,12 +76,24 @@ func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*c
 	if err != nil {
 		return err
 	}
-	if err := server.Listen(socket); err != nil {
+	console.Serve(server)
+	for _, fault := range faults {
+		err = cmp.Or(err, fault.Inject(server))
+	}
+	if err == nil {
+		err = server.Listen(socket)
+	}
+	if err != nil {
 		defer written.abandon()
 		return cmp.Or(err, server.Close())
 	}
+	failure := server.Err
+	if f.monitor == "check" {
+		failure = func() error { return cmp.Or(console.Monitor.Err(), server.Err()) }
+		go closeWhen(server, console.Broken())
+	}
 	err = use(server)
-	if failure := server.Err(); shortage.Is(failure) {
+	if failure := failure(); shortage.Is(failure) {
 		err = failure
 	} else if failure != nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "hcasim:", failure)
@@ -78,4 +105,13 @@ func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*c
 		finishing = cmp.Or(finishing, writing)
 	}
 	return cmp.Or(finishing, err)
+}
+
+// closeWhen ends the simulation at a broken rule, so that the pcap and the waveform end there too.
+func closeWhen(server *cosim.Server, broken <-chan struct{}) {
+	select {
+	case <-broken:
+		_ = server.Close() // simulate gets the same error
+	case <-server.Done():
+	}
 }

@@ -31,6 +31,8 @@ type Program struct {
 	Addresses []netip.Addr
 	// ClockFile, if any, is that of the simulated clock that it runs on.
 	ClockFile string
+	// Devices is the number of adapters that each process sees.
+	Devices int
 
 	args           []string
 	stdin          io.Reader
@@ -91,6 +93,7 @@ func (p *Program) Run(ctx context.Context, socket string, failed <-chan struct{}
 	settings := []string{
 		SocketVariable + "=" + socket,
 		"LD_PRELOAD=" + joinList(os.Getenv("LD_PRELOAD"), preload),
+		fmt.Sprint("HCASIM_DEVICES=", max(p.Devices, 1)),
 		"HCASIM_CLOCK=" + p.ClockFile,
 		"FI_PROVIDER_PATH=" + joinList(os.Getenv("FI_PROVIDER_PATH"), filepath.Dir(p.library)),
 		// AddressSanitizer refuses to start behind a preloaded library, though this one hides nothing from it.

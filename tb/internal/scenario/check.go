@@ -87,7 +87,7 @@ func (r *run) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, h := range r.hosts {
+	for _, h := range r.upHosts() {
 		// The monitors judge each counter that is read.
 		if _, err := h.device.Counters(); err != nil {
 			return err

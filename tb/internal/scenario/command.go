@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/internal/layout"
 )
@@ -42,17 +43,42 @@ func (h *host) setStallLimit(ticks uint16) error {
 	return h.bus.WriteRegister(layout.RegStallLimit, layout.StallLimit{Ticks: ticks}.Word())
 }
 
-// restart abandons a node's driver as if it had crashed, and opens another, which resets the adapter.
-func (r *run) restart(h *host) error {
-	if slices.ContainsFunc(r.AllQPs(), func(qp QP) bool { return qp.Scripted }) {
-		return errors.New("a scenario with a scripted peer cannot restart a node")
+// crash ends a node's software. Its adapter may run on until the frame that the crash is aimed at.
+func (r *run) crash(h *host) error {
+	if len(r.upHosts()) == 1 && !h.crashed {
+		return errors.New("one node must stay up")
 	}
-	if err := h.require("soft_reset", func(id layout.Identity) bool { return id.SoftReset }); err != nil {
+	h.crashed = true
+	return r.abandon(h)
+}
+
+// powerCycle gives a node that has crashed its adapter back.
+func (r *run) powerCycle(h *host) error {
+	node := r.rig.Nodes[h.port]
+	err := cmp.Or(r.rig.Server.AddOutage(cosim.Outage{Kind: cosim.Crash, Node: h.port}), r.rig.Attach(node))
+	if err == nil {
+		h.bus, h.crashed = node.Bus.(*spoiler), false
+	}
+	return err
+}
+
+func (r *run) upHosts() []*host {
+	return slices.DeleteFunc(slices.Clone(r.hosts), func(h *host) bool { return h.crashed })
+}
+
+// restart abandons a node's driver, and opens another. Unless the node has crashed, that resets the adapter.
+func (r *run) restart(h *host) (err error) {
+	if h.crashed {
+		err = r.powerCycle(h)
+	} else {
+		err = cmp.Or(h.require("soft_reset", func(id layout.Identity) bool { return id.SoftReset }), r.abandon(h))
+	}
+	if err != nil {
 		return err
 	}
-	r.abandon(h)
 	config := r.Host.driverConfig()
 	config.Address, config.Link = h.device.Address(), r.rig.Client.Link(h.port)
+	config.Carrier = r.rig.Nodes[h.port].Carrier()
 	device, err := driver.Open(h.bus, config)
 	if err != nil {
 		return err
@@ -68,7 +94,10 @@ func (r *run) restart(h *host) error {
 }
 
 // abandon forgets all that a node's driver has made, without a word to the adapter.
-func (r *run) abandon(h *host) {
+func (r *run) abandon(h *host) error {
+	if slices.ContainsFunc(r.AllQPs(), func(qp QP) bool { return qp.Scripted }) {
+		return errors.New("a scenario with a scripted peer cannot crash or restart a node")
+	}
 	h.events, h.losesWrites, h.lostEvents = nil, true, false
 	for _, p := range h.pairs {
 		p.destroyed = true
@@ -80,4 +109,5 @@ func (r *run) abandon(h *host) {
 	clear(h.regions)
 	r.forgetWindows(h)
 	clear(h.compCounters)
+	return nil
 }

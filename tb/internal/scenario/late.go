@@ -44,6 +44,8 @@ func (qp *QP) declaredQueues() []subject {
 // checkExists refuses a step about something that is not there yet, or no longer.
 func (r *run) checkExists(step *Step, who subject) error {
 	switch p := r.pairByName[who.qp]; {
+	case r.hostByName[who.node] != nil && r.hostByName[who.node].crashed && step.Command != "restart" && !step.isFault():
+		return fmt.Errorf("node %s has crashed; restart it first", who.node)
 	case step.region() != "":
 	case p != nil && p.destroyed:
 		return fmt.Errorf("QP %s has been destroyed", p.Name)

@@ -64,15 +64,7 @@ func Load(path string) (*Scenario, error) {
 func Parse(file string, text []byte) (*Scenario, error) {
 	s := New()
 	s.File = file
-	root, err := s.document(text)
-	if err != nil {
-		return nil, err
-	}
-	budget := maxValues
-	if err := s.measure(root, 0, &budget); err != nil {
-		return nil, err
-	}
-	if err := s.decode(root, reflect.ValueOf(s).Elem(), field{key: "a scenario"}); err != nil {
+	if err := s.decodeText(text, reflect.ValueOf(s).Elem(), "a scenario"); err != nil {
 		return nil, err
 	}
 	if len(s.Steps) == 0 {
@@ -82,6 +74,19 @@ func Parse(file string, text []byte) (*Scenario, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// decodeText stores a YAML document in v. Messages call it what.
+func (s *Scenario) decodeText(text []byte, v reflect.Value, what string) error {
+	root, err := s.document(text)
+	if err != nil {
+		return err
+	}
+	budget := maxValues
+	if err := s.measure(root, 0, &budget); err != nil {
+		return err
+	}
+	return s.decode(root, v, field{key: what})
 }
 
 var yamlMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)

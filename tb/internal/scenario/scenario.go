@@ -297,7 +297,7 @@ type Step struct {
 	Line int
 
 	// Who: an SRQ, a CQ, a QP, or by itself a node, which stands for its first QP.
-	Node string `key:"node" with:"post expect fault dma stall stall_limit command arm event modify state counter deregister reregister peer_sends peer_gets holds resize"`
+	Node string `key:"node" with:"post expect fault dma stall stall_limit command arm event modify state counter deregister reregister peer_sends peer_gets holds resize link partition heal"`
 	QP   string `key:"qp" with:"post expect arm event modify state counter deregister reregister peer_sends peer_gets holds resize"`
 	SRQ  string `key:"srq" with:"post arm event deregister reregister resize"`
 	// CQ is a declared CQ, or "send" or "recv" for one of the QP's.
@@ -316,14 +316,18 @@ type Step struct {
 	DMA string `key:"dma" in:"error delay"`
 	// Stall holds one of Node's channels for Delay, from now on.
 	Stall string `key:"stall" in:"read_address read_data write_address write_data write_response transmit receive registers"`
+	// Link takes Node's link down, for Delay if that is set, or brings it up. Partition parts Node from another in the same way, and Heal joins them.
+	Link      string `key:"link" in:"down up"`
+	Partition string `key:"partition"`
+	Heal      string `key:"heal"`
 	// StallLimit sets Node's register of that name.
 	StallLimit *uint16 `key:"stall_limit"`
-	// Command has Node's adapter finish its DMA, or be taken over by a new driver.
-	Command string `key:"command" in:"sync restart"`
+	// Command has Node's adapter finish its DMA, lose its power, or be taken over by a new driver.
+	Command string `key:"command" in:"sync crash restart"`
 	// Arm arms a CQ, or sets an SRQ's limit.
 	Arm string `key:"arm" in:"any solicited limit"`
-	// Event waits for an event of the QP, SRQ or CQ.
-	Event string `key:"event" in:"@event"`
+	// Event waits for an event of the QP, SRQ, CQ or port.
+	Event string `key:"event" in:"@event port_err port_active"`
 	// Modify moves the QP to a state. "reconnect" resets it and its peer, and connects them again.
 	// "create" makes both, which until then do not exist. "disconnect" ends a connection of the manager.
 	Modify string `key:"modify" in:"init rtr sqd rts err reset reconnect create destroy disconnect"`
@@ -401,11 +405,11 @@ type Step struct {
 
 	// On is the kind of burst that a DMA fault is for.
 	On    string        `key:"on" in:"send_wqe recv_wqe payload_read atomic_read payload_write cqe_write" with:"dma"`
-	Delay time.Duration `key:"delay" with:"dma stall"`
+	Delay time.Duration `key:"delay" with:"dma stall link partition"`
 	// Within, if set, is the longest that a command may take.
 	Within time.Duration `key:"within" with:"command"`
 	// Skip is how many frames or bursts pass before the fault strikes.
-	Skip int `key:"skip" range:"0 1000000000" with:"fault dma"`
+	Skip int `key:"skip" range:"0 1000000000" with:"fault dma link partition command"`
 
 	// Count repeats a post or expect with IDs counting up, or makes a fault
 	// strike that many in a row. 0 means 1.

@@ -9,27 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/internal/layout"
-	"github.com/hcasim/hcasim/tb/internal/probe"
 )
 
 var (
-	frameFaults = map[string]cosim.Fault{"drop": cosim.Drop, "duplicate": cosim.Duplicate, "reorder": cosim.Delay, "corrupt": cosim.Corrupt}
-	bursts      = map[string]cosim.DMAFault{
-		"send_wqe":      {Direction: cosim.Reads, IDs: []int{probe.ReadSendWQE}},
-		"recv_wqe":      {Direction: cosim.Reads, IDs: []int{probe.ReadScatter}},
-		"payload_read":  {Direction: cosim.Reads, IDs: []int{probe.ReadPayload}},
-		"atomic_read":   {Direction: cosim.Reads, IDs: []int{probe.ReadAtomic}},
-		"payload_write": {Direction: cosim.Writes, IDs: []int{probe.WritePayload}},
-		"cqe_write":     {Direction: cosim.Writes, IDs: []int{probe.WriteReport}},
-	}
-	channels = map[string]cosim.Channel{
-		"read_address": cosim.ReadAddress, "read_data": cosim.ReadData,
-		"write_address": cosim.WriteAddress, "write_data": cosim.WriteData, "write_response": cosim.WriteResponse,
-		"transmit": cosim.Transmit, "receive": cosim.Receive, "registers": cosim.RegisterResponse,
-	}
 	states   = map[string]driver.State{"sqd": driver.SQD, "rts": driver.RTS, "err": driver.Err}
 	counters = countersByName()
 )
@@ -58,21 +42,14 @@ func (r *run) do(ctx context.Context, step *Step) error {
 		return r.rig.Client.Sleep(ctx, step.Wait)
 	case step.Until > 0:
 		return r.rig.Client.Sleep(ctx, max(0, step.Until-r.rig.Client.Now()))
-	case step.Stall != "":
-		return r.rig.Server.AddStall(cosim.Stall{Node: h.port, Channel: channels[step.Stall], Duration: step.Delay})
+	case step.isFault():
+		return r.fault(step, h)
 	case step.StallLimit != nil:
 		return h.setStallLimit(*step.StallLimit)
 	case step.Command != "":
 		return r.command(step, h)
 	case step.Settle:
 		return r.settle(ctx)
-	case step.Fault != "":
-		return r.rig.Server.AddFrameFault(cosim.FrameFault{From: h.port, Skip: step.Skip, Count: step.Count, Fault: frameFaults[step.Fault]})
-	case step.DMA != "":
-		fault := bursts[step.On]
-		fault.Node, fault.Skip, fault.Count, fault.Error, fault.Delay = h.port, step.Skip, step.Count, step.DMA == "error", step.Delay
-		h.losesWrites = h.losesWrites || fault.Error && (step.On == "payload_write" || step.On == "recv_wqe")
-		return r.rig.Server.AddDMAFault(fault)
 	case step.Arm == "limit":
 		return r.srqByName[who.srq].SetLimit(step.Limit)
 	case step.Arm != "":
@@ -133,6 +110,7 @@ func (r *run) queueOf(step *Step, who subject) *queue {
 func (r *run) event(ctx context.Context, step *Step, who subject) error {
 	var want driver.Event
 	switch {
+	case step.aboutPort():
 	case step.aboutCQ():
 		want.CQ = r.queueOf(step, who).cq
 	case who.srq != "":
@@ -150,7 +128,7 @@ func (r *run) event(ctx context.Context, step *Step, who subject) error {
 		done = want.CQ.TakeEvent
 	}
 	if err := r.await(ctx, nil, done); err != nil {
-		return fmt.Errorf("%s expects the event %s, and has %v: %w", cmp.Or(who.cq, who.srq, who.qp), step.Event, h.events, err)
+		return fmt.Errorf("%s expects the event %s, and has %v: %w", cmp.Or(who.cq, who.srq, who.qp, who.node), step.Event, h.events, err)
 	}
 	return nil
 }

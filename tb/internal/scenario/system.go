@@ -52,6 +52,8 @@ type host struct {
 	events []driver.Event
 	// losesWrites is set once a bus error is aimed at the payload that it takes in, or it has been restarted.
 	losesWrites bool
+	// crashed is set from the step that crashes it, even if that strikes later, until it is restarted.
+	crashed bool
 	// lostEvents is set once a step has seen that. The driver then runs no more commands.
 	lostEvents bool
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 )
 
 // What a scenario may ask for.
@@ -242,8 +241,10 @@ func (n *names) subject(s *Step) (subject, error) {
 }
 
 func (s *Step) aboutNode() bool {
-	return s.Fault != "" || s.DMA != "" || s.Stall != "" || s.StallLimit != nil || s.Command != "" || s.Counter != "" && !s.countsRemote()
+	return s.isFault() || s.aboutPort() || s.StallLimit != nil || s.Command != "" || s.Counter != "" && !s.countsRemote()
 }
+
+func (s *Step) aboutPort() bool { return s.Event == "port_err" || s.Event == "port_active" }
 
 func (s *Step) countsRemote() bool {
 	return s.Counter == "remote_writes" || s.Counter == "remote_reads"
@@ -279,11 +280,13 @@ func (n *names) checkStep(s *Step) error {
 	if s.Post != "" {
 		return n.checkPost(s, who)
 	}
+	if s.isFault() {
+		return n.checkFault(s)
+	}
 	qp := n.qps[who.qp]
 	return firstBroken(
-		rule{s.DMA != "" && s.On == "", "say which DMA, with the key on"},
-		rule{s.Stall != "" && (s.Delay == 0 || s.Delay > time.Second), "say how long the stall lasts, up to 1s, with the key delay"},
-		rule{s.Stall == "" && (s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
+		rule{s.Skip > 0, "of the commands, only crash takes skip"},
+		rule{s.aboutPort() && who != subject{node: s.Node}, "a port's event takes only a node"},
 		rule{(s.Arm == "limit") != (s.Limit > 0), "arm: limit and the key limit go together"},
 		rule{(s.Arm == "limit" || s.Event == "srq_limit") != (who.srq != "") && s.region() == "" && s.Resize == 0, "arm: limit and event: srq_limit take an srq, and the others do not"},
 		rule{s.Resize > 0 && (s.CQ == "") == (s.SRQ == ""), "say what to resize, with one of the keys cq and srq"},

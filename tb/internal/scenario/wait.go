@@ -13,7 +13,7 @@ import (
 // were not declared, and of the wanted ones as many completions as done needs.
 func (r *run) await(ctx context.Context, wanted []*queue, done func() (bool, error)) error {
 	var failed error
-	err := r.hosts[0].bus.Wait(ctx, func() (ready bool) {
+	err := r.upHosts()[0].bus.Wait(ctx, func() (ready bool) {
 		ready, failed = r.look(wanted, done)
 		return ready || failed != nil
 	})

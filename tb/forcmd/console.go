@@ -1,0 +1,23 @@
+package forcmd
+
+import (
+	"github.com/hcasim/hcasim/tb/internal/console"
+	"github.com/hcasim/hcasim/tb/internal/scenario"
+)
+
+type (
+	// Fault is a step that --fault gives.
+	Fault = scenario.Fault
+	// Status is what hcasim status prints.
+	Status = console.Status
+	// NodeStatus is one adapter's part of that.
+	NodeStatus = console.Node
+)
+
+// For hcasim status and hcasim fault, and the simulators that answer them.
+var (
+	NewConsole = console.New
+	AskStatus  = console.AskStatus
+	SendFault  = console.SendFault
+	ParseFault = scenario.ParseFault
+)
