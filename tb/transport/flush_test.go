@@ -168,3 +168,15 @@ func TestDeliveryFallsBackToAReadForAPeerWithoutFlush(t *testing.T) {
 	p := newPeer(t, driver.RC, func(a *driver.Attr) { a.DeliverByFlush = true })
 	p.want(p.post(driver.SendWR{Op: driver.Write, Inline: pattern(8), Level: driver.Delivery}), "WRITE Only 100", "READ Request 101")
 }
+
+func TestAScriptedPeerSpeaksFlushAndAtomicWrite(t *testing.T) {
+	s := newScript("nodes: [a]\nqps: [{name: q, node: a, scripted: true, remote_flush: true}]\n" +
+		"regions: [{name: open, node: a, size: 64}, {name: shut, node: a, size: 64, denies: [flush]}]")
+	s.do("qp: q, post: flush, size: 24, whole_region: true").do("qp: q, peer_gets: {op: flush, psn: 0, length: 24, placement: 1, selectivity: 1}")
+	s.do("qp: q, peer_sends: {op: read_response_only, psn: 0}").do("qp: q, expect: flush")
+	s.do("qp: q, peer_sends: {op: atomic_write, psn: 0, region: open, offset: 8, size: 8}").do("qp: q, peer_gets: {op: read_response_only, psn: 0}")
+	s.do("qp: q, holds: {region: open, offset: 8, size: 8}")
+	s.do("qp: q, peer_sends: {op: flush, psn: 1, region: open, length: 64}").do("qp: q, peer_gets: {op: read_response_only, psn: 1}")
+	s.do("qp: q, peer_sends: {op: flush, psn: 2, region: shut}").do("qp: q, peer_gets: {op: ack, psn: 2, syndrome: 0x62}")
+	s.do("qp: q, event: qp_access_err").play(t)
+}

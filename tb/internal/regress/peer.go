@@ -15,5 +15,6 @@ func (d drawer) drawScript() {
 	d.link = scenario.Link{Gbps: d.link.Gbps, Delay: d.link.Delay}
 	d.script = cases.Draw(d.seed/scriptEvery, cases.Adapter{
 		Immediate: d.target.Immediate, StrictTransport: d.target.StrictTransport, SendLimits: d.target.SendLimits, QPs: int(d.target.QPs),
+		Flush: d.target.Flush,
 	})
 }

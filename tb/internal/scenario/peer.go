@@ -29,7 +29,7 @@ type Region struct {
 	// Data, if set, is the position in the peer's stream of the bytes that it starts with.
 	Data *int `key:"data"`
 	// Denies lists the remote rights that it lacks.
-	Denies []string `key:"denies" in:"write read atomic"`
+	Denies []string `key:"denies" in:"write read atomic flush"`
 	// Bad puts it in another PD than the QPs', or deregisters it before the first step.
 	Bad Flaw `key:"bad" in:"pd stale"`
 }
@@ -37,7 +37,7 @@ type Region struct {
 // Frame is one that the scripted peer sends, or must get. A key's `with` tag
 // says which, if only one; its `needs` tag, which of the opcode's headers holds it.
 type Frame struct {
-	Op        string  `key:"op" in:"nothing send_first send_middle send_last send_last_imm send_only send_only_imm write_first write_middle write_last write_last_imm write_only write_only_imm read read_response_first read_response_middle read_response_last read_response_only ack atomic_ack cmp_swap fetch_add send_last_inv send_only_inv"`
+	Op        string  `key:"op" in:"nothing send_first send_middle send_last send_last_imm send_only send_only_imm write_first write_middle write_last write_last_imm write_only write_only_imm read read_response_first read_response_middle read_response_last read_response_only ack atomic_ack cmp_swap fetch_add send_last_inv send_only_inv flush atomic_write"`
 	PSN       *uint32 `key:"psn" range:"0 16777215"`
 	AckReq    *bool   `key:"ack_req"`
 	Solicited *bool   `key:"solicited"`
@@ -54,6 +54,10 @@ type Frame struct {
 	Compare *uint64 `key:"compare" hex:"" needs:"AtomicETH"`
 	Swap    *uint64 `key:"swap" hex:"" needs:"AtomicETH"`
 	Imm     *uint32 `key:"imm" hex:"" needs:"ImmDt"`
+
+	// Placement is sent as global visibility if nil.
+	Placement   *uint8 `key:"placement" range:"0 15" needs:"FETH"`
+	Selectivity *uint8 `key:"selectivity" range:"0 3" needs:"FETH"`
 
 	// Syndrome is that of a plain ACK if nil.
 	Syndrome *uint8  `key:"syndrome" hex:"" needs:"AETH"`
@@ -108,7 +112,7 @@ var frameCodes = func() (codes []roce.Opcode) {
 	for op := range roce.FetchAdd + 1 {
 		codes = append(codes, op)
 	}
-	return append(codes, roce.SendLastInvalidate, roce.SendOnlyInvalidate)
+	return append(codes, roce.SendLastInvalidate, roce.SendOnlyInvalidate, roce.Flush, roce.AtomicWrite)
 }()
 
 // OpName returns the Frame.Op of an opcode's operation, or "" if it has none.

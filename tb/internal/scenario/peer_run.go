@@ -70,7 +70,9 @@ func (r *run) buildScript() (err error) {
 	return err
 }
 
-var remoteRights = map[string]driver.Access{"write": driver.AccessRemoteWrite, "read": driver.AccessRemoteRead, "atomic": driver.AccessRemoteAtomic}
+var remoteRights = map[string]driver.Access{
+	"write": driver.AccessRemoteWrite, "read": driver.AccessRemoteRead, "atomic": driver.AccessRemoteAtomic, "flush": driver.AccessFlushGlobal,
+}
 
 func (r *run) addRegion(region Region) (err error) {
 	h, b := r.hostByName[region.Node], r.regions[region.Name]
@@ -78,7 +80,7 @@ func (r *run) addRegion(region Region) (err error) {
 		copy(b.expected(), peer.Data(*region.Data, region.Size))
 		copy(b.live(), b.expected())
 	}
-	pd, access := h.domains[0].PD, driver.AccessAll
+	pd, access := h.domains[0].PD, h.flushRight()|driver.AccessAll
 	if region.Bad == BadPD {
 		pd = h.otherPD
 	}
@@ -112,6 +114,7 @@ func (r *run) peerSends(f *Frame, p *pair) error {
 		Opcode: layout, PSN: roce.PSN(valueOf(f.PSN)), AckReq: valueOf(f.AckReq), Solicited: valueOf(f.Solicited),
 		QKey: p.QKey, SrcQP: p.far.number,
 		Address: *cmp.Or(f.Address, new(window.Addr+uint64(f.Offset))), RKey: window.Key, Length: *cmp.Or(f.Length, new(uint32(size))),
+		Placement: *cmp.Or(f.Placement, new(uint8(driver.FlushGlobal))), Selectivity: valueOf(f.Selectivity),
 		SwapAdd: valueOf(cmp.Or(f.Add, f.Swap)), Compare: valueOf(f.Compare),
 		Syndrome: f.syndrome(), MSN: valueOf(f.MSN), Original: valueOf(f.Value), Payload: peer.Data(f.Data, size),
 	}
@@ -254,6 +257,8 @@ func describe(got roce.Frame) *Frame {
 		f.Swap, f.Compare = &got.SwapAdd, &got.Compare
 	case roce.AtomicAcknowledge:
 		f.Value = &got.Original
+	case roce.Flush:
+		f.Placement, f.Selectivity = &got.Placement, &got.Selectivity
 	}
 	return f
 }
@@ -263,7 +268,8 @@ func (f *Frame) admits(actual *Frame) bool {
 	return (actual.Syndrome == nil || f.syndrome() == actual.syndrome()) && given(f.MSN, actual.MSN) && given(f.Value, actual.Value) &&
 		given(f.PSN, actual.PSN) && given(f.AckReq, actual.AckReq) && given(f.Solicited, actual.Solicited) &&
 		given(f.Size, actual.Size) && given(f.Length, actual.Length) && given(f.Imm, actual.Imm) &&
-		given(f.Add, actual.Add) && given(f.Compare, actual.Compare) && given(f.Swap, actual.Swap)
+		given(f.Add, actual.Add) && given(f.Compare, actual.Compare) && given(f.Swap, actual.Swap) &&
+		given(f.Placement, actual.Placement) && given(f.Selectivity, actual.Selectivity)
 }
 
 // String returns the frame as it would stand in a file.

@@ -22,6 +22,7 @@ var (
 	frameFields = fieldsOf(reflect.TypeFor[Frame]())
 	headerNames = map[string]roce.Headers{
 		"RETH": roce.RETH, "AtomicETH": roce.AtomicETH, "AETH": roce.AETH, "AtomicAckETH": roce.AtomicAckETH, "ImmDt": roce.ImmDt, "IETH": roce.IETH,
+		"FETH": roce.FETH,
 	}
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
 
-var today = Adapter{Immediate: true, StrictTransport: true, QPs: 1024}
+var today = Adapter{Immediate: true, StrictTransport: true, Flush: true, QPs: 1024}
 
 func decisionsOf(adapter Adapter, first, count uint64) map[decision]bool {
 	all := map[decision]bool{}

@@ -7,6 +7,9 @@ import (
 	"github.com/hcasim/hcasim/internal/layout"
 )
 
+// anyMSN is that of a duplicate's response: the original's, the QP's latest, or one between. The monitors hold it to that.
+const anyMSN = roce.PSN(psns)
+
 // repeat answers a duplicate. Only a READ touches memory again.
 func (p *player) repeat(k packet) {
 	name := family(k.op)
@@ -22,9 +25,9 @@ func (p *player) repeat(k packet) {
 	switch {
 	case !p.is("original of a duplicate "+name, at >= 0), !p.atMost("age of a duplicate "+name, uint64(len(p.fetches)-at), layout.MaxReads):
 	case k.op != roce.ReadRequest:
-		p.reply(roce.AtomicAcknowledge, k.psn, p.fetches[at].msn, 0).Value = new(p.fetches[at].original)
+		p.reply(roce.AtomicAcknowledge, k.psn, anyMSN, 0).Value = new(p.fetches[at].original)
 	case p.withinOriginal(k, p.fetches[at].packet):
-		p.readResponses(k, p.fetches[at].msn)
+		p.readResponses(k, anyMSN)
 	}
 }
 

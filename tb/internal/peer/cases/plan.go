@@ -24,7 +24,7 @@ const (
 
 // Adapter is what a script must know of the adapter.
 type Adapter struct {
-	Immediate, StrictTransport bool
+	Immediate, StrictTransport, Flush bool
 	// SendLimits gives a deep queue the wide window.
 	SendLimits bool
 	// QPs is the size of its table.

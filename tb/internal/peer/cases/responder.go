@@ -34,7 +34,6 @@ type message struct {
 
 type fetch struct {
 	packet
-	msn      roce.PSN
 	original uint64
 }
 
@@ -116,7 +115,7 @@ func (p *player) judge(k packet) {
 	permitted := map[string]bool{"send": true, "write": p.RemoteWrite, "read": p.RemoteRead, "atomic": p.RemoteAtomic}[name]
 	p.note("opcode", fmt.Sprint(int(op)))
 	switch {
-	case !known:
+	case !known, op.IsConfirmed() && !p.Flush:
 		p.refuse(k, roce.NakInvalidRequest, layout.EventQPReqErr)
 	case !p.inOrder(k):
 		if p.Type == scenario.RC {
@@ -124,7 +123,8 @@ func (p *player) judge(k packet) {
 		} else {
 			p.abandon(layout.CounterDropSequence)
 		}
-	case !p.is("QP allows "+name, permitted),
+	case op.IsConfirmed(), // the trials send these only with a payload that neither may have
+		!p.is("QP allows "+name, permitted),
 		fetches(op) && !p.atMost("room for "+name, uint64(p.unanswered+1), uint64(p.MaxDestRdAtomic)):
 		p.refuse(k, roce.NakInvalidRequest, layout.EventQPAccessErr)
 	case takes && !p.is("receive for "+name, len(p.receives) > 0):
@@ -261,7 +261,7 @@ func (p *player) completeReceive(completion scenario.Step) {
 // reply returns the frame that it adds to those owed.
 func (p *player) reply(op roce.Opcode, psn, msn roce.PSN, size int) *frame {
 	f := &frame{Op: scenario.OpName(op), PSN: new(uint32(psn)), Size: &size}
-	if op.Has(roce.AETH) {
+	if op.Has(roce.AETH) && msn != anyMSN {
 		f.MSN = new(uint32(msn))
 	}
 	p.answers = append(p.answers, f)
@@ -321,10 +321,10 @@ func (p *player) acceptData(k packet) {
 }
 
 func (p *player) acceptFetch(k packet) {
-	f := fetch{packet: k, msn: p.msn}
+	f := fetch{packet: k}
 	if k.op == roce.ReadRequest {
 		p.expected = k.psn.Add(roce.Packets(k.length(), p.MTU))
-		p.readResponses(k, f.msn)
+		p.readResponses(k, p.msn)
 	} else {
 		word := p.memory[k.Region].bytes[p.offset(k):]
 		f.original = binary.LittleEndian.Uint64(word)
@@ -333,7 +333,7 @@ func (p *player) acceptFetch(k packet) {
 			result = *k.Swap
 		}
 		binary.LittleEndian.PutUint64(word, result)
-		p.reply(roce.AtomicAcknowledge, k.psn, f.msn, 0).Value = &f.original
+		p.reply(roce.AtomicAcknowledge, k.psn, p.msn, 0).Value = &f.original
 		p.owe(scenario.Step{Holds: &scenario.Contents{Region: k.Region, Offset: p.offset(k), Value: &result}})
 	}
 	p.fetches, p.unanswered = append(p.fetches, f), p.unanswered+1

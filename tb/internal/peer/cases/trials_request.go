@@ -147,9 +147,7 @@ var requestTrials = []trial{
 	}},
 	{services: rc, variants: 0x1f - int(roce.FetchAdd), play: func(p *player, v int) {
 		p.postReceive(p.MTU)
-		if op := roce.FetchAdd + 1 + roce.Opcode(v); !op.IsConfirmed() {
-			p.send(p.lone(op))
-		}
+		p.send(p.lone(roce.FetchAdd + 1 + roce.Opcode(v)))
 	}},
 	{services: uc, play: func(p *player, _ int) {
 		p.postReceive(p.MTU)
