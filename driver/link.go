@@ -61,6 +61,9 @@ func (d *Device) startLink() error {
 	// Alpha falls soon after the first deep cuts, so that later ones are gentle and leave the senders level.
 	p, err := d.DCQCN()
 	p.LogGain, p.AlphaPeriod, p.RoundTime, p.AdditiveMbps = 4, 10*time.Microsecond, 70*time.Microsecond, 100
+	if link.PFC == 0 && !link.Pause {
+		p.AlphaPeriod = 25 * time.Microsecond // Nearly all is lost until the rates are down, so cuts must stay deep for longer.
+	}
 	if err != nil {
 		return err
 	}

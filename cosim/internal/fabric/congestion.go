@@ -163,3 +163,10 @@ func (s *Switch) marks(p *port, depth int) bool {
 	}
 	return depth >= t.MarkAll || p.markDice.Float64() < markChance*float64(depth-t.MarkSome)/float64(t.MarkAll-t.MarkSome)
 }
+
+// dropsEarly decides for a frame that finds the last quarter of a lossy queue in use. With tail drop alone, senders that
+// are in step would always lose the same frames, and only the lucky ones would ever see a mark.
+func (s *Switch) dropsEarly(p *port, depth int) bool {
+	from := s.queueBytes - s.queueBytes/4
+	return s.config.ECN && !s.config.lossless() && depth > from && p.markDice.IntN(s.queueBytes-from+1) < depth-from
+}

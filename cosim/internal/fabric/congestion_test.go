@@ -159,6 +159,18 @@ func TestOnlyADeepQueueMarksAndOnlyWhatMayBeMarked(t *testing.T) {
 	}
 }
 
+func TestEverySenderOfALossyIncastGetsSomeFramesThrough(t *testing.T) {
+	b := congested(func(c *Config) { c.ECN = true })
+	b.incast(20_000, 1, packetTo(0, ethernet.ECT0, false))
+	var passed [4]int
+	for _, frame := range b.sent {
+		if frame.Fault == 0 {
+			passed[frame.Port]++
+		}
+	}
+	assert.InEpsilon(t, passed[1], passed[3], 0.25)
+}
+
 func TestTheChanceOfAMarkRisesWithTheDepth(t *testing.T) {
 	const draws = 100_000
 	s, p := congested(func(*Config) {}), &port{markDice: rand.New(rand.NewPCG(1, 1))}

@@ -37,7 +37,8 @@ func (s *Switch) leaveTime(to *port, frameBytes int) uint64 {
 // enqueue reports false if there is no room for the frame at ready picoseconds.
 func (s *Switch) enqueue(from, to *port, ready uint64, frame *Sent, damage flip) bool {
 	s.settle(to, ready)
-	full := to.egress.depth(ready) > s.queueBytes
+	depth := to.egress.depth(ready)
+	full := depth > s.queueBytes || s.dropsEarly(to, depth)
 	if full && from.headroom < len(frame.Data) {
 		return false
 	}

@@ -31,7 +31,7 @@ type incast struct {
 var incasts = []incast{
 	{"PFC", cosim.Link{PFC: true}, incastSenders, 400 * time.Microsecond, 90},
 	{"PFC and ECN", cosim.Link{PFC: true, ECN: true}, incastSenders, 6 * time.Millisecond, 80},
-	{"ECN and early_resend", cosim.Link{ECN: true}, incastSenders, 4 * time.Millisecond, 60},
+	{"ECN and early_resend", cosim.Link{ECN: true}, incastSenders, 2 * time.Millisecond, 60},
 }
 
 // A slice is what has happened in one incastSlice.
