@@ -318,7 +318,7 @@ module hca_top
   heard_t heard;
   pause_t pause;
   fill_t fill;
-  logic takes_cnps, takes_pause, crowded, lost;
+  logic takes_cnps, takes_pause, crowded;
 
   hca_receive #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .GID_TABLE(HAS_GID_TABLE), .RECALL(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_receive (
       .clk_i, .rst_i(rst), .recalls_i(overload.recalls), .mac_i(mac), .ip_i(ip), .management_i(management),
@@ -371,7 +371,7 @@ module hca_top
       .flush_qpn_i(flush_qpn), .flush_valid_i(flush_valid), .flush_ready_o(flush_ready),
       .tx_done_i(tx_done), .tx_done_valid_i(tx_done_valid), .tx_done_ready_o(tx_done_ready),
       .frame_i(dispatched), .frame_valid_i(offered[1]), .frame_ready_o(accepted[1]), .turn_i(turns[1]), .finished_o(finished[1]),
-      .lost_o(lost), .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
+      .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
       .read_limit_i(read_limit), .reads_full_o(reads_full), .share_o(share),
       .job_o(completer_job), .job_valid_o(completer_job_valid), .job_ready_i(completer_job_ready),
       .counts_o(completer_counts), .active_o(active[COMPLETER])
@@ -411,7 +411,7 @@ module hca_top
       .response_i(response.packet), .response_valid_i(response_valid), .response_ready_i(response_ready),
       .packet_i(packet), .packet_valid_i(packet_valid), .packet_ready_o(packet_ready),
       .packet_o(outgoing), .packet_valid_o(outgoing_valid), .packet_ready_i(outgoing_ready), .marking_o(marking),
-      .holds_o(holds), .eviction_i(eviction), .lost_qpn_i(progress.qpn), .lost_i(lost),
+      .holds_o(holds), .eviction_i(eviction),
       .data_i(tx_data), .keep_i(tx_keep), .last_i(tx_last), .valid_i(tx_valid), .ready_o(tx_ready),
       .data_o(m_axis_tdata), .keep_o(m_axis_tkeep), .last_o(m_axis_tlast), .valid_o(m_axis_tvalid), .ready_i(m_axis_tready),
       .counts_o(congestion_counts), .active_o(active[PACING])

@@ -2843,7 +2843,6 @@ type DCQCN struct {
 	React       bool   // Frames are sent with ECT(0), and a CNP cuts its QP's rate
 	CNPDSCP     uint8  // 48 after reset
 	CNPPriority uint8  // In a VLAN tag. 6 after reset
-	CutOnLoss   bool   // A sequence NAK, an early resend or a timeout cuts the rate too, unless that was cut in this round of the timer
 	CNPTicks    uint16 // The least time between two CNPs of a QP. 49 after reset
 	LineMbps    uint32 // The rate that the first cut starts from, and the most that a rate limit allows. 100,000 after reset
 }
@@ -2855,7 +2854,6 @@ const (
 	DCQCNReactBit       = 1
 	DCQCNCNPDSCPBit     = 2
 	DCQCNCNPPriorityBit = 8
-	DCQCNCutOnLossBit   = 11
 	DCQCNCNPTicksBit    = 16
 	DCQCNLineMbpsBit    = 32
 )
@@ -2866,7 +2864,6 @@ func (v DCQCN) Word() uint64 {
 		bit(v.React)<<1 |
 		uint64(v.CNPDSCP&0x3f)<<2 |
 		uint64(v.CNPPriority&0x7)<<8 |
-		bit(v.CutOnLoss)<<11 |
 		uint64(v.CNPTicks&0xfff)<<16 |
 		uint64(v.LineMbps&0xfffff)<<32
 }
@@ -2877,7 +2874,6 @@ func DCQCNFromWord(w0 uint64) (v DCQCN) {
 	v.React = w0>>1&1 != 0
 	v.CNPDSCP = uint8(w0 >> 2 & 0x3f)
 	v.CNPPriority = uint8(w0 >> 8 & 0x7)
-	v.CutOnLoss = w0>>11&1 != 0
 	v.CNPTicks = uint16(w0 >> 16 & 0xfff)
 	v.LineMbps = uint32(w0 >> 32 & 0xfffff)
 	return v

@@ -30,8 +30,6 @@ module hca_rate_limiter
     // Pulses. Those that come faster than they can be acted on are lost, and their cause will bring more.
     input number_t    cnp_qpn_i,
     input logic       cnp_valid_i,
-    input number_t    lost_qpn_i,
-    input logic       lost_i,
     input eviction_t  eviction_i,
     input logic [7:0] overdue_i,
 
@@ -56,7 +54,7 @@ module hca_rate_limiter
   localparam int BITS = $clog2(NUM_QPS);
   typedef logic [BITS-1:0] slot_t;
 
-  typedef enum logic [2:0] {NOTHING, COMMAND, LIMIT, SLOW_DOWN, EVICTION, PACKET, VISIT} source_e;
+  typedef enum logic [2:0] {NOTHING, COMMAND, LIMIT, CNP, EVICTION, PACKET, VISIT} source_e;
   typedef enum logic [3:0] {
     IDLE, LOAD, CHARGE, AGE, JUDGE, GRANT, AIM, CLAMP, RAISE, RESTART, NOTIFY, CUT, FLOOR, STORE
   } step_e;
@@ -64,14 +62,14 @@ module hca_rate_limiter
   source_e source, source_q;
   step_e step_q, step_d;
   flow_t stored, flow_q, written;
-  alert_t raised_alert, alert;
+  alert_t alert;
   number_t qpn;
   logic [7:0] overdue_q;
   logic [2:0] evicted_class_q;
   slot_t listed_slot;
   moment_t began_q;
   logic [BITS:0] listed_q, left_q;  // QPs in the list; those that this round has yet to visit
-  logic alert_room, alert_valid, was_shelved_q, is_loss_q, loses, listed_valid, connected, concerns, round_due, begins, picks, lists, unused_room, unused;
+  logic alert_room, alert_valid, was_shelved_q, listed_valid, connected, concerns, round_due, begins, picks, lists, unused_room, unused;
 
   // ---- Picking an operation. Visits alternate with the others, so that neither kind starves.
 
@@ -93,20 +91,16 @@ module hca_rate_limiter
     if (source == NOTHING || source_q == VISIT) begin
       if (limit_valid_i) {source, qpn} = {LIMIT, limit_i.qpn};
       else if (control_valid_i && concerns) {source, qpn} = {COMMAND, control_i.number};
-      else if (alert_valid && !(charge_valid_i && source_q inside {SLOW_DOWN, EVICTION})) {source, qpn} = {alert.kind == ALERT_EVICTION ? EVICTION : SLOW_DOWN, alert.qpn};
+      else if (alert_valid && !(charge_valid_i && source_q inside {CNP, EVICTION})) {source, qpn} = {alert.is_cnp ? CNP : EVICTION, alert.qpn};
       else if (charge_valid_i) {source, qpn} = {PACKET, charge_i.qpn};
     end
   end
 
-  assign loses = lost_i && dcqcn_i.cut_on_loss;
-  assign raised_alert = '{
-      kind: cnp_valid_i ? ALERT_CNP : loses ? ALERT_LOSS : ALERT_EVICTION, priority_class: eviction_i.priority_class,
-      qpn: cnp_valid_i ? cnp_qpn_i : loses ? lost_qpn_i : eviction_i.qpn
-  };
-
   hca_fifo #(.data_t(alert_t), .DEPTH(16)) u_alerts (
-      .clk_i, .rst_i, .data_i(raised_alert), .valid_i((cnp_valid_i || loses || eviction_i.valid) && alert_room), .ready_o(alert_room),
-      .data_o(alert), .valid_o(alert_valid), .ready_i(picks && source inside {SLOW_DOWN, EVICTION})
+      .clk_i, .rst_i,
+      .data_i(alert_t'{is_cnp: cnp_valid_i, priority_class: eviction_i.priority_class, qpn: cnp_valid_i ? cnp_qpn_i : eviction_i.qpn}),
+      .valid_i((cnp_valid_i || eviction_i.valid) && alert_room), .ready_o(alert_room),
+      .data_o(alert), .valid_o(alert_valid), .ready_i(picks && source inside {CNP, EVICTION})
   );
 
   hca_deep_fifo #(.data_t(slot_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_list (
@@ -135,11 +129,11 @@ module hca_rate_limiter
     step_d = step_q;
     unique case (step_q)
       IDLE: if (picks) step_d = LOAD;
-      LOAD: step_d = source_q == PACKET ? CHARGE : source_q inside {COMMAND, EVICTION} || (source_q == SLOW_DOWN && !connected) ? STORE : AGE;
-      AGE: step_d = source_q == VISIT ? JUDGE : is_loss_q && flow_q.reduced && flow_q.just_cut ? STORE : RESTART;
+      LOAD: step_d = source_q == PACKET ? CHARGE : source_q inside {COMMAND, EVICTION} || (source_q == CNP && !connected) ? STORE : AGE;
+      AGE: step_d = source_q == VISIT ? JUDGE : RESTART;
       JUDGE: step_d = GRANT;
       GRANT: if (factor_q[9:1] == '0) step_d = timer_due_q || bytes_due_q ? AIM : STORE;
-      RESTART: step_d = source_q == SLOW_DOWN ? NOTIFY : CLAMP;
+      RESTART: step_d = source_q == CNP ? NOTIFY : CLAMP;
       NOTIFY: step_d = CUT;
       CUT: if (factor_q[8:0] == '0) step_d = FLOOR;
       AIM, FLOOR: step_d = CLAMP;
@@ -188,7 +182,6 @@ module hca_rate_limiter
     if (picks) begin
       qpn_o           <= qpn;
       evicted_class_q <= alert.priority_class;
-      is_loss_q       <= source == SLOW_DOWN && alert.kind == ALERT_LOSS;
       amount_q        <= credit_of(limit_i.burst);
     end else if (step_q != IDLE) begin
       flow_q <= stepped(flow_q);

@@ -19,7 +19,6 @@ package hca_congestion_pkg;
     logic        shelved;  // Until this priority is no longer overdue
     logic [2:0]  priority_class;
     logic        reduced;  // DCQCN holds it below its ceiling
-    logic        just_cut;  // In this round of the timer
     rate_t       limit;  // Software's, or zero
     logic [15:0] burst;  // Credit, without its low bits
     rate_t       rate, target;
@@ -38,11 +37,10 @@ package hca_congestion_pkg;
     number_t qpn;
   } charge_t;
 
-  typedef enum logic [1:0] {ALERT_CNP, ALERT_LOSS, ALERT_EVICTION} alert_e;
-
+  // A CNP, or else an eviction.
   typedef struct packed {
-    alert_e     kind;
-    logic [2:0] priority_class;  // Of an eviction
+    logic       is_cnp;
+    logic [2:0] priority_class;
     number_t    qpn;
   } alert_t;
 
@@ -89,7 +87,7 @@ package hca_congestion_pkg;
 
   // All that a CNP does but the multiplication: rate = rate * (1 - alpha / 2), with alpha as it was.
   function automatic flow_t notified(flow_t flow, logic [3:0] log_gain, moment_t now);
-    {flow.reduced, flow.just_cut}         = '1;
+    flow.reduced                          = 1'b1;
     flow.target                           = flow.rate;
     flow.alpha                            = flow.alpha + (~flow.alpha >> log_gain);
     {flow.decayed_at, flow.raised_at}     = {now, now};
@@ -115,7 +113,6 @@ package hca_congestion_pkg;
   function automatic flow_t aimed(flow_t flow, rate_t more, logic by_timer, logic [3:0] fast_rounds, moment_t now);
     logic [$bits(rate_t):0] sum = {1'b0, flow.target} + {1'b0, more};
     flow.target = sum[$bits(rate_t)] ? '1 : rate_t'(sum);
-    if (by_timer) flow.just_cut = 1'b0;
     if (by_timer && flow.full) flow.idle_rounds = flow.idle_rounds + 1'b1;
     if (by_timer) {flow.raised_at, flow.timer_rounds} = {now, flow.timer_rounds + 4'(flow.timer_rounds < fast_rounds)};
     else {flow.bytes, flow.byte_rounds} = {27'd0, flow.byte_rounds + 4'(flow.byte_rounds < fast_rounds)};

@@ -775,8 +775,7 @@ package hca_layout_pkg;
     logic [19:0]  line_mbps;  // The rate that the first cut starts from, and the most that a rate limit allows. 100,000 after reset
     logic [3:0]   reserved1;
     logic [11:0]  cnp_ticks;  // The least time between two CNPs of a QP. 49 after reset
-    logic [3:0]   reserved0;
-    logic         cut_on_loss;  // A sequence NAK, an early resend or a timeout cuts the rate too, unless that was cut in this round of the timer
+    logic [4:0]   reserved0;
     logic [2:0]   cnp_priority;  // In a VLAN tag. 6 after reset
     logic [5:0]   cnp_dscp;  // 48 after reset
     logic         react;  // Frames are sent with ECT(0), and a CNP cuts its QP's rate

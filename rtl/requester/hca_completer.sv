@@ -44,7 +44,6 @@ module hca_completer
 
     output progress_t progress_o,
     output logic      progress_valid_o,
-    output logic      lost_o,  // A pulse: progress_o's QP has learned of a lost packet
     output logic      progress_wakes_o,  // It matters to the scheduler too
     input  logic      progress_room_i,  // For two more
 
@@ -421,7 +420,6 @@ module hca_completer
   assign control_ready_o  = ended_q && source_q == CONTROL;
   assign progress_valid_o = (ended_q && publishes_q) || halts_q;
   assign progress_wakes_o = ended_q && op_q.wakes;
-  assign lost_o = (counts_o & (count(COUNTER_RX_SEQUENCE_NAKS) | count(COUNTER_EARLY_RESENDS) | count(COUNTER_TIMEOUTS))) != '0;
   assign progress_o = '{
       halted: !op_q.qp.started || op_q.qp.failed || op_q.qp.rnr_wait, failed: op_q.qp.failed, epoch: op_q.qp.epoch,
       locals_done: op_q.qp.locals_done, reads_done: op_q.qp.reads_done, head_psn: op_q.qp.head_psn, unacked_psn: op_q.qp.unacked_psn,
