@@ -5,6 +5,7 @@ package interop
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,6 +23,17 @@ func TestCleanLink(t *testing.T) {
 		assert.NotZero(t, count(frames, side, func(f roce.Frame) bool { return f.Syndrome.IsRNR() }), "RNR NAKs from %s", side.name)
 	}
 }
+
+func TestWindows(t *testing.T) {
+	sides, frames := session(t, untaggedIPv4, windowCases)
+	for _, side := range sides {
+		for _, op := range []roce.Opcode{roce.SendOnlyInvalidate, roce.SendLastInvalidate} {
+			assert.NotZero(t, count(frames, side, func(f roce.Frame) bool { return f.Opcode == op }), "%v from %s", op, side.name)
+		}
+	}
+}
+
+func TestFlushAndAtomicWrite(t *testing.T) { session(t, untaggedIPv4, placementCases) }
 
 func TestOtherNetworks(t *testing.T) {
 	for _, on := range []network{untaggedIPv6, taggedIPv4, taggedIPv6} {
@@ -72,7 +84,11 @@ func session(t *testing.T, on network, cases []trafficCase, flags ...string) ([]
 	t.Helper()
 	pcap := pcapOf(t)
 	server, socket := testcmd.Serve(t, append(flags, on.flags(pcap)...)...)
-	guest := openPeer(t, "Soft-RoCE", startGuest(t, on, filepath.Join(server.Dir, "cable"), "peer"))
+	cable := filepath.Join(server.Dir, "cable")
+	if slices.ContainsFunc(cases, func(c trafficCase) bool { return c.name == "FLUSH" }) {
+		cable = mendFlushes(t, cable)
+	}
+	guest := openPeer(t, softRoCE, startGuest(t, on, cable, "peer"))
 
 	control, peerEnd := socketPair(t)
 	program := testcmd.New(t, testcmd.Hcasim, "exec", "--", guestFile(t, "peer"))

@@ -32,6 +32,7 @@ const (
 
 const (
 	memoryBytes = 256 << 10
+	softRoCE    = "Soft-RoCE"
 	patience    = time.Minute
 )
 
@@ -44,7 +45,9 @@ type peer struct {
 	ip              netip.Addr
 	gid             [2]uint64
 	base, rkey, qpn uint64
-	want            []byte
+	// capabilities are the device's, and builders the send_ops_flags that its library takes.
+	capabilities, builders uint64
+	want                   []byte
 }
 
 type request struct {
@@ -52,7 +55,9 @@ type request struct {
 }
 
 type completion struct {
-	ID, Status, Opcode, Length, HasImmediate, Immediate, SourceQPN uint64
+	ID, Status, Opcode, Length uint64
+	// HasImmediate is 2 if Immediate is an invalidated key.
+	HasImmediate, Immediate, SourceQPN uint64
 }
 
 func openPeer(t *testing.T, name string, conn net.Conn) *peer {
@@ -65,6 +70,7 @@ func openPeer(t *testing.T, name string, conn net.Conn) *peer {
 	p.reply(t)
 	opened := p.call(t, "open")
 	p.gid, p.base, p.rkey = [2]uint64(opened), opened[2], opened[3]
+	p.capabilities, p.builders = opened[4], opened[5]
 	p.ip = netip.AddrFrom16([16]byte(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, p.gid[0]), p.gid[1]))).Unmap()
 	return p
 }

@@ -66,7 +66,7 @@ func (t *traffic) addAtomics() {
 }
 
 func (r request) takesReceive() bool {
-	return r.opcode == wrSend || r.opcode == wrSendImm || r.opcode == wrWriteImm
+	return r.opcode == wrSend || r.opcode == wrSendImm || r.opcode == wrSendInv || r.opcode == wrWriteImm
 }
 
 func (t *traffic) headerBytes() uint64 {
@@ -103,7 +103,7 @@ func (t *traffic) run() {
 // request must take a receive or be answered, which shows that all writes have landed.
 func (t *traffic) finish() {
 	opcodes := map[uint64]uint64{
-		wrWrite: wcWrite, wrWriteImm: wcWrite, wrSend: wcSend, wrSendImm: wcSend,
+		wrWrite: wcWrite, wrWriteImm: wcWrite, wrSend: wcSend, wrSendImm: wcSend, wrSendInv: wcSend,
 		wrRead: wcRead, wrCmpSwap: wcCmpSwap, wrFetchAdd: wcFetchAdd,
 	}
 	for _, r := range t.requests {
@@ -124,6 +124,9 @@ func (t *traffic) checkReceive(r request) {
 	}
 	if r.opcode != wrSend {
 		want.HasImmediate, want.Immediate = 1, r.immediate
+	}
+	if r.opcode == wrSendInv {
+		want.HasImmediate = 2
 	}
 	got := t.responder.complete(t.T, want.ID, want.Opcode)
 	want.SourceQPN = got.SourceQPN // defined on UD only

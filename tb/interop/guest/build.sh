@@ -2,7 +2,8 @@
 # Usage: build.sh DIR
 # Writes a Soft-RoCE guest (DIR/vmlinuz, DIR/initrd) and the peer program
 # (DIR/peer). Debian's kernel and busybox are unpacked, never installed, so this
-# needs no root. KERNEL_PACKAGE names another kernel than Debian's current one.
+# needs no root. KERNEL_PACKAGE names another kernel than Debian's current one,
+# and RDMA_CORE the absolute prefix of another rdma-core for the peer program.
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -52,7 +53,7 @@ unpack "$kernel"
 unpack busybox-static
 busybox=$(find "$work/unpacked" -type f -path '*/bin/busybox')
 
-"${CC:-cc}" -O2 -Wall -Wextra -Werror -o "$out/peer" "$here/peer.c" -libverbs
+"${CC:-cc}" -O2 -Wall -Wextra -Werror -o "$out/peer" "$here/peer.c" ${RDMA_CORE:+"-L$RDMA_CORE/lib" "-Wl,--disable-new-dtags,-rpath,$RDMA_CORE/lib"} -libverbs
 
 mkdir -p "$root/bin" "$root/dev" "$root/proc" "$root/sys" "$root/modules"
 for module in virtio_pci virtio_net virtio_console 8021q crc32_generic rdma_rxe rdma_ucm; do add_module $module; done
@@ -63,6 +64,9 @@ libraries=/usr/lib/x86_64-linux-gnu
 # The provider and libgcc_s are loaded at run time, so ldd does not list them.
 add_files "$rdma" $programs $libraries/libibverbs.so.1 $libraries/libibverbs/librxe-rdmav*.so $libraries/libgcc_s.so.1
 cp --parents /etc/libibverbs.d/rxe.driver "$root"
+if [ -n "${RDMA_CORE:-}" ]; then
+	add_files "$RDMA_CORE/lib/libibverbs.so.1" "$RDMA_CORE"/lib/libibverbs/librxe-rdmav*.so "$RDMA_CORE/etc/libibverbs.d/rxe.driver"
+fi
 cp "$busybox" "$rdma" $programs "$out/peer" "$root/bin"
 install -m 755 "$here/init" "$root/init"
 
