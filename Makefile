@@ -128,7 +128,7 @@ lint-c:
 	@$(INSTALL) provider
 	gcc -std=gnu2x -D_GNU_SOURCE -Wall -Wextra -Wshadow -Werror -fsyntax-only -Icapi/verbs \
 		capi/verbs/*.c capi/clock/*.c capi/rdmacm/*.c capi/fabric/*.c capi/example/*.c \
-		capi/testdata/*.c capi/testdata/fabric/*.c capi/testdata/plugin/*.c tb/interop/guest/*.c internal/launch/*.c
+		capi/testdata/*.c capi/testdata/clock/*.c capi/testdata/fabric/*.c capi/testdata/plugin/*.c tb/interop/guest/*.c internal/launch/*.c
 	g++ -std=c++11 -Wall -Wextra -Wshadow -Werror -fsyntax-only -x c++ capi/verbs/infiniband/hcasimdv.h
 
 lint: lint-go lint-c lint-rtl lint-cxx lint-workflows ## Lint the Go, C and C++ code, the RTL and the workflows

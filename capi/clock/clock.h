@@ -83,6 +83,8 @@ bool park(enum clock_state state, nanos until);
 // A thread that only looks, again and again, is waiting, and time must pass for it.
 enum look { AT_QUEUE, AT_CLOCK, AT_COUNTER };
 nanos look(enum look at);
+// Any verb may be such a look.
+void end_verb(void);
 // The thread has done something else.
 void stop_looking(void);
 

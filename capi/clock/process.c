@@ -118,6 +118,7 @@ static void leave(void) {
   if (!table || --in_library) return;
   STORE(own_slot()->duties, 0);
   trap_counter(true);
+  end_verb();
 }
 
 static int32_t *attach(void) {

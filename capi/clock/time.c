@@ -75,6 +75,8 @@ bool park(enum clock_state state, nanos until) {
 enum {
   // A loop may look at several queues and clocks before it comes to the one that has news.
   FREE_LOOKS = 16,
+  // Verbs that take no time are a loop that waits only if there are more than any set-up has.
+  FREE_VERBS = 4096,
   // A wait is overrun by no more than this part of it.
   STEPS = 64,
 };
@@ -118,6 +120,14 @@ nanos look(enum look at) {
   }
   streak.seen = LOAD(table->now);
   return present();
+}
+
+void end_verb(void) {
+  static THREAD_LOCAL nanos seen;
+  static THREAD_LOCAL unsigned verbs;
+  if (seen != LOAD(table->now)) verbs = 0;
+  if (++verbs > FREE_VERBS) look(AT_QUEUE);
+  seen = LOAD(table->now);
 }
 
 HOOK(int, clock_gettime, clockid_t clock, struct timespec *t) {

@@ -274,6 +274,9 @@ CASE(loops_let_time_pass) {
   TAKES_BETWEEN(100 * MS, 102 * MS, while (now() < until) OK(ibv_poll_cq(end.cq, 1, &wc)));
   until = now() + 10 * US;
   TAKES_BETWEEN(10 * US, 11 * US, while (now() < until){});
+  signal(SIGALRM, count_signal);
+  OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 10}, NULL));
+  TAKES_BETWEEN(10 * US, 11 * US, while (!signals) EQUAL(ibv_dealloc_pd(end.pd), EBUSY));
   uint8_t flag = 0;
   start(set_after_a_second, &flag);
   TAKES_BETWEEN(SECOND, SECOND * 5 / 4, spin(&flag, 1));

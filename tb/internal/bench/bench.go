@@ -29,6 +29,7 @@ func Sections() []Section {
 		{Name: "inline", Title: "Inline against DMA gather", steps: 2, measure: measureInline, exact: true},
 		{Name: "immediate", Title: "Write with immediate against write-then-send", steps: len(tableSizes), measure: measureImmediate, exact: true},
 		{Name: "sizes", Title: "Latency and bandwidth by message size", steps: len(curveSizes), measure: measureSizes, exact: true},
+		{Name: "perftest", Title: "What perftest measures, with software that takes no time", steps: 1, measure: measurePerftest, exact: true},
 		{Name: "incast", Title: "15 senders into one adapter, with 256 KiB of queue", steps: len(incasts), measure: measureIncast, exact: true},
 		{Name: "simulator", Title: "The simulator, in real time", steps: 6*rounds + monitorSteps, measure: measureSimulator},
 		{Name: "turnaround", Title: "From an RTL edit to the first result", steps: 2, measure: measureTurnaround},
