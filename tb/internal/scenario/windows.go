@@ -118,7 +118,7 @@ func (r *Request) denied() bool {
 
 func (s *Step) windowRights() (access driver.Access) {
 	for name, right := range remoteRights {
-		if !slices.Contains(s.Denies, name) {
+		if right != driver.AccessFlushGlobal && !slices.Contains(s.Denies, name) { // no window serves a FLUSH
 			access |= right
 		}
 	}
