@@ -163,7 +163,7 @@ func checkLocalWork(wr *SendWR) error {
 	if len(wr.Local) > 0 || wr.Inline != nil {
 		return errorf(ErrInvalid, "a %v has no payload", wr.Op)
 	}
-	if unknown := wr.Bind.Access &^ (AccessAll | AccessZeroBased); wr.Op == BindMW && unknown != 0 {
+	if unknown := wr.Bind.Access &^ (AccessAll | AccessFlushGlobal | AccessZeroBased); wr.Op == BindMW && unknown != 0 {
 		return errorf(ErrInvalid, "a window cannot have the access flags %#x", uint32(unknown))
 	}
 	return nil
@@ -176,7 +176,8 @@ func (d *Device) putLocalWork(slot []byte, control layout.WQEControl, wr *SendWR
 		wqe = layout.BindWQE{
 			Control: control, Key: b.Key, RegionKey: b.RegionKey, Address: b.Addr, Length: b.Len,
 			RemoteWrite: b.Access&AccessRemoteWrite != 0, RemoteRead: b.Access&AccessRemoteRead != 0,
-			RemoteAtomic: b.Access&AccessRemoteAtomic != 0, ZeroBased: b.Access&AccessZeroBased != 0,
+			RemoteAtomic: b.Access&AccessRemoteAtomic != 0, RemoteFlush: b.Access&AccessFlushGlobal != 0,
+			ZeroBased: b.Access&AccessZeroBased != 0,
 		}
 		if mw, region := d.windowWith(b.Key), d.regionNumber(b.RegionKey); mw != nil {
 			mw.regions[region/32].Or(1 << (region % 32))

@@ -376,7 +376,8 @@ structs:
       - [remote_read, 1, ""]
       - [remote_atomic, 1, ""]
       - [zero_based, 1, "Type 2 only: peers address the first byte as 0"]
-      - [reserved, 60, ""]
+      - [remote_flush, 1, With flush]
+      - [reserved, 59, ""]
       - [reserved, 64, ""]
   - name: cqe
     doc: An entry of a completion ring or of the event queue

@@ -326,7 +326,7 @@ module hca_top
       .takes_cnps_i(takes_cnps), .takes_pauses_i(takes_pause), .heard_o(heard), .pause_o(pause), .fill_o(fill), .crowded_i(crowded),
       .wire_data_i(s_axis_tdata), .wire_keep_i(s_axis_tkeep), .wire_last_i(s_axis_tlast), .wire_valid_i(s_axis_tvalid),
       .loop_data_i(tx_data), .loop_keep_i(tx_keep), .loop_last_i(tx_last),
-      .loop_valid_i(loop_valid), .loop_ready_o(loop_ready),
+      .loop_valid_i(loop_valid), .loop_ready_o(loop_ready), .loop_presses_i(keys_wait),
       .frame_o(frame), .frame_valid_o(frame_valid), .frame_ready_i(frame_ready),
       .read_i(payload_read), .read_pointer_i(payload_pointer), .read_data_o(payload), .freed_i(payload_freed),
       .counts_o(receive_counts), .received_bytes_o(received_bytes), .active_o(active[RECEIVE])

@@ -1595,6 +1595,7 @@ type BindWQE struct {
 	RemoteRead   bool
 	RemoteAtomic bool
 	ZeroBased    bool // Type 2 only: peers address the first byte as 0
+	RemoteFlush  bool // With flush
 }
 
 // The size of BindWQE, and where its fields start.
@@ -1609,6 +1610,7 @@ const (
 	BindWQERemoteReadBit   = 257
 	BindWQERemoteAtomicBit = 258
 	BindWQEZeroBasedBit    = 259
+	BindWQERemoteFlushBit  = 260
 )
 
 // Put writes v to the start of b.
@@ -1622,7 +1624,8 @@ func (v *BindWQE) Put(b []byte) {
 	binary.LittleEndian.PutUint64(b[32:], bit(v.RemoteWrite)<<0|
 		bit(v.RemoteRead)<<1|
 		bit(v.RemoteAtomic)<<2|
-		bit(v.ZeroBased)<<3)
+		bit(v.ZeroBased)<<3|
+		bit(v.RemoteFlush)<<4)
 	binary.LittleEndian.PutUint64(b[40:], 0)
 }
 
@@ -1642,6 +1645,7 @@ func GetBindWQE(b []byte) (v BindWQE) {
 	v.RemoteRead = w4>>1&1 != 0
 	v.RemoteAtomic = w4>>2&1 != 0
 	v.ZeroBased = w4>>3&1 != 0
+	v.RemoteFlush = w4>>4&1 != 0
 	return v
 }
 

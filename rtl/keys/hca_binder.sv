@@ -40,7 +40,7 @@ module hca_binder
 
     input  logic grant_held_i,
     input  logic job_left_i,
-    output logic awaits_payload_o,
+    output logic asks_fence_o,
     input  logic read_under_way_i,
 
     output counts_t counts_o,
@@ -74,7 +74,7 @@ module hca_binder
   assign number_o            = window_number(key_q);
   assign lookup_valid_o      = state_q inside {WINDOW, START, STOP} && looking_q == '0;
   assign changes_o           = state_q == CHANGE && !refused_o && !replaced_q && !control_i.store_mw;
-  assign awaits_payload_o    = state_q == DRAIN && task_q == REMOTE_INVALIDATE;
+  assign asks_fence_o        = state_q == DRAIN && task_q == REMOTE_INVALIDATE;
   assign work_done_o         = state_q == DONE && task_q inside {BIND, LOCAL_INVALIDATE};
   assign invalidation_done_o = state_q == DONE && task_q == REMOTE_INVALIDATE;
   assign control_ready_o     = queries ? state_q == DONE && task_q == QUERY : control_valid_i;
@@ -127,8 +127,9 @@ module hca_binder
     logic [63:0] first = wqe.zero_based ? '0 : wqe.address;
     return '{
         kind: window.kind, bound: binds, remote_atomic: binds && wqe.remote_atomic, remote_read: binds && wqe.remote_read,
-        remote_write: binds && wqe.remote_write, pd: window.pd, qpn: qpn_q, region: number_t'(wqe.region_key), key: key_q,
-        displacement: start_q - first, limit: wqe.zero_based ? wqe.length : stop_q[63:0], first: first
+        remote_write: binds && wqe.remote_write, remote_flush: binds && wqe.remote_flush, pd: window.pd, qpn: qpn_q,
+        region: number_t'(wqe.region_key), key: key_q, displacement: start_q - first,
+        limit: wqe.zero_based ? wqe.length : stop_q[63:0], first: first
     };
   endfunction
 

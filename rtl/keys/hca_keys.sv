@@ -34,7 +34,7 @@ module hca_keys
     input  logic job_left_i,
     input  logic payload_started_i,  // Of a packet, in the gather stage
     input  logic payload_passed_i,
-    output logic awaits_payload_o,
+    output logic awaits_payload_o,  // The responder stands still until gather has moved on
 
     output logic    windows_on_o,  // One has been allocated since the reset
     output counts_t counts_o,
@@ -46,7 +46,7 @@ module hca_keys
   lookup_t lookups[4];
   mw_t window, changed;
   number_t number, changed_number;
-  logic lookup_valid, lookup_ready, asks, changes, read_under_way;
+  logic lookup_valid, lookup_ready, asks, changes, asks_fence, read_under_way;
 
   assign lookups[0] = lookups_i[0];
   assign lookups[2] = lookups_i[1];
@@ -78,12 +78,14 @@ module hca_keys
 
   hca_binder #(.NUM_MWS(NUM_MWS)) u_binder (
       .lookup_o(lookups[1]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookup_ready), .window_i(window), .grant_i(grant_o),
-      .window_o(changed), .number_o(changed_number), .changes_o(changes), .read_under_way_i(read_under_way), .*
+      .window_o(changed), .number_o(changed_number), .changes_o(changes),
+      .asks_fence_o(asks_fence), .read_under_way_i(read_under_way), .*
   );
 
   hca_read_fence #(.NUM_MWS(NUM_MWS)) u_read_fence (
       .clk_i, .rst_i, .started_i(payload_started_i), .passed_i(payload_passed_i),
       .looks_up_i(windows_on_o && lookups_valid_i[GATHER] && lookups_ready_o[GATHER]), .looked_up_i(number),
-      .granted_i(grant_o.window), .asks_i(awaits_payload_o), .number_i(changed_number), .under_way_o(read_under_way)
+      .granted_i(grant_o.window), .asks_i(asks_fence), .number_i(changed_number), .under_way_o(read_under_way),
+      .blocks_o(awaits_payload_o)
   );
 endmodule

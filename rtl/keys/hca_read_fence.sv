@@ -20,7 +20,8 @@ module hca_read_fence
 
     input  logic    asks_i,
     input  number_t number_i,
-    output logic    under_way_o  // Set until it knows better, which takes at least three cycles of asking
+    output logic    under_way_o,  // Set until it knows better, which takes at least three cycles of asking
+    output logic    blocks_o  // It knows, and one is
 );
   typedef logic [15:0] tally_t;
 
@@ -47,6 +48,7 @@ module hca_read_fence
 
     asked_q     <= asks_i ? {asked_q[0], 1'b1} : '0;
     under_way_o <= !(asks_i && asked_q[1]) || ahead_q < flying_q;
+    blocks_o    <= asks_i && asked_q[1] && ahead_q < flying_q;
     if (asks_i) begin
       mark_q   <= mark;
       ahead_q  <= mark_q + ~passed_q;

@@ -7,7 +7,7 @@ package hca_keys_pkg;
   typedef struct packed {
     mw_kind_e    kind;
     logic        bound;
-    logic        remote_atomic, remote_read, remote_write;  // None unless it is bound
+    logic        remote_flush, remote_atomic, remote_read, remote_write;  // None unless it is bound
     number_t     pd, qpn, region;
     logic [31:0] key;
     logic [63:0] displacement, limit, first;
@@ -29,6 +29,7 @@ package hca_keys_pkg;
       RIGHT_REMOTE_WRITE: return window.remote_write;
       RIGHT_REMOTE_READ: return window.remote_read;
       RIGHT_REMOTE_ATOMIC: return window.remote_atomic;
+      RIGHT_FLUSH_RANGE: return window.remote_flush;
       default: return 1'b0;
     endcase
   endfunction

@@ -488,7 +488,8 @@ package hca_layout_pkg;
   // A bind_mw or local_inv WQE. Its control has no length, SGEs or inline data; a local_inv uses only the key
   typedef struct packed {
     logic [63:0]  reserved1;
-    logic [59:0]  reserved0;
+    logic [58:0]  reserved0;
+    logic         remote_flush;  // With flush
     logic         zero_based;  // Type 2 only: peers address the first byte as 0
     logic         remote_atomic;
     logic         remote_read;

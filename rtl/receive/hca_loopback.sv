@@ -17,7 +17,7 @@ module hca_loopback #(
     input  logic                    loop_last_i,
     input  logic                    loop_valid_i,
     output logic                    loop_ready_o,
-    input  logic                    room_i,  // The parser would not drop a frame
+    input  logic                    room_i,  // A frame may begin
 
     output logic [DATA_WIDTH-1:0]   data_o,
     output logic [DATA_WIDTH/8-1:0] keep_o,

@@ -177,7 +177,7 @@ func (c *change) aim() {
 		if c.regionObjection(r) == "" {
 			add(layout.MRContext{
 				First: first, Limit: first + bind.Length, Displacement: bind.Address + r.Displacement - first,
-				RemoteWrite: bind.RemoteWrite, RemoteRead: bind.RemoteRead, RemoteAtomic: bind.RemoteAtomic,
+				RemoteWrite: bind.RemoteWrite, RemoteRead: bind.RemoteRead, RemoteAtomic: bind.RemoteAtomic, RemoteFlush: bind.RemoteFlush,
 			}, true)
 		}
 	}

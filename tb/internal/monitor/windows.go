@@ -83,7 +83,7 @@ func (w *window) denial(b *binding, of buffer, sge layout.SGE) string {
 		return fmt.Sprintf("serves only QP %#x", b.qpn)
 	case !b.gives(of.right):
 		return "lacks " + string(of.right)
-	case !b.holds(sge):
+	case !b.holds(sge) && of.right != flushRegion:
 		return fmt.Sprintf("does not hold %d bytes at %#x", sge.Length, sge.Address)
 	}
 	return ""

@@ -183,6 +183,7 @@ func (r *run) nameWindow(wr *driver.SendWR, request *Request) {
 		if wr.Bind.RegionKey, wr.Bind.Addr = request.last.Key, request.last.Addr; step.ZeroBased {
 			wr.Bind.Access |= driver.AccessZeroBased
 		}
+		wr.Bind.Access |= r.hostByName[w.Node].flushRight()
 		request.remote.Remote, r.latestBind[w.Name] = wr.Bind.Remote(), wr.Bind.Remote()
 		return
 	}
