@@ -20,9 +20,10 @@ import (
 
 // openNode opens an adapter with its node's addresses, on the simulation's VLAN: first that
 // of the simulation's IP version, and then, if the adapter has a GID table, the other.
-func openNode(bus hca.Bus, node int) (*driver.Device, error) {
+func openNode(bus hca.Bus, of *client.Adapter) (*driver.Device, error) {
+	node := of.Index()
 	first := driver.Address{IP: simulator.IP(node), VLAN: simulator.VLAN()}
-	opened, err := driver.Open(bus, driver.Config{Address: first, Link: simulator.Link(node)})
+	opened, err := driver.Open(bus, driver.Config{Address: first, Link: simulator.Link(node), Carrier: of})
 	if err != nil || opened.Query().MaxAddresses == 1 {
 		return opened, err
 	}
@@ -38,8 +39,12 @@ func openNode(bus hca.Bus, node int) (*driver.Device, error) {
 
 // addressOf gives a peer the Ethernet address of the adapter whose IP address
 // ends in the same byte. The port of an outside peer corrects it.
-func addressOf(attr *C.struct_ibv_ah_attr) (driver.Address, error) {
-	ip, own := netip.AddrFrom16(attr.grh.dgid).Unmap(), device.Addresses()
+func addressOf(context *C.struct_ibv_context, attr *C.struct_ibv_ah_attr) (driver.Address, error) {
+	open, err := contextOf(context)
+	if err != nil {
+		return driver.Address{}, err
+	}
+	ip, own := netip.AddrFrom16(attr.grh.dgid).Unmap(), open.adapter.Addresses()
 	switch {
 	case attr.is_global == 0:
 		return driver.Address{}, invalid("RoCE needs a global route; give the program GID index 0")
@@ -66,8 +71,8 @@ func addressOf(attr *C.struct_ibv_ah_attr) (driver.Address, error) {
 }
 
 //export hcasim_resolve_mac
-func hcasim_resolve_mac(attr *C.struct_ibv_ah_attr, mac *C.uint8_t, vlan *C.uint16_t) C.int {
-	address, err := addressOf(attr)
+func hcasim_resolve_mac(context *C.struct_ibv_context, attr *C.struct_ibv_ah_attr, mac *C.uint8_t, vlan *C.uint16_t) C.int {
+	address, err := addressOf(context, attr)
 	*(*[6]byte)(unsafe.Pointer(mac)) = address.MAC
 	if vlan != nil {
 		*vlan = C.uint16_t(cmp.Or(address.VLAN, math.MaxUint16))
@@ -81,7 +86,7 @@ func hcasim_create_ah(out *C.struct_ibv_ah, attr *C.struct_ibv_ah_attr) C.int {
 	if err != nil {
 		return errno(err)
 	}
-	address, err := addressOf(attr)
+	address, err := addressOf(out.context, attr)
 	if err != nil {
 		return errno(err)
 	}

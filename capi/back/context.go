@@ -14,8 +14,10 @@ import (
 
 type openContext struct {
 	// file is that of the command descriptor. A context shares it, and so its objects, with those imported from it.
-	file  fileID
-	async *eventQueue
+	file    fileID
+	async   *eventQueue
+	adapter *adapter
+	listed  *C.struct_ibv_device
 }
 
 type fileID struct{ device, inode uint64 }
@@ -37,33 +39,34 @@ func contextOf(key *C.struct_ibv_context) (*openContext, error) {
 	return nil, invalid("the context is closed, or was opened before a fork")
 }
 
-func isOpen(file fileID) bool {
+// openOn returns any context of a file, or nil.
+func openOn(file fileID) *openContext {
 	objects.RLock()
 	defer objects.RUnlock()
 	for _, open := range objects.contexts {
 		if open.file == file {
-			return true
+			return open
 		}
 	}
-	return false
+	return nil
 }
 
-func addContext(context *C.struct_ibv_context, file fileID) error {
-	async, err := events.newQueue(true)
+func addContext(context *C.struct_ibv_context, file fileID, on *adapter) error {
+	async, err := events.newQueue(on, true)
 	if err != nil {
 		return err
 	}
 	context.async_fd = C.int(async.program)
 	objects.Lock()
 	defer objects.Unlock()
-	objects.contexts[context] = &openContext{file, async}
+	objects.contexts[context] = &openContext{file, async, on, context.device}
 	return nil
 }
 
 // No command travels on cmd_fd. It is only a name for the context.
 //
 //export hcasim_open_context
-func hcasim_open_context(context *C.struct_ibv_context) C.int {
+func hcasim_open_context(context *C.struct_ibv_context, index C.int) C.int {
 	fd, err := unix.MemfdCreate("uverbs0", unix.MFD_CLOEXEC)
 	if err != nil {
 		return errno(fmt.Errorf("making a descriptor for the context: %w", err))
@@ -71,7 +74,7 @@ func hcasim_open_context(context *C.struct_ibv_context) C.int {
 	context.cmd_fd = C.int(fd)
 	file, err := fileOf(context.cmd_fd)
 	if err == nil {
-		err = addContext(context, file)
+		err = addContext(context, file, adapters[index])
 	}
 	if err != nil {
 		err = errors.Join(err, unix.Close(fd))
@@ -85,10 +88,12 @@ func hcasim_import_context(context *C.struct_ibv_context) C.int {
 	if err != nil {
 		return errno(err)
 	}
-	if !isOpen(file) {
+	origin := openOn(file)
+	if origin == nil {
 		return errno(unsupported("descriptor %d is not of a context of this process, and each process is a host of its own", context.cmd_fd))
 	}
-	return errno(addContext(context, file))
+	context.device = origin.listed
+	return errno(addContext(context, file, origin.adapter))
 }
 
 // As in the kernel, closing a context ends whatever was made from it. PDs and
@@ -106,7 +111,7 @@ func hcasim_close_context(key *C.struct_ibv_context) C.int {
 	delete(objects.contexts, key)
 	objects.Unlock()
 
-	shared := isOpen(context.file)
+	shared := openOn(context.file) != nil
 	destroyAll(func(o *object) bool {
 		if !shared {
 			return o.context.file == context.file

@@ -14,6 +14,7 @@ import (
 
 type compCounter struct {
 	*driver.CompCounter
+	adapter *adapter
 	// seen is the sum of the counts that the last read found.
 	seen atomic.Uint64
 }
@@ -22,15 +23,16 @@ var compCounters = newKind[*compCounter]("completion counter", func(s *C.struct_
 
 //export hcasim_create_counter
 func hcasim_create_counter(out *C.struct_hcasim_counter, unit C.uint32_t) C.int {
-	if _, err := contextOf(out.context); err != nil {
+	open, err := contextOf(out.context)
+	if err != nil {
 		return errno(err)
 	}
 	if unit > C.uint32_t(driver.CountBytes) {
 		return errno(invalid("completion counter type %d is not IBV_COMP_CNTR_TYPE_WRS or IBV_COMP_CNTR_TYPE_BYTES", unit))
 	}
-	made, err := device.CreateCompCounter(driver.CountUnit(unit))
+	made, err := open.adapter.CreateCompCounter(driver.CountUnit(unit))
 	if err == nil {
-		compCounters.add(out, &compCounter{CompCounter: made})
+		compCounters.add(out, &compCounter{CompCounter: made, adapter: open.adapter})
 	}
 	return errno(err)
 }
@@ -71,9 +73,9 @@ func hcasim_read_counter(key *C.struct_hcasim_counter, ofErrors C.bool, out *C.u
 		*out = C.uint64_t(counts.Errors)
 	}
 	if sum := counts.Done + counts.Errors; err == nil && counter.seen.Swap(sum) == sum && simulator.ClockFile() == "" {
-		err = device.Bus().Yield()
+		err = counter.adapter.Bus().Yield()
 	}
-	if err == nil && events.failed.Load() {
+	if err == nil && counter.adapter.failed.Load() {
 		err = errFailed
 	}
 	return errno(err)

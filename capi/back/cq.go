@@ -41,7 +41,7 @@ func hcasim_create_cq(out *C.struct_ibv_cq, parent *C.struct_ibv_pd) C.int {
 		}
 		needs = append(needs, parent.handle)
 	}
-	if cq.CQ, err = device.CreateCQ(int(out.cqe)); err != nil {
+	if cq.CQ, err = context.adapter.CreateCQ(int(out.cqe)); err != nil {
 		return errno(err)
 	}
 	events.adopt(cq.CQ, &cq.source)
@@ -103,7 +103,7 @@ func hcasim_poll_cq(key *C.struct_ibv_cq, count C.int, first *C.struct_ibv_wc, t
 	if found > 0 {
 		return C.int(found)
 	}
-	if err == nil && events.failed.Load() {
+	if err == nil && cq.async.adapter.failed.Load() {
 		err = errFailed
 	}
 	return -errno(err)

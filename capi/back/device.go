@@ -30,10 +30,28 @@ func main() {}
 var (
 	verbose   bool
 	simulator *client.Client
-	device    *driver.Device
+	adapters  []*adapter
+	// device is the first adapter's. It stands for all in what they can do.
+	device *driver.Device
 	// detach undoes attach.
 	detach func() error
 )
+
+// An adapter is one of the process's devices.
+type adapter struct {
+	*driver.Device
+	shown *C.struct_hcasim_adapter
+	// failed is set once the adapter has gone, or its RTL has stopped moving.
+	failed atomic.Bool
+}
+
+var errFailed = errors.New("the adapter has failed")
+
+// show updates what the front reads.
+func (a *adapter) show() {
+	(*atomic.Int32)(unsafe.Pointer(&a.shown.failed)).Store(int32(flag(a.failed.Load())))
+	(*atomic.Int32)(unsafe.Pointer(&a.shown.link_down)).Store(int32(flag(a.failed.Load() || !a.LinkUp())))
+}
 
 // errno turns an error into what a verb returns.
 func errno(err error) C.int {
@@ -103,31 +121,44 @@ func attach(socket, nodeName string, formerNode int, host *C.struct_hcasim_host)
 	if err := chooseClock((*atomic.Int32)(unsafe.Pointer(host.duties))); err != nil {
 		return err
 	}
-	adapter, err := takeAdapter(simulator, nodeName, formerNode)
-	if err != nil {
-		return err
-	}
 	if host.socket, err = descriptor(conn); err != nil {
 		return err
 	}
-	if device, err = openNode(newPinningBus(adapter), adapter.Index()); err != nil {
+	taken, err := takeAdapters(simulator, int(host.devices), nodeName, formerNode)
+	if err != nil {
 		return err
 	}
-	host.node = C.int(adapter.Index())
-	describe(host, device.Query(), device.Addresses())
+	adapters = nil
+	for i, bus := range taken {
+		a := &adapter{shown: &host.adapters[i]}
+		if a.Device, err = openNode(newPinningBus(bus), bus); err != nil {
+			return err
+		}
+		a.shown.node, adapters = C.int(bus.Index()), append(adapters, a)
+		for index, address := range a.Addresses() {
+			a.shown.gids[index] = address.IP.As16()
+		}
+		a.show()
+	}
+	device = adapters[0].Device
+	describe(host, device.Query(), len(device.Addresses()))
 
 	ctx, stop := context.WithCancel(context.Background())
 	var routing sync.WaitGroup
-	events.failed.Store(false)
-	routing.Add(1)
-	clock.Go(func() {
-		defer routing.Done()
-		events.run(ctx, adapter)
-	})
-	detach = func() error {
+	for _, a := range adapters {
+		routing.Add(1)
+		clock.Go(func() {
+			defer routing.Done()
+			events.run(ctx, a)
+		})
+	}
+	detach = func() (err error) {
 		stop()
 		routing.Wait()
-		return errors.Join(device.Close(), simulator.Close())
+		for _, a := range adapters {
+			err = errors.Join(err, a.Close())
+		}
+		return errors.Join(err, simulator.Close())
 	}
 	return nil
 }
@@ -148,10 +179,7 @@ const (
 	port                      = 1
 )
 
-func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, addresses []driver.Address) {
-	for i, address := range addresses {
-		host.gids[i] = address.IP.As16()
-	}
+func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, gids int) {
 	host.pacing = pacingCaps(limits)
 	host.direct = C.struct_hcasimdv_device_attr{
 		caps:          C.uint32_t(flag(limits.Immediate))*C.HCASIMDV_CAP_IMMEDIATE | C.uint32_t(flag(limits.Flush))*C.HCASIMDV_CAP_FLUSH,
@@ -183,14 +211,18 @@ func describe(host *C.struct_hcasim_host, limits driver.DeviceAttr, addresses []
 	host.port = C.struct_ibv_port_attr{
 		state: C.IBV_PORT_ACTIVE, phys_state: linkUp, active_width: width4X, active_speed: speed25G,
 		max_mtu: mtuCode(limits.MaxMTU), active_mtu: mtuCode(limits.MaxMTU), max_msg_sz: C.uint32_t(limits.MaxMessage),
-		gid_tbl_len: C.int(len(addresses)), pkey_tbl_len: 1, max_vl_num: 1,
+		gid_tbl_len: C.int(gids), pkey_tbl_len: 1, max_vl_num: 1,
 		link_layer: C.IBV_LINK_LAYER_ETHERNET, port_cap_flags: C.IBV_PORT_IP_BASED_GIDS, flags: C.IBV_QPF_GRH_REQUIRED,
 	}
 }
 
 //export hcasim_read_clock
-func hcasim_read_clock(nanoseconds *C.uint64_t) C.int {
-	now, err := device.Now()
+func hcasim_read_clock(key *C.struct_ibv_context, nanoseconds *C.uint64_t) C.int {
+	open, err := contextOf(key)
+	if err != nil {
+		return errno(err)
+	}
+	now, err := open.adapter.Now()
 	*nanoseconds = C.uint64_t(now)
 	return errno(err)
 }

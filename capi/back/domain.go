@@ -57,10 +57,11 @@ func (a programAllocator) Free(memory []byte) { C.parent_free(a.parent, unsafe.P
 
 //export hcasim_alloc_pd
 func hcasim_alloc_pd(out *C.struct_ibv_pd) C.int {
-	if _, err := contextOf(out.context); err != nil {
+	open, err := contextOf(out.context)
+	if err != nil {
 		return errno(err)
 	}
-	pd, err := device.AllocPD()
+	pd, err := open.adapter.AllocPD()
 	if err == nil {
 		pds.add(out, &domain{PD: pd})
 	}

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hcasim/hcasim/driver"
-	"github.com/hcasim/hcasim/hca"
 )
 
 // A source is a CQ, SRQ or QP, as far as its events go.
@@ -32,7 +31,7 @@ type source struct {
 }
 
 type queuedEvent struct {
-	// from is nil for an event of the whole device.
+	// from is nil for an event of the whole device, or of its port.
 	from *source
 	kind C.enum_ibv_event_type
 }
@@ -41,6 +40,7 @@ type queuedEvent struct {
 // byte waits in the program's socket for as long as the queue holds an event.
 type eventQueue struct {
 	program, library int
+	adapter          *adapter
 	async            bool
 	pending          []queuedEvent
 }
@@ -53,19 +53,17 @@ type router struct {
 	sources map[any]*source
 	armable map[*driver.CQ]*source
 	queues  map[*eventQueue]bool
-	// failed is set once the adapter has gone, or its RTL has stopped moving.
-	failed atomic.Bool
 }
 
 var events = router{sources: map[any]*source{}, armable: map[*driver.CQ]*source{}, queues: map[*eventQueue]bool{}}
 
-var errFailed = errors.New("the adapter has failed")
+var portEvents = map[driver.EventKind]C.enum_ibv_event_type{driver.EventPortErr: C.IBV_EVENT_PORT_ERR, driver.EventPortActive: C.IBV_EVENT_PORT_ACTIVE}
 
-// run routes events until the context ends, or until the adapter has gone. It then wakes all who wait for one.
-func (r *router) run(ctx context.Context, bus hca.Bus) {
+// run routes an adapter's events until the context ends, or until the adapter has gone. It then wakes all who wait for one.
+func (r *router) run(ctx context.Context, a *adapter) {
 	var routing error
-	waiting := bus.Wait(ctx, func() bool {
-		routing = r.route()
+	waiting := a.Bus().Wait(ctx, func() bool {
+		routing = r.route(a)
 		return routing != nil
 	})
 	if ctx.Err() != nil {
@@ -73,17 +71,27 @@ func (r *router) run(ctx context.Context, bus hca.Bus) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.failed.Store(true)
+	a.failed.Store(true)
+	a.show()
 	say(errors.Join(waiting, routing))
+	r.announce(a, C.IBV_EVENT_DEVICE_FATAL)
 	for queue := range r.queues {
-		if queue.async {
-			queue.push(queuedEvent{kind: C.IBV_EVENT_DEVICE_FATAL})
+		if queue.adapter == a {
+			_ = unix.Shutdown(queue.library, unix.SHUT_WR) // fails only if the program has closed its end
 		}
-		_ = unix.Shutdown(queue.library, unix.SHUT_WR) // fails only if the program has closed its end
 	}
 }
 
-func (r *router) route() error {
+// announce gives an event of the device or its port to each of its contexts.
+func (r *router) announce(a *adapter, kind C.enum_ibv_event_type) {
+	for queue := range r.queues {
+		if queue.async && queue.adapter == a {
+			queue.push(queuedEvent{kind: kind})
+		}
+	}
+}
+
+func (r *router) route(a *adapter) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for cq, from := range r.armable {
@@ -93,9 +101,14 @@ func (r *router) route() error {
 		}
 	}
 	for {
-		event, ok, err := device.TakeEvent()
+		event, ok, err := a.TakeEvent()
 		if !ok {
 			return err
+		}
+		if kind, ofPort := portEvents[event.Kind]; ofPort {
+			a.show()
+			r.announce(a, kind)
+			continue
 		}
 		if p := provider.Load(); p != nil {
 			go p.Notice(event) // its lock can be held during a wait
@@ -141,17 +154,17 @@ func (r *router) closed(object any, err error) error {
 	return err
 }
 
-func (r *router) newQueue(async bool) (*eventQueue, error) {
+func (r *router) newQueue(a *adapter, async bool) (*eventQueue, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.failed.Load() {
+	if a.failed.Load() {
 		return nil, errFailed
 	}
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("making a descriptor for events: %w", err)
 	}
-	queue := &eventQueue{program: fds[0], library: fds[1], async: async}
+	queue := &eventQueue{program: fds[0], library: fds[1], adapter: a, async: async}
 	r.queues[queue] = true
 	return queue, nil
 }
@@ -202,10 +215,11 @@ func (q *eventQueue) Close() error {
 
 //export hcasim_create_channel
 func hcasim_create_channel(channel *C.struct_hcasim_channel) C.int {
-	if _, err := contextOf(channel.base.context); err != nil {
+	open, err := contextOf(channel.base.context)
+	if err != nil {
 		return errno(err)
 	}
-	queue, err := events.newQueue(false)
+	queue, err := events.newQueue(open.adapter, false)
 	if err != nil {
 		return errno(err)
 	}
@@ -243,6 +257,8 @@ func hcasim_next_async_event(key *C.struct_ibv_context, out *C.struct_ibv_async_
 	*out = C.struct_ibv_async_event{event_type: event.kind}
 	if event.from != nil {
 		*(*uintptr)(unsafe.Pointer(&out.element)) = uintptr(event.from.element)
+	} else if event.kind != C.IBV_EVENT_DEVICE_FATAL {
+		*(*C.int)(unsafe.Pointer(&out.element)) = port
 	}
 	return status
 }

@@ -10,6 +10,23 @@ import (
 	"github.com/hcasim/hcasim/cosim/client"
 )
 
+// takeAdapters gives the later devices the nodes after the first one's. Without a name they take any if they must.
+func takeAdapters(simulator *client.Client, count int, name string, former int) (taken []*client.Adapter, err error) {
+	for index := range count {
+		next, err := takeAdapter(simulator, name, former)
+		if err != nil && index > 0 {
+			err = fmt.Errorf("for the device hcasim%d: %w", index, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if taken, former = append(taken, next), next.Index()+1; name != "" {
+			name = string(rune('a' + former))
+		}
+	}
+	return taken, nil
+}
+
 // takeAdapter takes the node that HCASIM_NODE names. Without a name it takes the former one if it can, or else the first that is free.
 func takeAdapter(simulator *client.Client, name string, former int) (*client.Adapter, error) {
 	if !simulator.FreeRunning() {

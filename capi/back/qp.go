@@ -177,7 +177,7 @@ func hcasim_modify_qp(key *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, flags C.in
 		PathMigState: int(in.path_mig_state), Fuse: true, DeliverByFlush: true,
 	}
 	if mask&driver.AttrDest != 0 {
-		if attr.Dest, err = addressOf(&in.ah_attr); err != nil {
+		if attr.Dest, err = addressOf(key.context, &in.ah_attr); err != nil {
 			return errno(err)
 		}
 	}

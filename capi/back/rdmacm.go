@@ -40,11 +40,11 @@ func takeVacant(ip netip.Addr) (*driver.Device, error) {
 	if node < 0 || node >= simulator.Nodes() {
 		return nil, syscall.ENODEV
 	}
-	adapter, err := simulator.Attach(node)
+	vacant, err := simulator.Attach(node)
 	if err != nil {
 		return nil, err
 	}
-	return openNode(adapter, node)
+	return openNode(vacant, vacant)
 }
 
 //export hcasim_cm_open

@@ -57,7 +57,7 @@ static int open_channel(int flags) {
   int ends[2], error = start_back();
   if (error) return as_minus_one(error);
   __be64 none = 0;
-  __atomic_compare_exchange_n(&listed_guid, &none, device_guid(), false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  __atomic_compare_exchange_n(&listed_guid, &none, device_guid(0), false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return -1;
   if (!(flags & O_CLOEXEC)) fcntl(ends[0], F_SETFD, 0);
   fcntl(ends[0], F_SETFL, flags & O_NONBLOCK);

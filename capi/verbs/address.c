@@ -22,7 +22,7 @@ static union ibv_gid mapped(in_addr_t ip) {
 
 // The header area of a UD receive is an IPv6 header, or ends with an IPv4 header. Without that area the result has no
 // global route, and ibv_create_ah refuses it. The completion's sl is no service level, so the reply has level 0.
-EXPORT int ibv_init_ah_from_wc(struct ibv_context *, uint8_t port, struct ibv_wc *wc, struct ibv_grh *grh,
+EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port, struct ibv_wc *wc, struct ibv_grh *grh,
                                struct ibv_ah_attr *attr) {
   *attr = (struct ibv_ah_attr){.dlid = wc->slid, .src_path_bits = wc->dlid_path_bits, .port_num = port};
   if (!(wc->wc_flags & IBV_WC_GRH)) return 0;
@@ -43,7 +43,7 @@ EXPORT int ibv_init_ah_from_wc(struct ibv_context *, uint8_t port, struct ibv_wc
     header.dgid = mapped(ip.daddr);
   }
   for (; port == PORT && reply.sgid_index < host.port.gid_tbl_len; reply.sgid_index++) {
-    if (memcmp(&host.gids[reply.sgid_index], &header.dgid, sizeof header.dgid)) continue;
+    if (memcmp(&adapter_of(context)->gids[reply.sgid_index], &header.dgid, sizeof header.dgid)) continue;
     attr->is_global = 1;
     attr->grh = reply;
     return 0;
@@ -56,7 +56,7 @@ EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc
   return ibv_init_ah_from_wc(pd->context, port, wc, grh, &attr) ? NULL : ibv_create_ah(pd, &attr);
 }
 
-EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *, struct ibv_ah_attr *attr, uint8_t mac[ETHERNET_LL_SIZE],
+EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *attr, uint8_t mac[ETHERNET_LL_SIZE],
                                        uint16_t *vlan) {
-  return -as_errno(CALL(resolve_mac, attr, mac, vlan));
+  return -as_errno(CALL(resolve_mac, context, attr, mac, vlan));
 }

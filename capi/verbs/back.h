@@ -20,15 +20,25 @@ struct hcasim_flush {
   uint8_t placement, selectivity;
 };
 
-// What the process learns when it takes its adapter.
+enum { HCASIM_MAX_DEVICES = 16 };
+
+struct hcasim_adapter {
+  union ibv_gid gids[2];  // port.gid_tbl_len of them
+  int node;
+  int32_t link_down, failed;  // The back keeps these current.
+};
+
+// What the process learns when it takes its adapters, which are all of one build.
 struct hcasim_host {
   struct ibv_device_attr device;
   struct ibv_port_attr port;
   struct ibv_packet_pacing_caps pacing;
   struct hcasimdv_device_attr direct;
   uint32_t max_counters;
-  union ibv_gid gids[2];  // port.gid_tbl_len of them
-  int node, socket;
+  struct hcasim_adapter adapters[HCASIM_MAX_DEVICES];
+  int socket;
+  // From the front: how many adapters to take.
+  int devices;
   // From the front: under a simulated clock, the count of goroutines that wait for the adapter.
   int32_t *duties;
 };
@@ -75,9 +85,9 @@ enum { HCASIM_NEEDS_ADAPTER = -1 };
   CALL(start, bool verbose)                                                                                     \
   CALL(attach, char *socket, char *node_name, int former_node, struct hcasim_host *host)                        \
   CALL(detach, void)                                                                                            \
-  CALL(read_clock, uint64_t *nanoseconds)                                                                       \
-  CALL(resolve_mac, struct ibv_ah_attr *attr, uint8_t *mac, uint16_t *vlan)                                     \
-  CALL(open_context, struct ibv_context *context)                                                               \
+  CALL(read_clock, struct ibv_context *context, uint64_t *nanoseconds)                                          \
+  CALL(resolve_mac, struct ibv_context *context, struct ibv_ah_attr *attr, uint8_t *mac, uint16_t *vlan)        \
+  CALL(open_context, struct ibv_context *context, int device)                                                   \
   CALL(import_context, struct ibv_context *context)                                                             \
   CALL(close_context, struct ibv_context *context)                                                              \
   CALL(next_async_event, struct ibv_context *context, struct ibv_async_event *event)                            \

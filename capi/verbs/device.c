@@ -1,4 +1,4 @@
-// The one device, its contexts and its file.
+// The devices, their contexts and their files.
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -6,22 +6,41 @@
 
 #include "front.h"
 
-#define DEV_NAME "uverbs0"
+#define DEVICE(n)                                               \
+  {.device = {.node_type = IBV_NODE_CA,                         \
+              .transport_type = IBV_TRANSPORT_IB,               \
+              .name = "hcasim" #n,                              \
+              .dev_name = "uverbs" #n,                          \
+              .dev_path = HCASIMDV_DEV_PATH #n,                 \
+              .ibdev_path = "/sys/class/infiniband/hcasim" #n}, \
+   .ops = &direct_ops}
 
-static struct hcasimdv_device device = {
-    .device = {.node_type = IBV_NODE_CA,
-               .transport_type = IBV_TRANSPORT_IB,
-               .name = "hcasim0",
-               .dev_name = DEV_NAME,
-               .dev_path = HCASIMDV_DEV_PATH "0",
-               .ibdev_path = "/sys/class/infiniband/hcasim0"},
-    .ops = &direct_ops,
+static struct hcasimdv_device devices[HCASIM_MAX_DEVICES] = {
+    DEVICE(0), DEVICE(1), DEVICE(2),  DEVICE(3),  DEVICE(4),  DEVICE(5),  DEVICE(6),  DEVICE(7),
+    DEVICE(8), DEVICE(9), DEVICE(10), DEVICE(11), DEVICE(12), DEVICE(13), DEVICE(14), DEVICE(15),
 };
 
+// hcasim exec sets the variable. It is read once, so that the list never changes.
+int device_count(void) {
+  static int count;
+  if (!__atomic_load_n(&count, __ATOMIC_RELAXED)) {
+    const int given = atoi(getenv("HCASIM_DEVICES") ?: "1");
+    __atomic_store_n(&count, given < 1 ? 1 : given > HCASIM_MAX_DEVICES ? HCASIM_MAX_DEVICES : given, __ATOMIC_RELAXED);
+  }
+  return __atomic_load_n(&count, __ATOMIC_RELAXED);
+}
+
+// It is negative for a device that is not in the list.
+int device_index(const struct ibv_device *device) {
+  int index = device_count() - 1;
+  while (index >= 0 && device != &devices[index].device) index--;
+  return index;
+}
+
 EXPORT struct ibv_device **ibv_get_device_list(int *count) {
-  struct ibv_device **list = calloc(2, sizeof *list);
-  if (list) list[0] = &device.device;
-  if (count) *count = list != NULL;
+  struct ibv_device **list = calloc((size_t)device_count() + 1, sizeof *list);
+  for (int i = 0; list && i < device_count(); i++) list[i] = &devices[i].device;
+  if (count) *count = list ? device_count() : 0;
   return list;
 }
 
@@ -32,14 +51,16 @@ EXPORT const char *ibv_get_device_name(struct ibv_device *named) { return named-
 // The index is the kernel's, and the kernel does not know this device.
 EXPORT int ibv_get_device_index(struct ibv_device *) { return -1; }
 
-EXPORT __be64 ibv_get_device_guid(struct ibv_device *) { return device_guid(); }
+EXPORT __be64 ibv_get_device_guid(struct ibv_device *device) {
+  return device_index(device) < 0 ? 0 : device_guid(device_index(device));
+}
 
-static struct ibv_context *new_context(int cmd_fd) {
+static struct ibv_context *new_context(struct ibv_device *device, int cmd_fd) {
   struct verbs_context *verbs = calloc(1, sizeof *verbs);
   if (!verbs) return NULL;
   verbs->sz = sizeof *verbs;
   verbs->context = (struct ibv_context){
-      .device = &device.device,
+      .device = device,
       .cmd_fd = cmd_fd,
       .num_comp_vectors = 1,
       .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -55,10 +76,11 @@ static struct ibv_context *new_context(int cmd_fd) {
 }
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *opened) {
-  return opened == &device.device ? new_context(-1) : as_null(ENODEV);
+  return device_index(opened) >= 0 ? new_context(opened, -1) : as_null(ENODEV);
 }
 
-EXPORT struct ibv_context *ibv_import_device(int cmd_fd) { return cmd_fd < 0 ? as_null(EINVAL) : new_context(cmd_fd); }
+// The back finds the device.
+EXPORT struct ibv_context *ibv_import_device(int cmd_fd) { return cmd_fd < 0 ? as_null(EINVAL) : new_context(NULL, cmd_fd); }
 
 EXPORT int ibv_close_device(struct ibv_context *context) {
   return as_minus_one(destroyed(verbs_get_ctx(context), close_context(context)));
@@ -77,7 +99,12 @@ int destroyed(void *object, int error) {
 
 // UCX passes over a device whose file is no character device that it may read and write.
 static const char *stand_in(const char *path) {
-  return path && !strcmp(path, "/dev/infiniband/" DEV_NAME) ? "/dev/null" : path;
+  static const char folder[] = "/dev/infiniband/";
+  if (!path || strncmp(path, folder, sizeof folder - 1)) return path;
+  for (int i = 0; i < device_count(); i++) {
+    if (!strcmp(path + sizeof folder - 1, devices[i].device.dev_name)) return "/dev/null";
+  }
+  return path;
 }
 
 static int stat_hook(const char *path, struct stat *status) { return fstatat(AT_FDCWD, stand_in(path), status, 0); }

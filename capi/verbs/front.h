@@ -13,7 +13,7 @@ enum { PORT = 1, DEFAULT_PKEY = 0xffff };
 extern struct hcasim_back back;
 extern struct hcasim_host host;
 
-// The first context loads the back and takes an adapter. One that has a cmd_fd
+// The first context loads the back and takes the adapters. One that has a cmd_fd
 // already is imported. Both return 0 or an errno value.
 int open_context(struct ibv_context *context);
 int close_context(struct ibv_context *context);
@@ -26,7 +26,14 @@ void prefer_node(int node);
 // Gives the context that keeps the adapter for the connection manager. The first call opens it, with a wish for a node.
 int hold_adapter(int node, struct ibv_context **context);
 
-__be64 device_guid(void);
+// A device's index is the number in its name. The connection manager and the libfabric provider have only the first.
+int device_count(void);
+int device_index(const struct ibv_device *device);
+__be64 device_guid(int index);
+
+static inline struct hcasim_adapter *adapter_of(const struct ibv_context *context) {
+  return &host.adapters[device_index(context->device)];
+}
 
 // enter_go fails in a forked child that has not opened the device; otherwise it blocks signals until leave_go.
 int enter_go(sigset_t *saved);

@@ -23,7 +23,7 @@ static bool running;      // this process has Go's threads
 static bool ever_loaded;  // this process or an ancestor has had them
 static bool attached;
 static int contexts, former_node = -1;
-static __be64 guid;
+static __be64 guids[HCASIM_MAX_DEVICES];
 
 // A handler installed without SA_ONSTACK would run on a goroutine's small stack,
 // and Go's threads, which inherit this mask, would take signals meant for sigwait.
@@ -70,15 +70,17 @@ static void drop_lock(void) {
   leave_go(&saved);
 }
 
+static void detach(void) {
+  back.detach();
+  attached = false;
+  former_node = host.adapters[0].node;
+  memset(guids, 0, sizeof guids);
+}
+
 // A daemon closes the device, forks, and expects to find the same device in the child.
 static void before_fork(void) {
   take_lock();
-  if (attached && !contexts) {
-    back.detach();
-    attached = false;
-    former_node = host.node;
-    guid = 0;
-  }
+  if (attached && !contexts) detach();
 }
 
 // The child is a new host, with none of Go's threads. It lets go of the socket,
@@ -87,7 +89,7 @@ static void in_child(void) {
   if (attached) close(host.socket);
   running = attached = false;
   contexts = 0;
-  guid = 0;
+  memset(guids, 0, sizeof guids);
   drop_lock();
 }
 
@@ -156,16 +158,17 @@ static int start_go(bool verbose) {
 
 // The GUID is settled when it is first needed. It follows the node's Ethernet
 // address if the node is known by then, and otherwise the process ID.
-static __be64 settle_guid(void) {
+static __be64 settle_guid(int index) {
   const char *name = getenv("HCASIM_NODE");
-  const int node = attached ? host.node : name && *name ? *name - 'a' : -1;
-  if (!guid) guid = htobe64(node >= 0 ? 0xfffe000001 + (uint64_t)node : 0x0200000000000000 + (uint64_t)getpid());
-  return guid;
+  const int node = attached ? host.adapters[index].node : name && *name ? *name - 'a' + index : -1;
+  const uint64_t of_process = 0x0200000000000000 + ((uint64_t)index << 32) + (uint64_t)getpid();
+  if (!guids[index]) guids[index] = htobe64(node >= 0 ? 0xfffe000001 + (uint64_t)node : of_process);
+  return guids[index];
 }
 
-__be64 device_guid(void) {
+__be64 device_guid(int index) {
   take_lock();
-  const __be64 settled = settle_guid();
+  const __be64 settled = settle_guid(index);
   drop_lock();
   return settled;
 }
@@ -196,20 +199,24 @@ static int attach(void) {
     return ENODEV;
   }
   int error = ensure_go();
+  host.devices = device_count();
   host.duties = &hcasim_clock ? hcasim_clock.attach() : NULL;
   if (!error) error = back.attach(socket, getenv("HCASIM_NODE"), former_node, &host);
   attached = !error;
-  if (attached) host.device.node_guid = host.device.sys_image_guid = settle_guid();
   return error;
 }
 
 int open_context(struct ibv_context *context) {
   take_lock();
+  // A node that has crashed restarts once the program has let go of every context.
+  for (int i = 0; attached && !contexts && i < host.devices; i++) {
+    if (__atomic_load_n(&host.adapters[i].failed, __ATOMIC_ACQUIRE)) detach();
+  }
   int error;
   if (context->cmd_fd >= 0)
     error = attached ? back.import_context(context) : EOPNOTSUPP;
   else if (!(error = attached ? 0 : attach()))
-    error = back.open_context(context);
+    error = back.open_context(context, device_index(context->device));
   contexts += !error;
   drop_lock();
   return error;

@@ -8,37 +8,41 @@ static int check_gid(uint32_t port, uint32_t index) {
   return port == PORT && index < (uint32_t)host.port.gid_tbl_len ? 0 : EINVAL;
 }
 
-EXPORT int ibv_query_device(struct ibv_context *, struct ibv_device_attr *attr) {
+EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr) {
   *attr = host.device;
+  attr->node_guid = attr->sys_image_guid = device_guid(device_index(context->device));
   return 0;
 }
 
-static int query_device_ex(struct ibv_context *, const struct ibv_query_device_ex_input *input,
+static int query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
                            struct ibv_device_attr_ex *attr, size_t size) {
   if ((input && input->comp_mask) || size < sizeof attr->orig_attr) return as_errno(EINVAL);
   const uint64_t FLUSH_GLOBAL = 1ULL << 38, ATOMIC_WRITE = 1ULL << 40;  // the kernel's IB_UVERBS_DEVICE_ flags
-  const struct ibv_device_attr_ex all = {
-      .orig_attr = host.device,
+  struct ibv_device_attr_ex all = {
       .completion_timestamp_mask = UINT64_MAX,
       .hca_core_clock = 1000000,  // kHz: timestamps count nanoseconds
       .device_cap_flags_ex = host.device.device_cap_flags | (host.direct.caps & HCASIMDV_CAP_FLUSH ? FLUSH_GLOBAL | ATOMIC_WRITE : 0),
       .packet_pacing_caps = host.pacing,
       .phys_port_cnt_ex = host.device.phys_port_cnt,
   };
+  ibv_query_device(context, &all.orig_attr);
   return copy_sized(attr, size, &all, sizeof all);
 }
 
-static int query_rt_values(struct ibv_context *, struct ibv_values_ex *values) {
+static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values) {
   if (values->comp_mask & ~(uint32_t)IBV_VALUES_MASK_RAW_CLOCK) return as_errno(EINVAL);
   uint64_t now = 0;
-  int error = CALL(read_clock, &now);
+  int error = CALL(read_clock, context, &now);
   // As on other adapters, the raw clock is a count of ticks, all of it in tv_nsec.
   values->raw_clock = (struct timespec){.tv_nsec = (long)now};
   return as_errno(error);
 }
 
-static int query_port(struct ibv_context *, uint8_t port, struct ibv_port_attr *attr, size_t size) {
-  return port == PORT ? copy_sized(attr, size, &host.port, sizeof host.port) : as_errno(EINVAL);
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, size_t size) {
+  enum { POLLING = 2 };  // as a physical state
+  struct ibv_port_attr now = host.port;
+  if (__atomic_load_n(&adapter_of(context)->link_down, __ATOMIC_ACQUIRE)) now.state = IBV_PORT_DOWN, now.phys_state = POLLING;
+  return port == PORT ? copy_sized(attr, size, &now, sizeof now) : as_errno(EINVAL);
 }
 
 EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr) {
@@ -54,9 +58,9 @@ static int query_port_speed(struct ibv_context *, uint32_t port, uint64_t *speed
 
 EXPORT_AS(ibv_query_port_speed, query_port_speed);
 
-EXPORT int ibv_query_gid(struct ibv_context *, uint8_t port, int index, union ibv_gid *gid) {
+EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port, int index, union ibv_gid *gid) {
   if (check_gid(port, (uint32_t)index)) return as_minus_one(EINVAL);
-  *gid = host.gids[index];
+  *gid = adapter_of(context)->gids[index];
   return 0;
 }
 
@@ -67,11 +71,11 @@ EXPORT int ibv_query_gid_type(struct ibv_context *, uint8_t port, unsigned index
   return as_minus_one(check_gid(port, index));
 }
 
-EXPORT int _ibv_query_gid_ex(struct ibv_context *, uint32_t port, uint32_t index, struct ibv_gid_entry *entry,
+EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry,
                              uint32_t flags, size_t size) {
   if (flags || size < sizeof *entry || check_gid(port, index)) return as_errno(EINVAL);
   const struct ibv_gid_entry found = {
-      .gid = host.gids[index], .gid_index = index, .port_num = PORT, .gid_type = IBV_GID_TYPE_ROCE_V2};
+      .gid = adapter_of(context)->gids[index], .gid_index = index, .port_num = PORT, .gid_type = IBV_GID_TYPE_ROCE_V2};
   return copy_sized(entry, size, &found, sizeof found);
 }
 
