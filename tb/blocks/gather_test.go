@@ -61,7 +61,7 @@ func (b *gatherBench) gather(control layout.WQEControl, body []byte, mtu int) []
 	control.Put(wqe)
 	copy(wqe[layout.SendWQEBytes:], body)
 	b.run(1)
-	b.set("order_line", b.get("filled"))
+	b.set("request_line", b.get("filled"))
 	for line := range slices.Chunk(wqe, layout.LineBytes) {
 		copy(b.port("push"), line)
 		b.pulse("push_valid")
@@ -70,10 +70,10 @@ func (b *gatherBench) gather(control layout.WQEControl, body []byte, mtu int) []
 	var lengths []int
 	for offset := 0; offset < int(control.Length); offset += mtu {
 		lengths = append(lengths, min(mtu, int(control.Length)-offset))
-		b.drive("order_inline", control.IsInline)
-		b.set("order_offset", uint64(offset))
-		b.set("order_length", uint64(lengths[len(lengths)-1]))
-		b.offer("order")
+		b.drive("request_inline", control.IsInline)
+		b.set("request_offset", uint64(offset))
+		b.set("request_length", uint64(lengths[len(lengths)-1]))
+		b.offer("request")
 	}
 	b.until("the payloads", func() bool { return len(b.payloads) == len(lengths) })
 	require.Equal(b.t, lengths, b.lengths)

@@ -10,12 +10,12 @@ module gather_bench
     input  logic [511:0] push,
     input  logic         push_valid,
     output logic [7:0]   filled,
-    input  logic [7:0]   order_line,
-    input  logic         order_inline,
-    input  logic [30:0]  order_offset,
-    input  logic [12:0]  order_length,
-    input  logic         order_valid,
-    output logic         order_ready,
+    input  logic [7:0]   request_line,
+    input  logic         request_inline,
+    input  logic [30:0]  request_offset,
+    input  logic [12:0]  request_length,
+    input  logic         request_valid,
+    output logic         request_ready,
     output logic [63:0]  fetch_address,
     output logic [12:0]  fetch_length,
     output logic         fetch_valid,
@@ -34,7 +34,7 @@ module gather_bench
     input  logic         chunk_ready
 );
   control_t control;
-  tx_request_t order;
+  tx_request_t request;
   packet_t packet;
   chunk_t chunk;
   lookup_t lookups[2];
@@ -46,11 +46,11 @@ module gather_bench
   logic [1:0] lookups_ready;
 
   always_comb begin
-    {control, order} = '0;
+    {control, request} = '0;
     {control.store_mr, control.number, control.given} = {store, number, given};
     control.opcode = COMMAND_WRITE_MR;
-    {order.is_inline, order.walk.line, order.walk.offset} = {order_inline, order_line, order_offset};
-    {order.walk.log_lines, order.walk.length, order.packet.length} = {3'd4, order_length, order_length};
+    {request.is_inline, request.walk.line, request.walk.offset} = {request_inline, request_line, request_offset};
+    {request.walk.log_lines, request.walk.length, request.packet.length} = {3'd4, request_length, request_length};
   end
 
   assign packet_length = packet.length;
@@ -58,7 +58,7 @@ module gather_bench
   assign lookups[1] = '0;
 
   hca_gather #(.DATA_WIDTH(128)) u_dut (
-      .clk_i, .rst_i, .request_i(order), .request_valid_i(order_valid), .request_ready_o(order_ready),
+      .clk_i, .rst_i, .request_i(request), .request_valid_i(request_valid), .request_ready_o(request_ready),
       .response_i('0), .response_valid_i(1'b0), .response_ready_o(),
       .read_o(read), .read_line_o(read_line), .line_i(wqe_line), .freed_o(),
       .lookup_o(lookups[0]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookups_ready[0]), .grant_i(grant),
