@@ -103,7 +103,7 @@ func TestExecTakesAShippedLibrary(t *testing.T) {
 	require.NoError(t, os.CopyFS(shipped, os.DirFS(filepath.Dir(cached))))
 	require.NoError(t, os.Link(testcmd.Hcasim, filepath.Join(release, "hcasim")))
 
-	command := testcmd.New(t, filepath.Join(release, "hcasim"), "exec", "--", "sh", "-c", `ibv_devinfo && realpath "$LD_PRELOAD"`)
+	command := testcmd.New(t, filepath.Join(release, "hcasim"), "exec", "--", "sh", "-c", `ibv_devinfo && fi_info -p hcasim && realpath "$LD_PRELOAD"`)
 	command.Env = append(command.Env, "TMPDIR=/"+strings.Repeat("long", 40), "LD_PRELOAD=")
 	assert.Contains(t, command.Succeed(), shipped)
 }

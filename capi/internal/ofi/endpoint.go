@@ -226,7 +226,7 @@ func (ep *Endpoint) Close() error {
 		for _, c := range ep.counters {
 			c.users--
 		}
-		ep.port.close()
+		ep.close()
 		return err
 	})
 }
