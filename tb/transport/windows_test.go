@@ -419,3 +419,59 @@ func TestARegionNeverGoesFromUnderAWindow(t *testing.T) {
 	}
 	assert.Equal(t, map[driver.Status]bool{driver.Success: true, driver.MWBindErr: true}, outcomes)
 }
+
+// The SEND waits for a READ response, that for frames in loopback, and those for the room that the SEND holds.
+func TestAnInvalidationPassesAFullLoopback(t *testing.T) {
+	const long, ahead = 1 << 20, 110
+	p := newWindowPeer(t, driver.RC)
+	small := p.Buffer(filled(8))
+	var err error
+	p.region, err = p.PD.Alloc(long, bindable)
+	require.NoError(t, err)
+	bind := p.window(p.PD, driver.MWType2).Bind(p.region, 0, long, remoteRights)
+	p.perform(bindWR(bind), driver.Success)
+	p.postRecv(1, 8)
+	from, to := p.Sim.Connect(nodeA, nodeA)
+	data := pattern(long / 4)
+	source, target := from.Buffer(data), to.Buffer(filled(len(data)))
+
+	// Writes that cannot land keep the SEND in the receive buffer while that fills.
+	require.NoError(t, p.Sim.Server.AddStall(cosim.Stall{Node: nodeA, Channel: cosim.WriteAddress, Duration: moment}))
+	psn := roce.PSN(firstPSN + long/mtu)
+	require.NoError(t, p.far.Send(p.encode(through(bind, roce.ReadRequest, firstPSN, 0, long))))
+	for i := range ahead {
+		require.NoError(t, p.far.Send(p.encode(through(driver.Bind{Key: small.Key(), Addr: small.Addr()}, roce.WriteOnly, psn.Add(i), 0, 8))))
+	}
+	require.NoError(t, p.far.Send(p.encode(sendInv(bind.Key, psn.Add(ahead)))))
+	p.listen(5 * time.Microsecond)
+	require.NoError(t, from.QP.PostSend(driver.SendWR{Op: driver.Write, Local: source.SGEs(), Remote: target.Remote(), Level: driver.Delivery}))
+
+	wc, err := from.SendCQ.Wait(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, wc.Err())
+	assert.Equal(t, data, target.Bytes())
+	assert.EqualValues(t, 1, p.counter(driver.RemoteInvalidations))
+}
+
+func TestFlushAndAtomicWriteThroughAWindow(t *testing.T) {
+	p := newWindowPeer(t, driver.RC)
+	flush := func(bind driver.Bind, psn roce.PSN, length int, selectivity uint8) roce.Frame {
+		f := through(bind, roce.Flush, psn, 0, length)
+		f.Placement, f.Selectivity = 1, selectivity
+		return f
+	}
+	allowFlush := func(a *driver.Attr) { a.Access |= driver.AccessFlushGlobal }
+
+	p.newQP(driver.RC, allowFlush)
+	_, bind := p.bound(driver.MWType2, driver.AccessRemoteWrite|driver.AccessFlushGlobal)
+	word := through(bind, roce.AtomicWrite, 100, 8, 8)
+	word.Payload = pattern(8)
+	frames := p.send(word, flush(bind, 101, windowBytes, 0), flush(bind, 102, windowBytes+1, 1))
+	p.want(frames, "READ Response Only 100", "READ Response Only 101", "READ Response Only 102")
+	assert.Equal(t, holding(2*windowBytes, windowOffset+8, pattern(8)), p.region.Bytes())
+	p.wantRefused(flush(bind, 103, windowBytes+1, 0))
+
+	p.newQP(driver.RC, allowFlush)
+	_, bind = p.bound(driver.MWType2, remoteRights)
+	p.wantRefused(flush(bind, 100, 8, 0))
+}
