@@ -24,9 +24,9 @@ const Silence = 200 * time.Microsecond
 
 // script is the scripted peer at run time.
 type script struct {
-	peer    *peer.Peer
-	ends    map[uint32]*farEnd // by number
-	windows map[string]driver.Remote
+	peer   *peer.Peer
+	ends   map[uint32]*farEnd // by number
+	places map[string]driver.Remote
 }
 
 // farEnd is the scripted peer as one QP knows it.
@@ -47,7 +47,7 @@ type datagram struct {
 
 // buildScript registers the regions and, if any QP wants it, puts the peer on the switch.
 func (r *run) buildScript() (err error) {
-	r.script = script{ends: map[uint32]*farEnd{}, windows: map[string]driver.Remote{}}
+	r.script = script{ends: map[uint32]*farEnd{}, places: map[string]driver.Remote{}}
 	for _, region := range r.Regions {
 		if err := r.addRegion(region); err != nil {
 			return fmt.Errorf("region %s: %w", region.Name, err)
@@ -97,7 +97,7 @@ func (r *run) addRegion(region Region) (err error) {
 		return err
 	}
 	h.regions[mr] = true
-	if r.script.windows[region.Name] = mr.Remote(); region.Bad == BadStale {
+	if r.script.places[region.Name] = mr.Remote(); region.Bad == BadStale {
 		return h.deregister(mr)
 	}
 	return nil
@@ -106,14 +106,14 @@ func (r *run) addRegion(region Region) (err error) {
 // peerSends puts a frame on the link, behind those that the peer is still sending.
 func (r *run) peerSends(f *Frame, p *pair) error {
 	opcode, layout := f.opcode(p.Type)
-	window, size := r.script.windows[f.Region], valueOf(f.Size)
+	place, size := r.script.places[f.Region], valueOf(f.Size)
 	if f.Window != "" {
-		window = driver.Remote{Addr: r.latestBind[f.Window].Addr, Key: r.windows[f.Window].mw.Key()}
+		place = driver.Remote{Addr: r.latestBind[f.Window].Addr, Key: r.windows[f.Window].mw.Key()}
 	}
 	frame := roce.Frame{
 		Opcode: layout, PSN: roce.PSN(valueOf(f.PSN)), AckReq: valueOf(f.AckReq), Solicited: valueOf(f.Solicited),
 		QKey: p.QKey, SrcQP: p.far.number,
-		Address: *cmp.Or(f.Address, new(window.Addr+uint64(f.Offset))), RKey: window.Key, Length: *cmp.Or(f.Length, new(uint32(size))),
+		Address: *cmp.Or(f.Address, new(place.Addr+uint64(f.Offset))), RKey: place.Key, Length: *cmp.Or(f.Length, new(uint32(size))),
 		Placement: *cmp.Or(f.Placement, new(uint8(driver.FlushGlobal))), Selectivity: valueOf(f.Selectivity),
 		SwapAdd: valueOf(cmp.Or(f.Add, f.Swap)), Compare: valueOf(f.Compare),
 		Syndrome: f.syndrome(), MSN: valueOf(f.MSN), Original: valueOf(f.Value), Payload: peer.Data(f.Data, size),

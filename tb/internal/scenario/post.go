@@ -168,7 +168,7 @@ func (r *run) sges(request *Request) []driver.SGE {
 	for i, b := range request.local {
 		w := request.last
 		if i < len(sges)-1 {
-			w = d.window(b)
+			w = d.view(b)
 		}
 		sges[i] = driver.SGE{Addr: w.Addr, Len: uint32(b.length), Key: w.Key}
 	}

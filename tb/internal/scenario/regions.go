@@ -14,8 +14,8 @@ type domain struct {
 	region *driver.MR
 }
 
-// window is a buffer as a request names it.
-type window struct {
+// view is a buffer as a request names it.
+type view struct {
 	driver.Remote
 	// own is the buffer's region, if it has one to itself.
 	own *driver.MR
@@ -52,8 +52,8 @@ func (h *host) flushRight() driver.Access {
 	return 0
 }
 
-// window returns a buffer's place in the region of the whole arena.
-func (d *domain) window(b *buffer) window { return window{Remote: d.region.RemoteAt(b.offset)} }
+// view returns a buffer's place in the region of the whole arena.
+func (d *domain) view(b *buffer) view { return view{Remote: d.region.RemoteAt(b.offset)} }
 
 // A grant is how a request uses the memory of a region of its own.
 type grant struct {
@@ -83,13 +83,13 @@ func (g grant) access() driver.Access {
 	return g.right
 }
 
-// ownWindow registers a buffer by itself, with a flaw or none.
-func (d *domain) ownWindow(b *buffer, g grant) (window, error) {
+// ownView registers a buffer by itself, with a flaw or none.
+func (d *domain) ownView(b *buffer, g grant) (view, error) {
 	h, pd, first, end := d.host, d.PD, 0, g.length
 	switch g.flaw {
 	case BadKey:
 		// No key has zeros in all its upper bits.
-		return window{Remote: driver.Remote{Addr: d.window(b).Addr, Key: d.region.Key() % uint32(h.numbers.regions.size)}}, nil
+		return view{Remote: driver.Remote{Addr: d.view(b).Addr, Key: d.region.Key() % uint32(h.numbers.regions.size)}}, nil
 	case BadRange:
 		end = max(0, end-1)
 	case BadStart:
@@ -99,10 +99,10 @@ func (d *domain) ownWindow(b *buffer, g grant) (window, error) {
 	}
 	mr, err := h.register(pd, b, first, end, g)
 	if err != nil {
-		return window{}, err
+		return view{}, err
 	}
 	h.regions[mr] = true
-	w := window{mr.Remote(), mr}
+	w := view{mr.Remote(), mr}
 	switch w.Addr -= uint64(first); g.flaw {
 	case BadStale:
 		err = h.deregister(mr)
@@ -156,8 +156,8 @@ func (r *run) domainOf(who subject) *domain {
 func (r *run) register(request *Request) (err error) {
 	if n := len(request.local); n > 0 {
 		d, last := r.domainOf(request.who), request.local[n-1]
-		if request.last = d.window(last); request.ownLocal {
-			if request.last, err = d.ownWindow(last, request.localGrant()); err != nil {
+		if request.last = d.view(last); request.ownLocal {
+			if request.last, err = d.ownView(last, request.localGrant()); err != nil {
 				return err
 			}
 		}
@@ -165,12 +165,12 @@ func (r *run) register(request *Request) (err error) {
 	if t := request.target; t != nil && request.bind == nil {
 		to := r.pairByName[request.to]
 		d := to.host.domains[to.PD]
-		if request.remote = d.window(t.buffer); request.ownRemote {
+		if request.remote = d.view(t.buffer); request.ownRemote {
 			g, step := request.remoteGrant(), request.Step
 			if step.Post == Flush || step.Level == "delivery" && r.names.qps[request.who.qp].DeliverByFlush {
 				g.right |= to.host.flushRight()
 			}
-			request.remote, err = d.ownWindow(t.buffer, g)
+			request.remote, err = d.ownView(t.buffer, g)
 		}
 	}
 	return err

@@ -23,7 +23,7 @@ type Request struct {
 	// ownLocal and ownRemote give the last SGE and the target a region apart from
 	// the arena's, to be spoiled or deregistered.
 	ownLocal, ownRemote bool
-	last, remote        window
+	last, remote        view
 	// bind is the request whose window it goes through, and bound a bind's memory once any does.
 	bind  *Request
 	bound *target

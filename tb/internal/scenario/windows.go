@@ -200,12 +200,12 @@ func (r *run) nameWindow(wr *driver.SendWR, request *Request) {
 
 // reregister changes a region of a request's own while the adapter may be using it.
 func (r *run) reregister(step *Step, request *Request) error {
-	view, d, g := request.last, r.domainOf(request.who), request.localGrant()
+	v, d, g := request.last, r.domainOf(request.who), request.localGrant()
 	if step.Reregister == "remote" {
 		to := r.pairByName[request.to]
-		view, d, g = request.remote, to.host.domains[to.PD], request.remoteGrant()
+		v, d, g = request.remote, to.host.domains[to.PD], request.remoteGrant()
 	}
-	if view.own == nil {
+	if v.own == nil {
 		return errors.New("that request's key names no region of its own")
 	}
 	pd := d.PD
@@ -213,5 +213,5 @@ func (r *run) reregister(step *Step, request *Request) error {
 		pd = d.host.otherPD
 	}
 	// A region that was not made for atomics may not be aligned for them.
-	return view.own.Reregister(pd, nil, view.own.Addr(), g.access()&^(driver.AccessRemoteAtomic&^g.right))
+	return v.own.Reregister(pd, nil, v.own.Addr(), g.access()&^(driver.AccessRemoteAtomic&^g.right))
 }
