@@ -19,7 +19,7 @@ func TestStacksReportTheDesign(t *testing.T) {
 	bench := benchFigures(t)
 	for _, r := range []report{
 		bandwidth, latency("ib_send_lat", 1, 1), latency("ib_read_lat", 1, 1), manager, pingpong("verbs"), pingpong("hcasim"),
-		{server: ucx, client: ucx + " -t tag_lat -n 100 -w 10", line: "Final:", column: 2, scale: 1000, like: "ib_send_lat", posts: 1, polls: 1, tolerance: 0.25},
+		{server: ucx, client: ucx + " -t tag_lat -n 100 -w 10", line: "Final:", column: 2, scale: 1000, like: "ib_send_lat", posts: 1, polls: 1, tolerance: 0.1},
 	} {
 		t.Run(r.client, func(t *testing.T) { r.check(t, bench, 2) })
 	}

@@ -19,14 +19,16 @@
   EXPORT type name##_hook(__VA_ARGS__) __asm__(#name); \
   type name##_hook(__VA_ARGS__)
 
-// The function of this name in the next library.
-#define NEXT(name)                                            \
-  ({                                                          \
-    static void *found_;                                      \
-    void *next_ = __atomic_load_n(&found_, __ATOMIC_RELAXED); \
-    if (!next_) next_ = dlsym(RTLD_NEXT, #name);              \
-    __atomic_store_n(&found_, next_, __ATOMIC_RELAXED);       \
-    (__typeof__(name) *)next_;                                \
+// The function of this name in the next library. All are looked up at the start, as dlsym is not safe in
+// a signal's handler. Only a sanitizer calls any before that.
+struct next {
+  const char *name;
+  void *function;
+};
+#define NEXT(name)                                                                       \
+  ({                                                                                     \
+    static struct next next_ __attribute__((section("next_functions"))) = {#name, NULL}; \
+    (__typeof__(name) *)(next_.function ?: dlsym(RTLD_NEXT, #name));                     \
   })
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
@@ -56,6 +58,8 @@ static inline struct timespec timespec_of(nanos t) { return (struct timespec){(t
 
 // Null in a process that has no simulated clock.
 extern struct clock_table *table;
+// The process to which this library's memory belongs. A child of vfork only borrows it.
+extern pid_t owner;
 // How deep this thread is in the verbs library.
 extern THREAD_LOCAL int in_library;
 

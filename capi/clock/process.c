@@ -17,6 +17,7 @@
 #include "driver.h"
 
 struct clock_table *table;
+pid_t owner;
 THREAD_LOCAL int in_library;
 
 static bool uses_rdma;
@@ -72,6 +73,7 @@ static void end_thread(void *) {
 }
 
 static void in_child(void) {
+  owner = getpid();
   thread_slot = process_slot = NULL;
   forget_timers();
   own_slot();
@@ -167,12 +169,14 @@ static struct clock_table *map_table(const char *path) {
 __attribute__((constructor)) static void join(int, char **, char **environment) {
   static const char variable[] = "HCASIM_CLOCK=";
   const int saved = errno;
+  extern struct next __start_next_functions[] __attribute__((visibility("hidden"))), __stop_next_functions[] __attribute__((visibility("hidden")));
+  for (struct next *next = __start_next_functions; next < __stop_next_functions; next++) next->function = dlsym(RTLD_NEXT, next->name);
+  owner = getpid();
   while (*environment && strncmp(*environment, variable, sizeof variable - 1)) environment++;
   if (*environment && (table = map_table(*environment + sizeof variable - 1))) {
     // Those of the program that this process ran before.
-    const pid_t self = getpid();
     for (uint32_t i = 0; i < LOAD(table->used); i++)
-      if (LOAD(table->slots[i].state) > SLOT_CLAIMED && table->slots[i].pid == self) STORE(table->slots[i].state, SLOT_FREE);
+      if (LOAD(table->slots[i].state) > SLOT_CLAIMED && table->slots[i].pid == owner) STORE(table->slots[i].state, SLOT_FREE);
     uses_rdma = dl_iterate_phdr(is_rdma_library, NULL);
     pthread_key_create(&at_thread_end, end_thread);
     pthread_atfork(NULL, NULL, in_child);

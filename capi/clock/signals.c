@@ -74,7 +74,7 @@ HOOK(int, sigaction, int number, const struct sigaction *action, struct sigactio
     return NEXT(sigaction)(number, action ? &wanted : NULL, former);
   }
   if (former) *former = entry->action;
-  if (action) entry->action = wanted;
+  if (action && getpid() == owner) entry->action = wanted;
   return 0;
 }
 

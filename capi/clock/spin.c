@@ -96,7 +96,7 @@ void nap_in_spin(void) {
   struct examiner *e = own_examiner();
   const nanos now = present();
   if (!e->since) e->since = now;
-  if (park(SLOT_NAPPING, now + most((now - e->since) / 4, 5 * MICROSECOND))) e->since = 0;
+  if (park(SLOT_NAPPING, now + least(most((now - e->since) / 4, 5 * MICROSECOND), 10 * MILLISECOND))) e->since = 0;
   e->count = 0;
   set_timer(e, INTERVAL);
 }

@@ -26,7 +26,10 @@ func execCommand(stdout io.Writer) *cobra.Command {
 		Long: `Exec starts a simulator, or joins the one whose socket HCASIM_SOCKET names, and
 runs the command with a libibverbs library preloaded. Each process that opens
 the device hcasim0 gets an adapter of its own, or --devices of them. The variable HCASIM_NODE, such as b,
-picks which. Exec passes signals on to the command, and exits with its status.`,
+picks which. Exec passes signals on to the command, and exits with its status.
+
+With --clock simulated, the programs' clocks, sleeps and timeouts are the
+simulation's, so that a benchmark reports the design and not the simulator.`,
 		Example: `  hcasim exec -- ibv_devinfo
   hcasim exec --netns --pcap ping.pcap -- sh -c 'ibv_rc_pingpong -g 0 & sleep 1; ibv_rc_pingpong -g 0 localhost; wait'`,
 	}
