@@ -215,6 +215,39 @@ func TestALimitedQPSavesUpItsBurstAndHoldsUpNoOther(t *testing.T) {
 	}
 }
 
+// Small packets come faster than the limiter can charge them, and a round of visits takes several ticks.
+func TestManyLimitedQPsEachGetTheirRate(t *testing.T) {
+	const qps, messages, size, kbps = 100, 48, 8, 100_000
+	s := tb.Start(t)
+	local, remote := s.Nodes[0].Buffer(filled(size)), s.Nodes[1].Buffer(pattern(size))
+	var ends []*tb.End
+	for i := range qps {
+		a, b := s.Connect(0, 1)
+		require.NoError(t, [...]*tb.End{a, b}[i%2].QP.SetRateLimit(driver.RateLimit{Kbps: kbps, Burst: 8 * (size + 82)}))
+		ends = append(ends, a)
+	}
+	began := s.Client.Now()
+	for i, a := range ends {
+		wrs := make([]driver.SendWR, messages)
+		for n := range wrs {
+			wrs[n] = driver.SendWR{ID: uint64(n), Op: [...]driver.Op{driver.Write, driver.Read}[i%2], Local: local.SGEs(), Remote: remote.Remote()}
+		}
+		require.NoError(t, a.QP.PostSend(wrs...))
+	}
+	for _, a := range ends {
+		wantSuccesses(t, a.SendCQ, messages)
+	}
+	assert.InEpsilon(t, (messages-9)*(size+82)*8*time.Millisecond/kbps, s.Client.Now()-began, 0.15)
+}
+
+func TestASoftResetEndsPausesAndLimits(t *testing.T) {
+	s := newScript("link: {pfc: true, ecn: true, queue: 65536}\nnodes: [a, {name: b, gbps: 25}]\nqp: {type: uc, mtu: 4096, rate_limit: 90000000}")
+	s.do("node: a, modify: create").do("node: b, stall: write_address, delay: 60us").do("node: a, post: write, size: 900000").do("wait: 50us")
+	s.do("node: a, command: restart, within: 100us").do("node: b, command: restart, within: 100us").do("wait: 400us").do("node: a, modify: create")
+	s.transfer("a", "b", "send", "size: 50000", "size: 50000")
+	s.play(t)
+}
+
 // slowReceiver has b's link and b's memory both too slow for what a sends.
 func slowReceiver(t *testing.T, config cosim.Config) (a, b *tb.End) {
 	t.Helper()
