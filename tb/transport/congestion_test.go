@@ -217,8 +217,8 @@ func TestALimitedQPSavesUpItsBurstAndHoldsUpNoOther(t *testing.T) {
 
 // Small packets come faster than the limiter can charge them, and a round of visits takes several ticks.
 func TestManyLimitedQPsEachGetTheirRate(t *testing.T) {
-	const qps, messages, size, kbps = 100, 48, 8, 100_000
-	s := tb.Start(t)
+	const qps, messages, size, kbps = 64, 48, 8, 100_000
+	s := tb.Start(t, tb.WithAttr(func(a *driver.Attr) { a.MaxRdAtomic = 6 })) // within the adapter's read_limit
 	local, remote := s.Nodes[0].Buffer(filled(size)), s.Nodes[1].Buffer(pattern(size))
 	var ends []*tb.End
 	for i := range qps {
@@ -226,6 +226,7 @@ func TestManyLimitedQPsEachGetTheirRate(t *testing.T) {
 		require.NoError(t, [...]*tb.End{a, b}[i%2].QP.SetRateLimit(driver.RateLimit{Kbps: kbps, Burst: 8 * (size + 82)}))
 		ends = append(ends, a)
 	}
+	require.NoError(t, s.Client.Sleep(t.Context(), 100*time.Microsecond)) // for the last to save up its burst
 	began := s.Client.Now()
 	for i, a := range ends {
 		wrs := make([]driver.SendWR, messages)
@@ -237,14 +238,18 @@ func TestManyLimitedQPsEachGetTheirRate(t *testing.T) {
 	for _, a := range ends {
 		wantSuccesses(t, a.SendCQ, messages)
 	}
-	assert.InEpsilon(t, (messages-9)*(size+82)*8*time.Millisecond/kbps, s.Client.Now()-began, 0.15)
+	// The burst and one packet more leave at once. Posting to all QPs takes 15 µs.
+	assert.InEpsilon(t, (messages-9)*(size+82)*8*time.Millisecond/kbps+15*time.Microsecond, s.Client.Now()-began, 0.05)
 }
 
 func TestASoftResetEndsPausesAndLimits(t *testing.T) {
-	s := newScript("link: {pfc: true, ecn: true, queue: 65536}\nnodes: [a, {name: b, gbps: 25}]\nqp: {type: uc, mtu: 4096, rate_limit: 90000000}")
-	s.do("node: a, modify: create").do("node: b, stall: write_address, delay: 60us").do("node: a, post: write, size: 900000").do("wait: 50us")
-	s.do("node: a, command: restart, within: 100us").do("node: b, command: restart, within: 100us").do("wait: 400us").do("node: a, modify: create")
-	s.transfer("a", "b", "send", "size: 50000", "size: 50000")
+	s := newScript(`link: {pfc: true, ecn: true, queue: 65536}
+nodes: [a, {name: b, gbps: 25}]
+qp: {type: uc, mtu: 4096}
+qps: [{name: a, node: a, peer: b, rate_limit: 90000000}, {name: b, node: b}, {name: c, node: a, peer: d}, {name: d, node: b}]`)
+	s.do("node: b, stall: write_address, delay: 60us").do("node: a, post: write, size: 900000").do("wait: 50us")
+	s.do("node: a, command: restart, within: 100us").do("node: b, command: restart, within: 100us").do("wait: 400us").do("qp: c, modify: create")
+	s.transfer("c", "d", "send", "size: 50000", "size: 50000")
 	s.play(t)
 }
 
