@@ -59,7 +59,7 @@ jobs:
           - formal
           - synth
           - timing
-          - bench ARGS='adapter --check'
+          - bench ARGS='adapter incast --check'
           - fuzz FUZZTIME=5m
     steps:
       - uses: actions/checkout@v4
