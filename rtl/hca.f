@@ -6,6 +6,7 @@ pkg/hca_layout_pkg.sv
 pkg/hca_icrc_pkg.sv
 pkg/hca_roce_pkg.sv
 pkg/hca_pkg.sv
+pkg/hca_ring_pkg.sv
 pkg/hca_keys_pkg.sv
 pkg/hca_requester_pkg.sv
 pkg/hca_responder_pkg.sv

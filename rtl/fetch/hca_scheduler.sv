@@ -3,7 +3,7 @@
 //
 // An operation enters in every cycle, on the same QP or another, and passes four steps: pick, read, update, issue.
 module hca_scheduler
-  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
+  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_ring_pkg::*;
 #(
     parameter int NUM_QPS = 4,
     parameter string RAM_STYLE = "block"

@@ -6,7 +6,7 @@
 //   PLAN     the WQE's place in the ring and in the buffer
 //   ADDRESS  the DMA read
 module hca_list_fetch
-  import hca_layout_pkg::*, hca_pkg::*, hca_scatter_pkg::*;
+  import hca_layout_pkg::*, hca_pkg::*, hca_ring_pkg::*, hca_scatter_pkg::*;
 #(
     parameter int DATA_WIDTH = 512,
     parameter int NUM_QPS = 4,

@@ -1,6 +1,6 @@
 // The arithmetic of rings and of numbers that wrap, for every size of ring and every index.
 module ring_proof
-  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
+  import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*, hca_ring_pkg::*;
 (
     input ring_t      ring_i,
     input index_t     index_i, distance_i,
