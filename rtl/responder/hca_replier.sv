@@ -5,7 +5,8 @@
 // Each QP has a slot in the history for each of its last MAX_READS READs and atomics, with just enough to judge a
 // duplicate. Only a slot whose response is due has an entry as well: the QP's own, or else one from the pool. A request
 // that finds neither is deferred, with all behind it: once the QP's earlier responses have left, a sequence NAK asks
-// for it again. Its own entry is free by then, so no QP can starve another.
+// for it again. Its own entry is free by then, so no QP can starve another. Those NAKs are spaced out, or the duplicates
+// that they bring would flood the receive queue.
 //
 // An operation has its QP read for two cycles and updated in two more, while the next is read. Taking a reply is one,
 // and a turn is another. A turn of a READ of several packets takes five cycles, because it waits for the entry.
@@ -51,6 +52,7 @@ module hca_replier
     output logic    active_o
 );
   localparam int QUEUED = 4;  // Packets between a turn and the gather stage
+  localparam int ASKING_PAUSE = 512;  // Cycles between those NAKs: about what MAX_READS duplicates take
   localparam int POOLED = NUM_QPS * MAX_READS < POOLED_READS ? NUM_QPS * MAX_READS : POOLED_READS;
 
   typedef logic [$clog2(NUM_QPS*MAX_READS)-1:0] history_address_t;
@@ -67,12 +69,18 @@ module hca_replier
   // ---- Picking an operation, and reading its QP
 
   source_e source, next_source_q;
-  number_t qpn, next_qpn_q, turn_qpn;
+  number_t qpn, next_qpn_q, turn_qpn, waiting_qpn, asking_qpn;
   setting_t next_setting;
   replier_t stored;
   reply_t next_reply_q;
   logic [$clog2(QUEUED):0] promised_q;  // Places in the queue of packets. A turn takes one as it is picked
+  logic [$clog2(ASKING_PAUSE):0] pause_q;
+  logic waiting_valid, asking_valid, may_ask, next_may_ask_q;
   logic has_room, may_pick, picks, reading_q, waiting_q, loads, control_taken_q, controlled_q, turn_valid, turn_first_q, unused;
+
+  assign may_ask    = asking_valid && pause_q == '0;
+  assign turn_valid = waiting_valid || may_ask;
+  assign turn_qpn   = may_ask ? asking_qpn : waiting_qpn;
 
   always_comb begin
     if (control_valid_i && !control_taken_q) {source, qpn} = {CONTROL, control_i.number};
@@ -100,10 +108,14 @@ module hca_replier
     control_taken_q <= !rst_i && !control_ready_o && (control_taken_q || (picks && source == CONTROL));
     // Duplicates come faster than they are looked up, and must not keep the responses from leaving.
     turn_first_q    <= turn_valid && has_room && (reading_q || waiting_q) && next_source_q == REPLY && is_searched(next_reply_q.kind);
+    if (rst_i) pause_q <= '0;
+    else if (pause_q != '0) pause_q <= pause_q - 1'b1;
+    else if (picks && source == TURN && may_ask) pause_q <= $bits(pause_q)'(ASKING_PAUSE);
     if (picks) begin
-      next_source_q <= source;
-      next_qpn_q    <= qpn;
-      next_reply_q  <= late_valid_i ? late_i : early_i;
+      next_may_ask_q <= may_ask;
+      next_source_q  <= source;
+      next_qpn_q     <= qpn;
+      next_reply_q   <= late_valid_i ? late_i : early_i;
     end
   end
 
@@ -147,7 +159,7 @@ module hca_replier
     if (next_source_q == TURN) begin
       if (pace_i.shelved) return DO_NOTHING;
       if (stored.due != '0) return pace_i.closed || pace_i.waits ? DO_NOTHING : DO_RESPOND;
-      return stored.asks_again ? DO_ASK_AGAIN : may_ack(stored) ? DO_ACK : DO_NOTHING;
+      return stored.asks_again && next_may_ask_q ? DO_ASK_AGAIN : may_ack(stored) ? DO_ACK : DO_NOTHING;
     end
     if (stored.closed && !is_fatal(next_reply_q.syndrome) && !is_purged(next_reply_q.kind)) return DO_NOTHING;
     if (is_searched(next_reply_q.kind)) return stored.recorded != '0 ? DO_SEARCH : DO_NOTHING;
@@ -168,7 +180,7 @@ module hca_replier
   assign responds   = state_q == UPDATE && action_q == DO_RESPOND;
   assign asks_again = state_q == UPDATE && action_q == DO_ASK_AGAIN;
   assign records    = updates && action_q == DO_RECORD;
-  assign active_o   = picks || reading_q || loads || state_q != IDLE || ended_q || builder_active || wake_valid_i;
+  assign active_o   = picks || reading_q || loads || state_q != IDLE || ended_q || builder_active || wake_valid_i || pause_q != '0;
 
   assign is_own    = qp_q.own_used && qp_q.own_slot == slot_q;
   assign has_entry = !behind_deferred_q && (!qp_q.own_used || has_vacant);
@@ -275,12 +287,18 @@ module hca_replier
   assign answered_o       = qp_q.answered;
   assign answered_valid_o = ended_q;
   assign wake_ready_o     = !ended_q;
-  assign wants_turn       = !setting_q.in_reset && !sleeps_q && (qp_q.due != '0 || qp_q.asks_again || may_ack(qp_q));
+  assign wants_turn       = !setting_q.in_reset && !sleeps_q && (qp_q.due != '0 || may_ack(qp_q));
 
   hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_turns (
       .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
       .add_i(ended_q ? wants_turn : wake_valid_i), .add_qpn_i(ended_q ? qpn_q : wake_qpn_i),
-      .qpn_o(turn_qpn), .valid_o(turn_valid), .ready_i(picks && source == TURN)
+      .qpn_o(waiting_qpn), .valid_o(waiting_valid), .ready_i(picks && source == TURN && !may_ask)
+  );
+
+  hca_work_set #(.NUM_QPS(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_asking (
+      .clk_i, .rst_i, .wipe_i(control_i.wipe), .wipe_qpn_i(control_i.number),
+      .add_i(ended_q && !setting_q.in_reset && qp_q.asks_again && qp_q.due == '0), .add_qpn_i(qpn_q),
+      .qpn_o(asking_qpn), .valid_o(asking_valid), .ready_i(picks && source == TURN && may_ask)
   );
 
   // ---- The pool

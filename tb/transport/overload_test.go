@@ -141,6 +141,29 @@ func TestADeferredAtomicRunsOnce(t *testing.T) {
 	assert.Zero(t, c.counter(driver.DropOverflow))
 }
 
+// Asked for all at once, the deferred READs of this many senders overflow the queue of frames.
+func TestReadsOfManyAdaptersOutgrowThePool(t *testing.T) {
+	const senders, qps = 15, 16
+	head := "nodes:\n  - hub"
+	for i := range senders {
+		head += fmt.Sprintf("\n  - s%d", i)
+	}
+	head += "\nqps:"
+	for i := range senders * qps {
+		head += fmt.Sprintf("\n  - {name: q%d, node: s%d, peer: hub%[1]d}\n  - {name: hub%[1]d, node: hub}", i, i%senders)
+	}
+	s := newScript("qp: {retry_cnt: 1}\n%s", head)
+	for _, step := range []string{"post: read, size: 1500", "expect: rdma_read"} {
+		for i := range senders * qps {
+			s.do("qp: q%d, %s, count: 16", i, step)
+		}
+	}
+	for i := range senders {
+		s.do("node: s%d, counter: timeouts, value: 0", i)
+	}
+	s.do("node: hub, counter: deferred_reads, at_least: 1").play(t)
+}
+
 // flood fills the room for requests with writes behind one that is slow, and returns the PSN after them.
 func (p *peer) flood(size, count int) roce.PSN {
 	p.t.Helper()
