@@ -54,7 +54,7 @@ func startGather(t *testing.T) *gatherBench {
 	return b
 }
 
-// gather buffers a WQE with this body, orders its packets and returns their payloads.
+// gather buffers a WQE with this body, requests its packets and returns their payloads.
 func (b *gatherBench) gather(control layout.WQEControl, body []byte, mtu int) []payload {
 	wqe := make([]byte, wqeBytes)
 	control.Opcode = layout.WorkSend
