@@ -305,7 +305,7 @@ module hca_top
   job_t responder_job, completer_job, job;
   completion_t completion;
   reply_t late_reply;
-  cq_limit_t allowance;
+  cq_limit_t cq_limit;
   number_t answered_qpn, late_qpn;
   reads_t answered;
   length_t probed;
@@ -349,7 +349,7 @@ module hca_top
   hca_responder #(.NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .IMMEDIATE(HAS_IMMEDIATE), .RAM_STYLE(RAM_STYLE)) u_responder (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[RESPONDER]), .control_ready_o(control_ready[RESPONDER]),
-      .report_o(recv_report), .fault_i(fault), .allowance_i(allowance),
+      .report_o(recv_report), .fault_i(fault), .cq_limit_i(cq_limit),
       .answered_qpn_i(answered_qpn), .answered_i(answered), .answered_valid_i(answered_valid),
       .doorbell_i(word), .doorbell_valid_i(recv_bell), .doorbell_ready_o(recv_bell_ready),
       .frame_i(dispatched), .frame_valid_i(offered[0]), .frame_ready_o(accepted[0]), .turn_i(turns[0]), .finished_o(finished[0]),
@@ -398,7 +398,7 @@ module hca_top
   // ---- Congestion
 
   hca_congestion #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .CONGESTION(HAS_CONGESTION), .RAM_STYLE(RAM_STYLE)) u_congestion (
-      .clk_i, .rst_i(rst), .power_on_i(rst_i), .control_i(control),
+      .clk_i, .rst_i(rst), .power_on_i(rst_i), .stop_i(stop), .control_i(control),
       .control_valid_i(control_valid[PACING]), .control_ready_o(control_ready[PACING]),
       .word_i(word), .word_number_i(mailbox_word), .word_valid_i(congestion_valid), .word_room_o(congestion_room),
       .read_number_i(s_axil_araddr[5:3]), .read_data_o(congestion_word), .mac_i(mac),
@@ -464,7 +464,7 @@ module hca_top
   hca_cqe_writer #(.DATA_WIDTH(DATA_WIDTH), .NUM_QPS(NUM_QPS), .NUM_CQS(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_cqe_writer (
       .clk_i, .rst_i(rst), .control_i(control),
       .control_valid_i(control_valid[CQE+:2]), .control_ready_o(control_ready[CQE+:2]),
-      .barrier_done_o(barrier_done), .fault_o(fault), .cq_limit_o(allowance), .time_i(now),
+      .barrier_done_o(barrier_done), .fault_o(fault), .cq_limit_o(cq_limit), .time_i(now),
       .doorbell_i(word), .doorbell_valid_i(cq_bell), .doorbell_ready_o(cq_bell_ready),
       .issued_i(move_valid && move.extent.length != '0), .may_issue_o(may_issue),
       .data_answer_valid_i(answers_valid[WRITE_ID_PAYLOAD]), .retired_o(retired),

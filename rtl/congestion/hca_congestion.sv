@@ -10,6 +10,7 @@ module hca_congestion
     input logic clk_i,
     input logic rst_i,
     input logic power_on_i,
+    input logic stop_i,
 
     input  control_t control_i,
     input  logic     control_valid_i,
@@ -159,7 +160,7 @@ module hca_congestion
     logic unused;
 
     assign unused = ^{
-      clk_i, rst_i, power_on_i, control_i, word_i, word_number_i, word_valid_i, read_number_i, mac_i, now_i, heard_i, pause_i, fill_i,
+      clk_i, rst_i, power_on_i, stop_i, control_i, word_i, word_number_i, word_valid_i, read_number_i, mac_i, now_i, heard_i, pause_i, fill_i,
       gate_ready_i, request_qpn_i, request_i, request_valid_i, request_ready_i, wake_ready_i, response_qpn_i, response_i,
       response_valid_i, response_ready_i, eviction_i
     };

@@ -5,6 +5,7 @@ module hca_flow_control
 (
     input logic clk_i,
     input logic rst_i,
+    input logic stop_i,  // A soft reset is coming, so no frame begins
 
     input flow_control_t settings_i,
     input logic [7:0]    now_i,  // In units of 64 ns
@@ -33,7 +34,7 @@ module hca_flow_control
   assign takes_pause_o = enabled && pause_i.plain == settings_i.plain;
   assign obeys         = pause_i.valid && takes_pause_o;
   assign obeyed        = !obeys ? '0 : settings_i.plain ? '1 : pause_i.classes & settings_i.priorities;
-  assign pause_valid_o = enabled && !rst_i && (crowded_o ? !pause_stands : stopped_q);
+  assign pause_valid_o = enabled && !rst_i && !stop_i && (crowded_o ? !pause_stands : stopped_q);
   assign sends         = pause_valid_o && pause_ready_i;
   assign counts_o      = (obeys ? count(COUNTER_RX_PAUSES) : '0) | (sends ? count(COUNTER_TX_PAUSES) : '0);
   assign armed_o       = paused != '0 || pause_stands;

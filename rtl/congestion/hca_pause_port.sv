@@ -61,10 +61,21 @@ module hca_pause_port
   end
 
   always_ff @(posedge clk_i) begin
-    if (pause_valid_i && pause_ready_o) begin
-      {mac_q, plain_q, priorities_q, stops_q} <= {mac_i, plain_i, priorities_i, stops_i};
-      {sending_q, beat_q}                     <= {1'b1, 3'd0};
-    end else if (sending_q && ready_i) {sending_q, beat_q} <= {!ends, beat_q + 1'b1};
     if (power_on_i) sending_q <= 1'b0;
+    else if (pause_valid_i && pause_ready_o) begin
+      sending_q    <= 1'b1;
+      beat_q       <= '0;
+      mac_q        <= mac_i;
+      plain_q      <= plain_i;
+      priorities_q <= priorities_i;
+      stops_q      <= stops_i;
+    end else if (sending_q && ready_i) begin
+      sending_q <= !ends;
+      beat_q    <= beat_q + 1'b1;
+    end
   end
+
+  // ---- Promises
+
+  hca_stream_check #(logic [BYTES:0]) u_beat_check (.clk_i, .rst_i(power_on_i), .data_i({last_o, keep_o}), .valid_i(valid_o), .ready_i);
 endmodule

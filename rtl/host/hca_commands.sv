@@ -43,11 +43,12 @@ module hca_commands
   command_word_t command;
   command_e opcode_q;
   steps_t todo_q, step;
-  logic in_barrier_q, waiting, unused;
+  logic in_barrier_q, waiting, stores, unused;
 
   assign command  = word_i;
   assign step     = todo_q & -todo_q;
   assign waiting  = in_barrier_q || control_valid_o != '0;
+  assign stores   = step == STORE && !waiting;
   assign busy_o   = control_o.wipe || todo_q != '0 || waiting;
   assign waits_o  = in_barrier_q || (control_valid_o != '0 && todo_q != '0);
   assign active_o = control_o.wipe || (todo_q != '0 && !waiting) || control_ready_i != '0;
@@ -64,26 +65,28 @@ module hca_commands
     endcase
   endfunction
 
-  task automatic store(logic qp, logic rq, logic cq, logic mr, logic mw);
-    control_o.store_qp <= qp;
-    control_o.store_rq <= rq;
-    control_o.store_cq <= cq;
-    control_o.store_mr <= mr;
-    control_o.store_mw <= mw;
-  endtask
-
+  // A wipe stores an empty mailbox in every table. That is a QP in RESET, and the opcode makes no region or CQ valid.
   always_ff @(posedge clk_i) begin
-    control_valid_o   <= control_valid_o & ~control_ready_i;
-    control_o.move_rq <= !waiting && step == STORE && opcode_q == COMMAND_MOVE_RQ;
-    if (barrier_ready_i) barrier_valid_o <= 1'b0;
-    if (barrier_done_i) in_barrier_q <= 1'b0;
-    if (send_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.send <= send_report_i;
-    if (recv_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.recv <= recv_report_i;
-    if (!control_o.wipe) store(1'b0, 1'b0, 1'b0, 1'b0, 1'b0);
+    if (rst_i || control_o.wipe || stores) begin
+      automatic logic all = rst_i || control_o.wipe;
+      control_o.store_qp <= all || opcode_q inside {[COMMAND_RESET_QP : COMMAND_FAIL_QP]};
+      control_o.store_rq <= all || opcode_q == COMMAND_WRITE_RQ;
+      control_o.store_cq <= all || opcode_q inside {COMMAND_WRITE_CQ, COMMAND_DROP_CQ};
+      control_o.store_mr <= all || opcode_q inside {COMMAND_WRITE_MR, COMMAND_DROP_MR};
+      control_o.store_mw <= all || opcode_q inside {COMMAND_WRITE_MW, COMMAND_DROP_MW};
+      control_o.move_rq  <= !all && opcode_q == COMMAND_MOVE_RQ;
+    end else {control_o.store_qp, control_o.store_rq, control_o.store_cq, control_o.store_mr, control_o.store_mw, control_o.move_rq} <= '0;
 
-    if (control_o.wipe) begin
+    if (rst_i) begin
+      control_o.wipe     <= 1'b1;
+      control_o.opcode   <= COMMAND_SYNC;
+      control_o.number   <= '0;
+      control_o.argument <= '0;
+      control_o.given    <= '0;
+      todo_q             <= '0;
+    end else if (control_o.wipe) begin
+      control_o.wipe   <= control_o.number != number_t'(ENTRIES - 1);
       control_o.number <= control_o.number + 1'b1;
-      if (control_o.number == number_t'(ENTRIES - 1)) control_o.wipe <= 1'b0;
     end else if (!busy_o) begin
       if (mailbox_valid_i) begin
         for (int i = 0; i < 8; i++) if (mailbox_word_i == 3'(i)) control_o.given[64*i+:64] <= word_i;
@@ -97,28 +100,19 @@ module hca_commands
     end else if (!waiting) begin
       todo_q           <= todo_q & ~step;
       control_o.opcode <= step == SYNC ? COMMAND_SYNC : opcode_q;
-      if (step == STORE) begin
-        store(opcode_q inside {[COMMAND_RESET_QP : COMMAND_FAIL_QP]}, opcode_q == COMMAND_WRITE_RQ,
-              opcode_q inside {COMMAND_WRITE_CQ, COMMAND_DROP_CQ}, opcode_q inside {COMMAND_WRITE_MR, COMMAND_DROP_MR},
-              opcode_q inside {COMMAND_WRITE_MW, COMMAND_DROP_MW});
-      end
-      if (step inside {SYNC, CONTROL}) control_valid_o <= '1;
-      if (step inside {BEFORE, AFTER}) begin
-        barrier_valid_o <= 1'b1;
-        in_barrier_q    <= 1'b1;
-      end
     end
 
-    // An empty mailbox is a QP in RESET, and the opcode makes no region or CQ valid.
-    if (rst_i) begin
-      control_o        <= '0;
-      control_o.wipe   <= 1'b1;
-      control_o.opcode <= COMMAND_SYNC;
-      store(1'b1, 1'b1, 1'b1, 1'b1, 1'b1);
-      todo_q          <= '0;
-      control_valid_o <= '0;
-      barrier_valid_o <= 1'b0;
-      in_barrier_q    <= 1'b0;
+    if (rst_i) {control_valid_o, barrier_valid_o, in_barrier_q, report_o} <= '0;
+    else if (waiting) begin
+      control_valid_o <= control_valid_o & ~control_ready_i;
+      barrier_valid_o <= barrier_valid_o && !barrier_ready_i;
+      in_barrier_q    <= in_barrier_q && !barrier_done_i;
+      if (send_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.send <= send_report_i;
+      if (recv_report_valid_i && opcode_q == COMMAND_QUERY_QP) report_o.recv <= recv_report_i;
+    end else if (todo_q != '0) begin
+      control_valid_o <= {STAGES{step inside {SYNC, CONTROL}}};
+      barrier_valid_o <= step inside {BEFORE, AFTER};
+      in_barrier_q    <= step inside {BEFORE, AFTER};
     end
   end
 

@@ -41,7 +41,8 @@ module hca_gid_table
 
   always_ff @(posedge clk_i) begin
     vector_valid_o <= writes && word_number_i == STORE_ROUTE && !rst_i;
-    if (writes) begin
+    if (rst_i) route_q <= '0;
+    else if (writes) begin
       automatic route_t route = route_q;
       for (int i = 0; i < $bits(route_t) / 64; i++) if (word_number_i == 3'(i)) route[64*i+:64] = word_i;
       route_q         <= route;

@@ -138,7 +138,7 @@ module hca_binder
   always_ff @(posedge clk_i) begin
     state_q  <= rst_i ? IDLE : state_d;
     counts_o <= '0;
-    if (rst_i) {looking_q, remote_last_q} <= '0;
+    if (rst_i) {looking_q, remote_last_q, report_o} <= '0;
     else if (starts) begin
       automatic logic [31:0] key = queries ? 32'({control_i.number, 8'd0}) : takes_remote ? invalidation_i.key : wqe.key;
       task_q <= queries ? QUERY : takes_remote ? REMOTE_INVALIDATE : wqe.control.opcode == WORK_BIND_MW ? BIND : LOCAL_INVALIDATE;

@@ -48,7 +48,8 @@ module hca_read_limit
       READS_SENT: reads = tally.reads + 1'b1;
       READS_ANSWERED: reads = tally.reads - 1'b1;
       READS_PROGRESSED: reads = tally.reads;
-      default: reads = '0;  // Cleared, or wiped
+      READS_CLEARED, READS_SAME: reads = '0;  // The second is for a wipe
+      default: reads = '0;
     endcase
   end
 

@@ -62,6 +62,7 @@ module hca_duplicate_search
       LOCATE: state_d = COMPARE;
       COMPARE: state_d = BOUND;
       BOUND: state_d = DECIDE;
+      DECIDE: state_d = IDLE;
       default: state_d = IDLE;
     endcase
   end

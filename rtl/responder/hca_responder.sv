@@ -19,7 +19,7 @@ module hca_responder
     output logic         control_ready_o,
     output recv_report_t report_o,  // With control_ready_o
     input  fault_t       fault_i,
-    input  cq_limit_t   allowance_i,
+    input  cq_limit_t    cq_limit_i,
 
     input number_t answered_qpn_i,
     input reads_t  answered_i,
@@ -119,7 +119,7 @@ module hca_responder
   );
 
   hca_state_ram #(.data_t(cq_index_t), .DEPTH(NUM_CQS), .RAM_STYLE(RAM_STYLE)) u_allowed (
-      .clk_i, .write_i(allowance_i.valid), .write_address_i(allowance_i.cq), .write_data_i(allowance_i.total),
+      .clk_i, .write_i(cq_limit_i.valid), .write_address_i(cq_limit_i.cq), .write_data_i(cq_limit_i.total),
       .read_i(reading_q[1]), .read_address_i(cq_number), .read_data_o(allowed)
   );
 
@@ -484,6 +484,9 @@ module hca_responder
   // ---- Promises
 
   hca_stream_check #(job_t) u_job_check (.clk_i, .rst_i, .data_i(job_o), .valid_i(job_valid_o), .ready_i(job_ready_i));
+  hca_stream_check #(invalidation_t) u_invalidation_check (
+      .clk_i, .rst_i, .data_i(invalidation_o), .valid_i(invalidation_valid_o), .ready_i(invalidation_done_i)
+  );
 
   always_ff @(posedge clk_i) begin
     if (lookup_valid_o) assert (rst_i || lookup_ready_i) else $error("the responder was kept waiting for the region table");

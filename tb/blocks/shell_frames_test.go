@@ -112,6 +112,43 @@ func TestShellSortsFramesAndDropsBadOnes(t *testing.T) {
 	})
 }
 
+func TestShellSortsTaggedAndIPv6Frames(t *testing.T) {
+	tag, ipv4, ipv6 := []byte{0x81, 0x00, 0x60, 0x07}, make([]byte, 22), make([]byte, 42)
+	copy(ipv4, []byte{0x08, 0x00, 0x45})
+	copy(ipv6, []byte{0x86, 0xdd, 0x60})
+	ipv4[11], ipv6[8] = 17, 17
+	s := startShell(t, [4]float64{1, 0.619, 0.237, 0.171})
+	mac := s.source(s.rx, "rx")
+	roce, _ := s.frames(s.adapter, "adapter_rx")
+	other, _ := s.frames(s.host, "pass_rx")
+	send := func(frame []byte, isRoCE bool) {
+		*roce, *other = nil, nil
+		mac.send(frame)
+		s.until("the frame", func() bool { return len(*roce)+len(*other) > 0 })
+		require.Equal(t, [][]byte{frame}, *map[bool]*[][]byte{true: roce, false: other}[isRoCE])
+	}
+	frameOf := func(headers ...[]byte) []byte {
+		return slices.Concat(make([]byte, 12), slices.Concat(headers...), []byte{0xc0, 0x00, 0x12, 0xb7}, make([]byte, 20))
+	}
+	for _, format := range []struct {
+		frame    []byte
+		deciding []int // the bytes whose bit 4 matters
+	}{
+		{frameOf(tag, ipv4), []int{12, 13, 16, 17, 18, 24, 25, 27, 40, 41}},
+		{frameOf(ipv6), []int{12, 13, 14, 20, 56, 57}},
+		{frameOf(tag, ipv6), []int{12, 13, 16, 17, 18, 24, 60, 61}},
+	} {
+		for at := range format.frame {
+			frame := slices.Clone(format.frame)
+			frame[at] ^= 1 << 4
+			send(frame, !slices.Contains(format.deciding, at))
+			send(format.frame[:1+at], at >= slices.Max(format.deciding))
+		}
+	}
+	send(frameOf(tag, tag, ipv4), false)
+	send(ethernet.PauseFor(1<<3, 1).Frame([6]byte{2}), true)
+}
+
 func TestShellLosesWholeFramesWithoutRoom(t *testing.T) {
 	for name, adapterRate := range map[string]float64{"a slow adapter": 0.213, "a fast adapter": 1} {
 		t.Run(name, func(t *testing.T) {

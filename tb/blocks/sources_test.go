@@ -19,7 +19,7 @@ func TestBadParametersAreRefusedByName(t *testing.T) {
 		{"hca_shell", "DATA_WIDTH=32"},
 		{"hca_shell", "CLOCK_HZ=250", "AXIL_WIDTH=16", "MAX_BURST_BYTES=96", "BUFFER_BYTES=4096", "AR_CACHE=4", "AW_CACHE=16", "AX_PROT=8"},
 		{"hca_shell", "CLOCK_HZ=0", "AXIL_WIDTH=128", "MAX_BURST_BYTES=0", "BUFFER_BYTES=0"},
-		{"hca_top", "DATA_WIDTH=96", "NUM_QPS=1000", "NUM_CQS=65536", "NUM_MRS=2", "IMMEDIATE=2", `RAM_STYLE="fast"`},
+		{"hca_top", "DATA_WIDTH=96", "NUM_QPS=1000", "NUM_CQS=65536", "NUM_MRS=2", "IMMEDIATE=2", "GID_TABLE=2", "CONGESTION=2", `RAM_STYLE="fast"`},
 	} {
 		top, settings := build[0], build[1:]
 		arguments := []string{"--lint-only", "--top-module", top, "-F", "../../rtl/hca.f"}

@@ -103,6 +103,69 @@ func TestASoftResetForgetsEverything(t *testing.T) {
 	p.want(p.send(toOldRegion), "NAK 0x62 101")
 }
 
+// registers returns those that do not read as zero, but for the clock.
+func (p *peer) registers() map[uint32]uint64 {
+	p.t.Helper()
+	values := map[uint32]uint64{}
+	for offset := uint32(0); offset < layout.RegAllCounters+8*layout.RegAllCountersWords; offset += 8 {
+		if value := p.register(offset); value != 0 && offset != layout.RegTime {
+			values[offset] = value
+		}
+	}
+	return values
+}
+
+func TestASoftResetLeavesNoTraceInAnyRegister(t *testing.T) {
+	p := startPeer(t, nodeA)
+	reset := func() map[uint32]uint64 {
+		require.NoError(t, p.Bus.WriteRegister(layout.RegReset, 0))
+		p.want(p.listen(10 * moment))
+		return p.registers()
+	}
+	fresh := reset()
+	for offset := range fresh {
+		assert.Contains(t, []uint32{
+			layout.RegIdentity, layout.RegSizes, layout.RegMWSizes,
+			layout.RegFlowControl, layout.RegDCQCN, layout.RegDCQCNDecrease, layout.RegDCQCNIncrease,
+		}, offset)
+	}
+
+	p.takeOver()
+	p.wantWorking()
+	require.NoError(t, p.QP.SetRateLimit(driver.RateLimit{Kbps: 1_000_000}))
+	p.region = p.regionWith(p.PD, bindable)
+	p.bound(driver.MWType2, remoteRights)
+	require.ErrorIs(t, p.region.Close(), driver.ErrBusy)
+	for _, offset := range []uint32{
+		layout.RegOverload, layout.RegReadLimit, layout.RegFlowControl, layout.RegDCQCN, layout.RegDCQCNDecrease, layout.RegDCQCNIncrease,
+	} {
+		require.NoError(t, p.Bus.WriteRegister(offset, p.register(offset)^1))
+	}
+	for _, offset := range []uint32{layout.RegQPReport, layout.RegMWReport, layout.RegRateReport} {
+		require.NotZero(t, p.register(offset), "register %#x", offset)
+	}
+	assert.Equal(t, fresh, reset())
+}
+
+// The bus keeps the reset waiting for longer than a pause lasts.
+func TestNoPauseIsRenewedOnceASoftResetIsAskedFor(t *testing.T) {
+	const messages, stall = 32, 400 * time.Microsecond
+	a, b := tb.ConnectedPair(t, tb.WithSim(cosim.Config{Link: cosim.Link{PFC: true}}), tb.WithQP(driver.QPConfig{Type: driver.UC}))
+	source, target := a.Buffer(pattern(4096)), b.Buffer(filled(4096))
+	require.NoError(t, a.Sim.Server.AddStall(cosim.Stall{Node: b.Index, Channel: cosim.WriteAddress, Duration: stall}))
+	for range messages {
+		require.NoError(t, a.QP.PostSend(driver.SendWR{Op: driver.Write, Local: source.SGEs(), Remote: target.Remote()}))
+	}
+	require.NoError(t, a.Device.Sleep(t.Context(), stall/10))
+	pauses := counterOf(t, b.Node, driver.TxPauses)
+	require.Positive(t, pauses)
+
+	require.NoError(t, b.Bus.WriteRegister(layout.RegReset, 0))
+	require.NoError(t, a.Device.Sleep(t.Context(), 3*stall/4))
+	assert.Equal(t, pauses, counterOf(t, b.Node, driver.TxPauses))
+	require.NoError(t, a.Device.Sleep(t.Context(), stall))
+}
+
 func TestASoftResetLeavesFramesWhole(t *testing.T) {
 	for _, stall := range []time.Duration{0, 2 * longStall} {
 		for step := range time.Duration(8) {
