@@ -138,7 +138,7 @@ func TestBadTaggedIPv6FramesAreCountedByCause(t *testing.T) {
 		roce.Seal(frame)
 		return frame
 	}
-	for cause, frames := range map[driver.Counter]map[string][]byte{
+	p.wantDropped(map[driver.Counter]map[string][]byte{
 		driver.DropForeign: {
 			"another VLAN":        with(func(f *roce.Frame) { f.VLAN = 101 }),
 			"no tag":              slices.Delete(good(), tagAt, tagAt+4),
@@ -163,13 +163,7 @@ func TestBadTaggedIPv6FramesAreCountedByCause(t *testing.T) {
 			"a sender that ends alike": with(func(f *roce.Frame) { f.SrcIP = netip.MustParseAddr("2001:db8:1::2") }),
 			"IPv4 that ends alike":     with(func(f *roce.Frame) { f.SrcIP, f.DstIP = netip.AddrFrom4([4]byte{3: 2}), client.IP(nodeA) }),
 		},
-	} {
-		for name, frame := range frames {
-			before := p.counter(cause)
-			assert.Empty(t, p.sendRaw(frame), name)
-			assert.Equal(t, before+1, p.counter(cause), "%s should count as %v", name, cause)
-		}
-	}
+	})
 	assert.Equal(t, filled(8), p.region.Bytes()[:8])
 
 	// What switches and routers change does no harm: priority and DEI, traffic class, flow label and hop limit.

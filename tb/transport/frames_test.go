@@ -131,7 +131,7 @@ func TestSilentDropsAreCountedByCause(t *testing.T) {
 	badChecksum[ipAt+10]++
 	roce.Seal(noRETH)
 
-	for cause, frames := range map[driver.Counter]map[string][]byte{
+	p.wantDropped(map[driver.Counter]map[string][]byte{
 		driver.DropForeign: {
 			"IPv6":             edited(12, 0x86),
 			"VLAN":             slices.Insert(good(), 12, 0x81, 0, 0, 1),
@@ -159,13 +159,7 @@ func TestSilentDropsAreCountedByCause(t *testing.T) {
 			"a CNP":           with(func(f *roce.Frame) { f.Opcode, f.Payload = roce.CNP, make([]byte, 16) }),
 			"another sender":  with(func(f *roce.Frame) { f.SrcIP = stranger }),
 		},
-	} {
-		for name, frame := range frames {
-			before := p.counter(cause)
-			assert.Empty(t, p.sendRaw(frame), name)
-			assert.Equal(t, before+1, p.counter(cause), "%s should count as %v", name, cause)
-		}
-	}
+	})
 	assert.Equal(t, filled(8), p.region.Bytes()[:8])
 	p.want(p.sendRaw(good()), "ACK 100")
 }

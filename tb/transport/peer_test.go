@@ -183,6 +183,18 @@ func (p *peer) counter(c driver.Counter) uint64 {
 	return value
 }
 
+// wantDropped sends each named frame, which must draw no answer and count under its cause.
+func (p *peer) wantDropped(causes map[driver.Counter]map[string][]byte) {
+	p.t.Helper()
+	for cause, frames := range causes {
+		for name, frame := range frames {
+			before := p.counter(cause)
+			assert.Empty(p.t, p.sendRaw(frame), name)
+			assert.Equal(p.t, before+1, p.counter(cause), "%s should count as %v", name, cause)
+		}
+	}
+}
+
 // request returns a packet with AckReq if it ends an RC message. A write, a read
 // or an atomic goes to the start of the region.
 func (p *peer) request(op roce.Opcode, psn roce.PSN, length int, payload []byte) roce.Frame {

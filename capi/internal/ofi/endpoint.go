@@ -50,6 +50,7 @@ func (d *Domain) NewEndpoint(config EndpointConfig) (*Endpoint, error) {
 		sinks: map[Flags]sink{}, counters: map[Flags]*Counter{},
 	}
 	ep.sends.Endpoint = ep
+	ep.sends.batch = batch[driver.SendWR]{provider: d.provider, post: func(wrs ...driver.SendWR) error { return ep.qp.PostSendAll(wrs...) }}
 	if config.Request == 0 {
 		return ep, nil
 	}

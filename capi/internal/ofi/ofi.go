@@ -98,9 +98,6 @@ type Provider struct {
 	batch [16]driver.WC
 }
 
-// A doorbell hands the adapter what has been posted with More.
-type doorbell interface{ ring() error }
-
 // New makes progress in the background for as long as the device works. Somebody must keep the host waiting.
 func New(device *driver.Device, host *ibcm.Host, duties *atomic.Int32) *Provider {
 	p := &Provider{device: device, limits: device.Query(), host: host, duties: duties, bells: map[*bell]bool{}, requests: map[uint64]*ibcm.Conn{}}

@@ -3,7 +3,6 @@ package ofi
 import (
 	"cmp"
 	"encoding/binary"
-	"slices"
 	"syscall"
 
 	"github.com/hcasim/hcasim/driver"
@@ -14,12 +13,11 @@ type Receives struct {
 	usage
 	domain *Domain
 	config QueueConfig
-	// queue is the QP, or else srq.
-	queue recvQueue
-	srq   *driver.SRQ
+	// srq is nil for an endpoint's own context, whose receives go to its QP.
+	srq *driver.SRQ
 	// posted has the receives by their IDs. The adapter has yet to hear of those in batch.
 	posted map[uint64]receive
-	batch  []driver.RecvWR
+	batch  batch[driver.RecvWR]
 	lastID uint64
 }
 
@@ -34,7 +32,10 @@ type receive struct {
 }
 
 func (d *Domain) newReceives(config QueueConfig, queue recvQueue) *Receives {
-	return &Receives{domain: d, config: config, queue: queue, posted: map[uint64]receive{}}
+	return &Receives{
+		domain: d, config: config, posted: map[uint64]receive{},
+		batch: batch[driver.RecvWR]{provider: d.provider, post: queue.PostRecv},
+	}
 }
 
 // NewReceives makes a shared receive context. A completion goes to the CQ of the endpoint that took the receive.
@@ -68,7 +69,7 @@ func (ep *Endpoint) PostRecv(buffers []Buffer, context uintptr, flags Flags) err
 func (r *Receives) post(buffers []Buffer, context uintptr, flags Flags) error {
 	p, err := r.domain.provider, r.add(buffers, context, flags)
 	if err != nil || !flags.has(More) {
-		p.fail(r.ring())
+		p.fail(r.batch.ring())
 	}
 	return cmp.Or(p.failed, err)
 }
@@ -76,7 +77,7 @@ func (r *Receives) post(buffers []Buffer, context uintptr, flags Flags) error {
 // room asks the driver about a shared queue, whose ring can come round to a slow receive.
 func (r *Receives) room() int {
 	if r.srq != nil {
-		return r.srq.RecvRoom() - len(r.batch)
+		return r.srq.RecvRoom() - len(r.batch.requests)
 	}
 	return r.config.Size - len(r.posted)
 }
@@ -92,31 +93,15 @@ func (r *Receives) add(buffers []Buffer, context uintptr, flags Flags) error {
 	if err != nil {
 		return err
 	}
-	if p := r.domain.provider; len(r.batch) == 0 {
-		p.held = append(p.held, r)
-	}
 	r.lastID++
-	r.posted[r.lastID], r.batch = receive{context, flags, lent}, append(r.batch, driver.RecvWR{ID: r.lastID, Local: sges})
+	r.posted[r.lastID] = receive{context, flags, lent}
+	r.batch.add(driver.RecvWR{ID: r.lastID, Local: sges})
 	return nil
-}
-
-func (r *Receives) ring() error {
-	batch := r.batch
-	if len(batch) == 0 {
-		return nil
-	}
-	r.unhold()
-	return r.queue.PostRecv(batch...)
-}
-
-func (r *Receives) unhold() {
-	p := r.domain.provider
-	r.batch, p.held = r.batch[:0], slices.DeleteFunc(p.held, func(other doorbell) bool { return other == r })
 }
 
 // discard comes after the queue has gone.
 func (r *Receives) discard() {
-	r.unhold()
+	r.batch.forget()
 	for _, posted := range r.posted {
 		posted.lent.end()
 	}

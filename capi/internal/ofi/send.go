@@ -2,7 +2,6 @@ package ofi
 
 import (
 	"encoding/binary"
-	"slices"
 	"syscall"
 
 	"github.com/hcasim/hcasim/driver"
@@ -65,7 +64,7 @@ type sendQueue struct {
 	*Endpoint
 	// flying has the requests in order, up to the one with the ID lastID. The adapter has yet to hear of those in batch.
 	flying            []flight
-	batch             []driver.SendWR
+	batch             batch[driver.SendWR]
 	lastID, lastFence uint64
 	// unsignaled counts the requests since the last that will make a CQE.
 	unsignaled int
@@ -87,7 +86,7 @@ func (ep *Endpoint) Post(r *Request) error {
 	return ep.provider.do(func() error {
 		err := ep.sends.add(r)
 		if err != nil || !r.Flags.has(More) {
-			ep.provider.fail(ep.sends.ring())
+			ep.provider.fail(ep.sends.batch.ring())
 		}
 		if ep.provider.failed != nil {
 			return ep.provider.failed
@@ -123,7 +122,7 @@ func (q *sendQueue) add(r *Request) error {
 	if err != nil {
 		return err
 	}
-	if q.qp.SendRoom() <= len(q.batch) {
+	if q.qp.SendRoom() <= len(q.batch.requests) {
 		return syscall.EAGAIN
 	}
 	op := &operations[r.Op]
@@ -159,10 +158,8 @@ func (q *sendQueue) add(r *Request) error {
 	if q.lastID = wr.ID; wr.Fence {
 		q.lastFence = wr.ID
 	}
-	if len(q.batch) == 0 {
-		q.provider.held = append(q.provider.held, q)
-	}
-	q.flying, q.batch = append(q.flying, f), append(q.batch, wr)
+	q.flying = append(q.flying, f)
+	q.batch.add(wr)
 	return nil
 }
 
@@ -217,20 +214,6 @@ func (q *sendQueue) borrow(wr *driver.SendWR, f *flight, length int) (piece []by
 
 func (q *sendQueue) firstID() uint64 { return q.lastID + 1 - uint64(len(q.flying)) }
 
-func (q *sendQueue) ring() error {
-	batch := q.batch
-	if len(batch) == 0 {
-		return nil
-	}
-	q.unhold()
-	return q.qp.PostSendAll(batch...)
-}
-
-func (q *sendQueue) unhold() {
-	q.batch = q.batch[:0]
-	q.provider.held = slices.DeleteFunc(q.provider.held, func(other doorbell) bool { return other == q })
-}
-
 // complete also ends the unsignaled requests before this one, which have succeeded and hold nothing.
 func (q *sendQueue) complete(wc *driver.WC) {
 	i := wc.ID - q.firstID()
@@ -244,7 +227,7 @@ func (q *sendQueue) complete(wc *driver.WC) {
 
 // discard comes after the QP has gone.
 func (q *sendQueue) discard() error {
-	q.unhold()
+	q.batch.forget()
 	for _, f := range q.flying {
 		f.lent.end()
 	}
