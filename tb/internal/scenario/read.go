@@ -249,9 +249,16 @@ func (s *Scenario) decodeMapping(n *yaml.Node, v reflect.Value, f field) error {
 		entries = slices.Delete(entries, i, i+1)
 	}
 	if len(entries) > 0 {
-		return s.errorf(entries[0].line, "unknown key %s; the keys here are %s", quote(entries[0].key), strings.Join(keysOf(fields), ", "))
+		return s.unknownKey(entries[0], fields)
 	}
 	return nil
+}
+
+func (s *Scenario) unknownKey(e entry, fields []field) error {
+	if _, err := strconv.Atoi(e.key); err == nil && isNull(e.value) { // as in {queue: 262,144} or {gbps: 2,5}
+		return s.errorf(e.line, "unknown key %s; a comma ends a value, so write a number without one, and a list in [brackets]", quote(e.key))
+	}
+	return s.errorf(e.line, "unknown key %s; the keys here are %s", quote(e.key), strings.Join(keysOf(fields), ", "))
 }
 
 func (s *Scenario) decodeParams(entries []entry, v reflect.Value) error {

@@ -83,6 +83,10 @@ func TestBadInputNamesLineAndCause(t *testing.T) {
 		"qp: {depth: 1,\nDEPTH: 2}": "test.yaml:2: depth is given twice",
 		"link: {drop: 2%}":          `drop: "2%" is not a number from 0 to 1`,
 		"link: {drop: nan}":         `is not a number from 0 to 1`,
+		"ip: IPv6":                  `ip: unknown value "ipv6"; use one of 4, 6`,
+		"link: {queue: 262,144}":    `unknown key "144"; a comma ends a value, so write a number without one`,
+		"link: {gbps: 2,5}":         "a comma ends a value",
+		"qps: [{name: x, vlan: 0}]": `vlan: "0" is not from 1 to 4094`,
 		"steps: {wait: 1us}":        "steps takes a list",
 
 		step("{node: a, post: sned}"):                              `test.yaml:3: post: unknown value "sned"; use one of write, write_imm, send`,

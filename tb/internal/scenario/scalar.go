@@ -62,11 +62,11 @@ func setInteger(v reflect.Value, text string, f field) error {
 		bits = 31
 	}
 	n, err := parseWhole(text, bits)
-	if errors.Is(err, strconv.ErrSyntax) && !strings.HasPrefix(text, "-") {
-		return fmt.Errorf("%s is not a whole number, such as 4096 or 0x1000", quote(text))
-	}
 	if values := f.list("in"); len(values) > 0 && !slices.Contains(values, strconv.FormatUint(n, 10)) {
 		return fmt.Errorf("unknown value %s; use one of %s", quote(text), strings.Join(values, ", "))
+	}
+	if errors.Is(err, strconv.ErrSyntax) && !strings.HasPrefix(text, "-") {
+		return fmt.Errorf("%s is not a whole number, such as 4096 or 0x1000", quote(text))
 	}
 	if low, high := bounds(f, math.Inf(1)); err != nil || float64(n) < low || float64(n) > high {
 		limits := f.list("range")

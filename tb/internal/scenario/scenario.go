@@ -191,7 +191,7 @@ type Attrs struct {
 	FlowLabel       uint32  `key:"flow_label" range:"0 1048575" hex:""`
 	// IP and VLAN, if set, replace the scenario's. Every node then has such an address too.
 	IP   int `key:"ip" in:"4 6"`
-	VLAN int `key:"vlan" range:"0 4094"`
+	VLAN int `key:"vlan" range:"1 4094"`
 	// EarlyResend is for RC; other types ignore it.
 	EarlyResend bool `key:"early_resend"`
 	// RateLimit is in kb/s, and Burst in bytes.
