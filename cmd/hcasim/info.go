@@ -15,21 +15,27 @@ import (
 
 // adapterInfo is the format of hcasim info --json.
 type adapterInfo struct {
-	DataWidth   int  `json:"data_width"`
-	Immediate   bool `json:"immediate"`
-	Management  bool `json:"management"`
-	MaxQPs      int  `json:"max_qps"`
-	MaxCQs      int  `json:"max_cqs"`
-	MaxSRQs     int  `json:"max_srqs"`
-	MaxCounters int  `json:"max_comp_counters"`
-	MaxMRs      int  `json:"max_mrs"`
-	MaxPDs      int  `json:"max_pds"`
-	MaxDepth    int  `json:"max_depth"`
-	MaxCQSize   int  `json:"max_cq_size"`
-	MaxSGEs     int  `json:"max_sges"`
-	MaxRdAtomic int  `json:"max_rd_atomic"`
-	MaxMessage  int  `json:"max_message"`
-	MaxMTU      int  `json:"max_mtu"`
+	DataWidth    int  `json:"data_width"`
+	Immediate    bool `json:"immediate"`
+	Management   bool `json:"management"`
+	Flush        bool `json:"flush"`
+	Resize       bool `json:"resize"`
+	Congestion   bool `json:"congestion"`
+	EarlyResend  bool `json:"early_resend"`
+	MaxAddresses int  `json:"max_addresses"`
+	MaxMWs       int  `json:"max_mws"`
+	MaxQPs       int  `json:"max_qps"`
+	MaxCQs       int  `json:"max_cqs"`
+	MaxSRQs      int  `json:"max_srqs"`
+	MaxCounters  int  `json:"max_comp_counters"`
+	MaxMRs       int  `json:"max_mrs"`
+	MaxPDs       int  `json:"max_pds"`
+	MaxDepth     int  `json:"max_depth"`
+	MaxCQSize    int  `json:"max_cq_size"`
+	MaxSGEs      int  `json:"max_sges"`
+	MaxRdAtomic  int  `json:"max_rd_atomic"`
+	MaxMessage   int  `json:"max_message"`
+	MaxMTU       int  `json:"max_mtu"`
 	// MaxInline is by QP type.
 	MaxInline map[string]int `json:"max_inline"`
 	Inline    []inlineRow    `json:"inline_by_sges"`
@@ -74,6 +80,7 @@ func queryAdapter(ctx context.Context, config cosim.Config) (*adapterInfo, error
 	a := rig.Nodes[0].Device.Query()
 	info := &adapterInfo{
 		DataWidth: a.DataWidth, Immediate: a.Immediate, Management: a.Management,
+		Flush: a.Flush, Resize: a.Resize, Congestion: a.Congestion, EarlyResend: a.EarlyResend, MaxAddresses: a.MaxAddresses, MaxMWs: a.MaxMWs,
 		MaxQPs: a.MaxQPs, MaxCQs: a.MaxCQs, MaxSRQs: a.MaxSRQs, MaxMRs: a.MaxMRs, MaxPDs: a.MaxPDs,
 		MaxDepth: a.MaxDepth, MaxCQSize: a.MaxCQSize, MaxSGEs: a.MaxSGEs, MaxRdAtomic: a.MaxRdAtomic,
 		MaxCounters: a.MaxCompCounters, MaxMessage: a.MaxMessage, MaxMTU: a.MaxMTU,
@@ -96,11 +103,17 @@ func (i *adapterInfo) print(out io.Writer) error {
 	has := map[bool]string{true: "yes", false: "no"}
 	fmt.Fprintf(w, "Immediate data\t%s\n", has[i.Immediate])
 	fmt.Fprintf(w, "QP 1, for a connection manager\t%s\n", has[i.Management])
+	fmt.Fprintf(w, "FLUSH and ATOMIC WRITE\t%s\n", has[i.Flush])
+	fmt.Fprintf(w, "Resizing of CQs and SRQs\t%s\n", has[i.Resize])
+	fmt.Fprintf(w, "Pause frames, DCQCN, rate limits\t%s\n", has[i.Congestion])
+	fmt.Fprintf(w, "Early resends\t%s\n", has[i.EarlyResend])
+	fmt.Fprintf(w, "IP addresses\t%d\n", i.MaxAddresses)
 	fmt.Fprintf(w, "Queue pairs\t%d\n", i.MaxQPs)
 	fmt.Fprintf(w, "Completion queues\t%d\n", i.MaxCQs)
 	fmt.Fprintf(w, "Completion counters\t%d\n", i.MaxCounters)
 	fmt.Fprintf(w, "Shared receive queues\t%d\n", i.MaxSRQs)
 	fmt.Fprintf(w, "Memory regions\t%d\n", i.MaxMRs)
+	fmt.Fprintf(w, "Memory windows\t%d\n", i.MaxMWs)
 	fmt.Fprintf(w, "Protection domains\t%d\n", i.MaxPDs)
 	fmt.Fprintf(w, "Work queue depth\t%d\n", i.MaxDepth)
 	fmt.Fprintf(w, "Completion queue size\t%d\n", i.MaxCQSize)
