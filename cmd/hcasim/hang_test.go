@@ -15,7 +15,7 @@ import (
 )
 
 func TestAHangNamesItsArrow(t *testing.T) {
-	// This adapter's gather stage never takes the order for a response.
+	// This adapter's gather stage never takes a response.
 	broken := t.TempDir()
 	require.NoError(t, os.CopyFS(broken, rtl.Sources))
 	gather := filepath.Join(broken, "gather", "hca_gather.sv")
@@ -26,6 +26,6 @@ func TestAHangNamesItsArrow(t *testing.T) {
 
 	o := hcasim(t, "run", "--rtl", broken, tempFile(t, "x.yaml", "qp: {timeout: 0}\nsteps:\n- {node: a, post: write, size: 9}\n- {node: a, expect: rdma_write}"))
 	assert.Equal(t, 1, o.status, o.stderr)
-	assert.Contains(t, o.stdout, "stuck in b: order, from replier to gather; valid and not ready since ")
+	assert.Contains(t, o.stdout, "stuck in b: tx_request, from replier to gather; valid and not ready since ")
 	assert.Contains(t, o.stdout, "look at: hca_gather, ")
 }
