@@ -27,8 +27,8 @@ func regressCommand() *cobra.Command {
 		Use:   "regress",
 		Short: "Run the seeded random regression",
 		Long: `Each seed draws a configuration and traffic, error paths and teardown included,
-and runs them under the scoreboard and the wire monitor. A failing seed is shrunk to
-a short scenario file, and saved under --out with its pcap, timeline and waveform.`,
+and runs them under the checkers. A failing seed is shrunk to a short scenario
+file, and saved under --out with its pcap, timeline and waveform.`,
 		Example: `  hcasim regress --rtl rtl --seeds 200
   hcasim regress --seeds 20000 --shard 3/8 --junit results.xml`,
 		Args: cobra.NoArgs,
