@@ -235,7 +235,7 @@ func (qp *QP) Attach(counter *CompCounter, kinds Counted) error {
 	}
 	counter.users++
 	qp.attached = append(qp.attached, attachment{counter, kinds})
-	return qp.storeAttachments()
+	return qp.storeAttachments(qp.attached)
 }
 
 func (qp *QP) counted() (kinds Counted) {
@@ -246,19 +246,21 @@ func (qp *QP) counted() (kinds Counted) {
 }
 
 func (qp *QP) detachCounters() error {
-	if len(qp.attached) == 0 {
-		return nil
-	}
+	err := qp.storeAttachments(nil)
 	for _, a := range qp.attached {
 		a.counter.users--
 	}
 	qp.attached = nil
-	return qp.storeAttachments()
+	return err
 }
 
-func (qp *QP) storeAttachments() error {
+// storeAttachments replaces those that the adapter has. It leaves a QP without counters alone.
+func (qp *QP) storeAttachments(attached []attachment) error {
+	if len(qp.attached) == 0 {
+		return nil
+	}
 	var all layout.Attachments
-	for _, a := range qp.attached {
+	for _, a := range attached {
 		for _, kind := range layout.CountedValues {
 			if a.kinds>>kind&1 != 0 {
 				all.Counters |= uint64(a.counter.number) << (8 * kind)

@@ -228,3 +228,53 @@ func TestEveryCounterCanBeMadeAndStartsAtZero(t *testing.T) {
 	assert.Equal(t, 255, again.Number())
 	assert.Equal(t, driver.Counts{Errors: 1}, must(again.Read()))
 }
+
+// On an SRQ the driver's way to RESET leads through ERR, and that flush is none of the program's.
+func TestDiscardedRequestsAreNoErrors(t *testing.T) {
+	for _, shares := range []bool{false, true} {
+		sim := tb.Start(t)
+		var config driver.QPConfig
+		if shares {
+			config.SRQ = must(sim.Nodes[0].PD.CreateSRQ(driver.SRQConfig{}))
+		}
+		a, b := sim.Nodes[0].NewEnd(config), sim.Nodes[1].NewEnd(driver.QPConfig{})
+		c := attach(t, a, driver.CountRequests, everyKind)
+		for life := range uint64(2) {
+			reconnect(t, a, b)
+			exchange(t, a, b)
+			post(t, a, driver.SendWR{}, driver.SendWR{}) // b has no receives
+			sleep(t, a, aWhile)
+			assert.Equal(t, driver.Counts{Done: life + 1}, must(c.Read()), "after %d resets, on an SRQ: %v", life, shares)
+		}
+		require.NoError(t, a.QP.Close())
+		assert.Equal(t, driver.Counts{Done: 2}, must(c.Read()), "on an SRQ: %v", shares)
+	}
+}
+
+func TestAQPOnAnSRQIsResetUnderCountedTraffic(t *testing.T) {
+	forTypes(t, connectedTypes, func(t *testing.T, kind driver.QPType) {
+		sim := tb.Start(t)
+		srq := must(sim.Nodes[0].PD.CreateSRQ(driver.SRQConfig{}))
+		a, b := sim.Nodes[0].NewEnd(driver.QPConfig{Type: kind, SRQ: srq}), sim.Nodes[1].NewEnd(driver.QPConfig{Type: kind})
+		c := attach(t, a, driver.CountBytes, everyKind)
+		here, there := a.Buffer(zeros(9000)), b.Buffer(zeros(9000))
+		for delay := time.Duration(0); delay < 8*time.Microsecond; delay += 170 * time.Nanosecond {
+			reconnect(t, a, b)
+			for srq.RecvRoom() > 0 {
+				require.NoError(t, srq.PostRecv(driver.RecvWR{Local: here.SGEs()}))
+			}
+			for range 4 {
+				receive(t, b, 0, 9000)
+				post(t, a, driver.SendWR{Local: here.SGEs()}, driver.SendWR{Op: driver.Write, Inline: zeros(8), Remote: there.Remote(), Unsignaled: true})
+				post(t, b, driver.SendWR{Op: driver.Write, Inline: zeros(8), Remote: here.Remote()}, driver.SendWR{Local: there.SGEs()})
+			}
+			sleep(t, a, delay)
+			require.NoError(t, a.QP.SetState(driver.Reset))
+			require.NoError(t, b.QP.SetState(driver.Reset))
+			sleep(t, a, aWhile)
+		}
+		counts := must(c.Read())
+		assert.NotZero(t, counts.Done)
+		assert.Zero(t, counts.Errors)
+	})
+}

@@ -30,8 +30,10 @@ func (qp *QP) MaxInline(wr SendWR) (int, error) {
 		return 0, errorf(ErrInvalid, "%v has no %v", kind, wr.Op)
 	case kind != RC && wr.Level == Delivery:
 		return 0, errorf(ErrInvalid, "%v has no delivery completions", kind)
-	case op.Fetches, op.IsLocal:
+	case op.Fetches, op.IsLocal, wr.Op == Flush:
 		return 0, nil
+	case wr.Op == AtomicWrite:
+		return wordBytes, nil
 	case kind == UD:
 		return min(qp.config.MaxInline, qp.config.DatagramMTU), nil
 	}

@@ -60,11 +60,14 @@ func TestTheInlineLimitGrowsWithTheSGECount(t *testing.T) {
 func TestMaxInlineOfARequest(t *testing.T) {
 	node := tb.Start(t).Nodes[0]
 	const impossible = -1
-	ops := []driver.Op{driver.Send, driver.SendWithImm, driver.Write, driver.WriteWithImm, driver.WriteThenSend, driver.Read, driver.FetchAdd}
+	ops := []driver.Op{
+		driver.Send, driver.SendWithImm, driver.Write, driver.WriteWithImm, driver.WriteThenSend, driver.Read, driver.FetchAdd,
+		driver.SendWithInv, driver.BindMW, driver.Flush, driver.AtomicWrite,
+	}
 	for kind, limits := range map[driver.QPType][]int{
-		driver.RC: {480, 480, 480, 480, 480, 0, 0},
-		driver.UC: {480, 480, 480, 480, 480, impossible, impossible},
-		driver.UD: {256, 256, impossible, impossible, impossible, impossible, impossible},
+		driver.RC: {480, 480, 480, 480, 480, 0, 0, 480, 0, 0, 8},
+		driver.UC: {480, 480, 480, 480, 480, impossible, impossible, impossible, 0, impossible, impossible},
+		driver.UD: {256, 256, impossible, impossible, impossible, impossible, impossible, impossible, impossible, impossible, impossible},
 	} {
 		qp := node.NewEnd(driver.QPConfig{Type: kind, SendSGEs: 16, DatagramMTU: 256}).QP
 		for i, op := range ops {

@@ -93,3 +93,15 @@ func TestAnAllocatorProvidesTheRings(t *testing.T) {
 	assert.ErrorIs(t, errOf(a.PD.CreateSRQ(driver.SRQConfig{Allocator: &rings})), driver.ErrInvalid)
 	assert.Empty(t, rings.lent)
 }
+
+func TestARegionShrinksWithinItsOwnAllocation(t *testing.T) {
+	a, b := tb.ConnectedPair(t)
+	mr := must(b.PD.Alloc(1<<20, driver.AccessAll))
+	copy(mr.Bytes()[8192:], "kept")
+	require.NoError(t, mr.Reregister(b.PD, mr.Bytes()[8192:8200], mr.Addr(), driver.AccessAll))
+	later := must(b.PD.Alloc(1<<20, driver.AccessAll))
+	post(t, a, driver.SendWR{Op: driver.Write, Inline: []byte("more"), Remote: mr.RemoteAt(4), Level: driver.Delivery})
+	succeed(t, a.SendCQ, 0)
+	assert.Equal(t, "keptmore", string(mr.Bytes()))
+	assert.False(t, slices.ContainsFunc(later.Bytes(), func(b byte) bool { return b != 0 }))
+}

@@ -235,7 +235,8 @@ func (qp *QP) halt() error {
 	if qp.config.SRQ != nil && was != Init {
 		qp.muted.Store(true)
 		defer qp.muted.Store(false)
-		err = cmp.Or(err, qp.returnSharedReceive())
+		// Nor is that flush an error for the counters. restartQueues gives them back.
+		err = cmp.Or(err, qp.storeAttachments(nil), qp.returnSharedReceive())
 	}
 	if resetErr := qp.store(layout.CommandResetQP, Attr{}); resetErr != nil {
 		// The rings may be in use still, or gone with the bus.
@@ -270,7 +271,7 @@ func (qp *QP) restartQueues() error {
 	qp.send.restart(qp.device.config.Start.SendIndex)
 	qp.fused.Store(false)
 	if qp.config.SRQ != nil {
-		return nil
+		return qp.storeAttachments(qp.attached)
 	}
 	return qp.recv.restart(qp.pd, qp.device.config.Start.RecvIndex)
 }

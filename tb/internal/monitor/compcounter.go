@@ -15,8 +15,6 @@ const unbounded = math.MaxUint32 << 16
 // bounds holds what operations have surely added to a count, and the most that they may have.
 type bounds struct{ least, most uint64 }
 
-func (b *bounds) add(n uint64) { b.least, b.most = b.least+n, b.most+n }
-
 // compCounter is what the monitor keeps about a completion counter. No port shows
 // which QP a write is for, so it bounds the sum over all of them.
 type compCounter struct {

@@ -17,6 +17,8 @@ type counted struct {
 	waiting, arrived []*message
 	// Each is set once the upper bounds have made room for it.
 	failed, blind, unfollowed bool
+	// detached is set once the QP has lost its counters outside RESET. What it finishes from then on may or may not have been counted.
+	detached bool
 }
 
 type attachment struct {
@@ -47,6 +49,9 @@ var (
 func (q *queue) attach() {
 	all := &q.node.compCounters
 	given := all.attached[q.Number]
+	if q.counted.detached = q.Context.State != layout.StateReset && given.Counters == 0; q.counted.detached {
+		return
+	}
 	for kind, old := range q.counted.kinds {
 		if q.counted.kinds[kind] = (attachment{}); old.compCounter != nil {
 			old.queues = slices.DeleteFunc(old.queues, func(other *queue) bool { return other == q })
@@ -173,9 +178,21 @@ func (c *counted) decide(succeeded bool) {
 		}
 	case a.compCounter == nil:
 	case succeeded:
-		a.done.add(a.amount(int(r.Control.Length)))
+		c.add(&a.done, a.amount(int(r.Control.Length)))
 	default:
-		a.errors.add(1)
+		c.add(&a.errors, 1)
+	}
+}
+
+// add raises both bounds of a count.
+func (c *counted) add(w *countWord, n uint64) {
+	w.most += n
+	c.demand(w, n)
+}
+
+func (c *counted) demand(w *countWord, n uint64) {
+	if !c.detached {
+		w.least += n
 	}
 }
 
@@ -197,9 +214,9 @@ func (q *queue) countCompleted(s *probe.Sighting) {
 		a = c.ofRequest(r)
 	case s.CQE.HasWQE && c.has(layout.CountedRecv):
 		if a = c.kinds[layout.CountedRecv]; succeeded {
-			a.done.least += a.amount(int(s.CQE.Length))
+			c.demand(&a.done, a.amount(int(s.CQE.Length)))
 		} else {
-			a.errors.add(1)
+			c.add(&a.errors, 1)
 		}
 	}
 	if a.compCounter != nil && (!a.done.lost && a.done.total < a.done.least || !a.errors.lost && a.errors.total < a.errors.least) {
@@ -258,7 +275,7 @@ func (q *queue) settleArrived(m *message) bool {
 		return false
 	case q.Reliable() || !m.unsure && q.node.regions.doubt(m.buffer, m.since) == "":
 		kinds := slices.DeleteFunc(q.countedAs(m), func(kind layout.Counted) bool { return kind == layout.CountedRecv })
-		c.each(kinds, func(a attachment) { a.done.least += a.amount(m.length) })
+		c.each(kinds, func(a attachment) { c.demand(&a.done, a.amount(m.length)) })
 	}
 	return true
 }
