@@ -17,14 +17,17 @@ import (
 )
 
 // pinningBus lets DMA reach the program's memory only while that is what was registered.
-type pinningBus struct {
-	*client.Adapter
-	holds pin.Holds
-}
+type pinningBus struct{ *client.Adapter }
+
+var holds pin.Holds
+
+func (b *pinningBus) place(address uint64) pin.Place { return pin.Place{Node: b.Index(), Bus: address} }
 
 func newPinningBus(adapter *client.Adapter) *pinningBus {
 	bus := &pinningBus{Adapter: adapter}
-	adapter.SetGuard(bus.holds.Intact)
+	adapter.SetGuard(func(address uint64, part []byte, write bool) bool {
+		return holds.Intact(bus.place(address), part, write)
+	})
 	return bus
 }
 
@@ -33,7 +36,7 @@ func (b *pinningBus) Map(memory []byte) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := b.holds.Hold(address, memory); err != nil {
+	if err := holds.Hold(b.place(address), memory); err != nil {
 		return 0, errors.Join(err, b.Adapter.Unmap(address))
 	}
 	setRegion(address, memory)
@@ -42,7 +45,7 @@ func (b *pinningBus) Map(memory []byte) (uint64, error) {
 
 func (b *pinningBus) Unmap(address uint64) error {
 	setRegion(address, nil)
-	defer b.holds.Release(address)
+	defer holds.Release(b.place(address))
 	return b.Adapter.Unmap(address)
 }
 
@@ -72,7 +75,7 @@ func (r registration) apply(register func(memory []byte, iova uint64, access dri
 	case (uint64(address)-r.iova)%uint64(os.Getpagesize()) != 0:
 		return invalid("address %#x and I/O address %#x have different offsets in their pages", address, r.iova)
 	case r.flags&(C.IBV_ACCESS_ON_DEMAND|C.IBV_ACCESS_FLUSH_PERSISTENT) != 0:
-		return unsupported("on-demand paging and FLUSH")
+		return unsupported("the adapter has no on-demand paging, and grants no FLUSH to persistence")
 	case r.flags&C.IBV_ACCESS_ZERO_BASED != 0:
 		r.iova = 0
 	}

@@ -95,6 +95,10 @@ func (qp *queuePair) sendRequest(in *C.struct_ibv_send_wr, context *C.struct_ibv
 
 	// The flag means nothing on a request that carries no payload.
 	if err == nil && in.send_flags&C.IBV_SEND_INLINE != 0 && wr.Op != driver.Read {
+		// The driver never sees this list, and Linux's providers hold it to the QP's limit.
+		if limit := qp.Config().SendSGEs; len(wr.Local) > limit {
+			return wr, invalid("the inline request has %d SGEs; this QP takes %d", len(wr.Local), limit)
+		}
 		wr.Local = nil
 		wr.Inline, err = gather(unsafe.Slice((*C.inline_part)(unsafe.Pointer(in.sg_list)), in.num_sge), qp.Config().MaxInline)
 	}

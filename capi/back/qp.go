@@ -27,8 +27,8 @@ type queuePair struct {
 	signalAll, direct bool
 	// path is as the program gave it, with the fields that mean nothing to RoCEv2.
 	path atomic.Pointer[C.struct_ibv_ah_attr]
-	// rateLimit is in kb/s, as the program gave it.
-	rateLimit atomic.Uint32
+	// rateLimit, in kb/s, and access are as the program gave them.
+	rateLimit, access atomic.Uint32
 }
 
 func (qp *queuePair) Close() error { return events.closed(qp.QP, qp.QP.Close()) }
@@ -184,12 +184,16 @@ func hcasim_modify_qp(key *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, flags C.in
 	if err := qp.Modify(attr, mask); err != nil {
 		return errno(err)
 	}
+	if mask&driver.AttrAccess != 0 {
+		qp.access.Store(uint32(in.qp_access_flags))
+	}
 	if mask&driver.AttrDest != 0 {
 		qp.path.Store(new(in.ah_attr))
 	} else if mask&driver.AttrState != 0 && attr.State == driver.Reset {
 		qp.path.Store(nil)
 		qp.injectFailure.Store(nil)
 		qp.rateLimit.Store(0)
+		qp.access.Store(0)
 	}
 	if limits {
 		return errno(qp.limitRate(in.rate_limit, 0))
@@ -210,7 +214,7 @@ func hcasim_query_qp(key *C.struct_ibv_qp, out *C.struct_ibv_qp_attr, signalAll 
 	}
 	*out = C.struct_ibv_qp_attr{
 		qp_state: C.enum_ibv_qp_state(attr.State), cur_qp_state: C.enum_ibv_qp_state(attr.State), cap: qp.capacities(),
-		qp_access_flags: C.uint(attr.Access), port_num: C.uint8_t(attr.Port), qkey: C.uint32_t(attr.QKey),
+		qp_access_flags: C.uint(qp.access.Load()), port_num: C.uint8_t(attr.Port), qkey: C.uint32_t(attr.QKey),
 		dest_qp_num: C.uint32_t(attr.DestQPN), path_mtu: mtuCode(attr.PathMTU), path_mig_state: C.enum_ibv_mig_state(attr.PathMigState),
 		sq_psn: C.uint32_t(report.NextPSN), rq_psn: C.uint32_t(report.ExpectedPSN),
 		sq_draining: flag(report.Draining && attr.State == driver.SQD), en_sqd_async_notify: flag(attr.NotifyDrained),

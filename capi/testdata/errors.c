@@ -68,6 +68,7 @@ CASE(bad_regions_are_refused) {
   FAILS(ibv_reg_mr(end.pd, end.memory, SIZE_MAX, 0), NULL, EINVAL);
   FAILS(ibv_reg_mr(end.pd, NULL, 8, 0), NULL, EFAULT);
   FAILS(ibv_reg_mr(end.pd, end.memory, 0, 0), NULL, EINVAL);
+  FAILS(ibv_reg_mr(end.pd, (void *)1, 0, 0), NULL, EFAULT);
   FAILS(ibv_reg_mr(end.pd, end.memory, 8, 1 << 12), NULL, EINVAL);
   FAILS(ibv_reg_mr_iova(end.pd, end.memory + 8, 8, 0x7010, 0), NULL, EINVAL);
 
@@ -139,6 +140,10 @@ CASE(bad_wr_names_the_send) {
   fail_second_send(
       &a, &b, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = sges, .num_sge = 1, .send_flags = IBV_SEND_INLINE},
       ENOMEM);
+  // Inline data is copied, but its list has the QP's limit too.
+  fail_second_send(
+      &a, &b, (struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = sges + 1, .num_sge = 7, .send_flags = IBV_SEND_INLINE},
+      EINVAL);
 }
 
 CASE(full_queues_give_enomem) {

@@ -148,6 +148,26 @@ CASE(imported_objects_outlive_the_context_that_made_them) {
   OK(ibv_dereg_mr(b.mr));
 }
 
+CASE(an_import_ends_once) {
+  struct end end = open_end();
+  struct ibv_pd *pd = ibv_import_pd(end.context, end.pd->handle);
+  struct ibv_mr *mr = ibv_import_mr(pd, end.mr->handle), *destroyed = ibv_import_mr(pd, end.mr->handle);
+  ibv_unimport_mr(mr);
+  EQUAL(ibv_dereg_mr(mr), ENOENT);
+  ibv_unimport_mr(mr);
+  ibv_unimport_pd(pd);
+  FAILS(ibv_reg_mr(pd, end.memory, 8, 0), NULL, EINVAL);
+  ibv_unimport_pd(pd);
+  OK(ibv_dereg_mr(destroyed));
+  ibv_unimport_mr(destroyed);
+
+  // Once the library has freed the structs, no two new objects may share one.
+  static struct ibv_pd *pds[5000];
+  for (int i = 0; i < 5000; i++) OK(ibv_dealloc_pd(ibv_alloc_pd(end.context)));
+  for (int i = 0; i < 5000; i++) CHECK(pds[i] = ibv_alloc_pd(end.context));
+  for (int i = 0; i < 5000; i++) OK(ibv_dealloc_pd(pds[i]));
+}
+
 // A region that has moved to a younger PD must not keep that PD past the context.
 CASE(closing_a_context_frees_what_the_adapter_has_for_it) {
   struct end end = open_end();

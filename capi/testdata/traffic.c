@@ -89,6 +89,11 @@ CASE(a_query_returns_what_means_nothing_to_the_adapter) {
   attr = query_qp(&a);
   CHECK(attr.ah_attr.grh.flow_label == 0x12345 && attr.ah_attr.grh.hop_limit == 0 && attr.path_mig_state == IBV_MIG_REARM);
   CHECK(attr.ah_attr.dlid == 7 && attr.ah_attr.sl == 3 && attr.ah_attr.static_rate == IBV_RATE_10_GBPS);
+  attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_MW_BIND;
+  OK(ibv_modify_qp(a.qp, &attr, IBV_QP_ACCESS_FLAGS));
+  EQUAL(query_qp(&a).qp_access_flags, attr.qp_access_flags);
+  move_qp(&a, IBV_QPS_RESET);
+  EQUAL(query_qp(&a).qp_access_flags, 0);
 }
 
 // ROCm/rocm-systems#11174. The QP fails as responder, and must still learn why as requester.

@@ -18,9 +18,9 @@ EXPORT struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t handle
   return pd ? created(pd, CALL(import_pd, pd)) : NULL;
 }
 
-EXPORT void ibv_unimport_pd(struct ibv_pd *pd) { destroyed(pd, 0); }
+EXPORT void ibv_unimport_pd(struct ibv_pd *pd) { given_up(pd, &pd->handle, 0); }
 
-EXPORT int ibv_dealloc_pd(struct ibv_pd *pd) { return destroyed(pd, CALL(dealloc_pd, pd)); }
+EXPORT int ibv_dealloc_pd(struct ibv_pd *pd) { return given_up(pd, &pd->handle, CALL(dealloc_pd, pd)); }
 
 static struct ibv_pd *alloc_parent_domain(struct ibv_context *context, struct ibv_parent_domain_init_attr *attr) {
   const bool allocates = attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;

@@ -61,6 +61,11 @@ static inline void *created(void *object, int error) {
 
 int destroyed(void *object, int error);
 
+// The same for a PD or a region, whose handle other structs may share. This one then names nothing, and is freed only once.
+static inline int given_up(void *object, uint32_t *handle, int error) {
+  return error || __atomic_exchange_n(handle, 0, __ATOMIC_RELAXED) ? destroyed(object, error) : 0;
+}
+
 // A caller built against another header has a struct of another size.
 static inline int copy_sized(void *to, size_t size, const void *from, size_t known) {
   memset(to, 0, size);

@@ -44,9 +44,9 @@ EXPORT struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t handle) {
   return created(mr, CALL(import_mr, mr));
 }
 
-EXPORT void ibv_unimport_mr(struct ibv_mr *mr) { destroyed(mr, 0); }
+EXPORT void ibv_unimport_mr(struct ibv_mr *mr) { given_up(mr, &mr->handle, 0); }
 
-EXPORT int ibv_dereg_mr(struct ibv_mr *mr) { return destroyed(mr, CALL(dereg_mr, mr)); }
+EXPORT int ibv_dereg_mr(struct ibv_mr *mr) { return given_up(mr, &mr->handle, CALL(dereg_mr, mr)); }
 
 // The rest is newer than some of the headers that this file is built with, so it has names of its own.
 

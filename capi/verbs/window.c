@@ -20,6 +20,7 @@ static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bin
       .send_flags = bind->send_flags,
       .bind_mw = {.mw = mw, .rkey = ibv_inc_rkey(mw->rkey), .bind_info = bind->bind_info},
   };
+  TELL_CLOCK(post);
   const int error = CALL(post_batch, qp, &wr);
   if (!error) mw->rkey = wr.bind_mw.rkey;
   return as_errno(error);

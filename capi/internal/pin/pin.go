@@ -37,7 +37,7 @@ func Check(address, length uintptr, writable bool) error {
 	case length == 0 && address%pageBytes == 0:
 		return fmt.Errorf("0 bytes at %#x touch no page: %w", address, unix.EINVAL)
 	}
-	_, err := mappings(span{address, address + length}, writable)
+	_, err := mappings(span{address, address + max(length, 1)}, writable)
 	return err
 }
 
@@ -64,10 +64,17 @@ func mappings(memory span, writable bool) (found []span, err error) {
 	return nil, fmt.Errorf("the memory at %#x is unmapped or lacks the rights: %w", next, unix.EFAULT)
 }
 
-// Holds is the memory that a process has lent to its adapter, by bus address. The zero value holds none.
+// Holds is the memory that a process has lent to its adapters. The zero value holds none.
+// Marks belong to the process, so it needs one Holds for all of them.
 type Holds struct {
 	mu   sync.Mutex
-	held map[uint64]*hold
+	held map[Place]*hold
+}
+
+// A Place is where an adapter sees a hold.
+type Place struct {
+	Node int
+	Bus  uint64
 }
 
 type hold struct {
@@ -79,7 +86,7 @@ type hold struct {
 }
 
 // Hold starts to watch over memory.
-func (h *Holds) Hold(bus uint64, memory []byte) error {
+func (h *Holds) Hold(at Place, memory []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	added := &hold{memory: spanOf(memory), marked: true}
@@ -102,25 +109,25 @@ func (h *Holds) Hold(bus uint64, memory []byte) error {
 		}
 	}
 	if h.held == nil {
-		h.held = map[uint64]*hold{}
+		h.held = map[Place]*hold{}
 	}
-	h.held[bus] = added
+	h.held[at] = added
 	return nil
 }
 
 // Release ends a hold. The mark stays, as other holds may depend on it.
-func (h *Holds) Release(bus uint64) {
+func (h *Holds) Release(at Place) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.held, bus)
+	delete(h.held, at)
 }
 
 // Intact reports whether part of a hold is still the memory that was held, and
 // can be read or written without a fault. Memory that is not held is Go's, and intact.
-func (h *Holds) Intact(bus uint64, part []byte, write bool) bool {
+func (h *Holds) Intact(at Place, part []byte, write bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	held, wanted := h.held[bus], spanOf(part)
+	held, wanted := h.held[at], spanOf(part)
 	if held == nil {
 		return true
 	}

@@ -1,5 +1,7 @@
 // Cases for a process with two devices, which gives itself faults. HCASIM names the command.
 
+#include <sys/mman.h>
+
 #include "../check.h"
 
 static struct end open_end_on(int index) {
@@ -55,6 +57,23 @@ CASE(each_device_is_a_node_of_its_own) {
   struct ibv_qp_init_attr init = qp_attributes(&b, IBV_QPT_RC);
   FAILS(ibv_create_qp(a.pd, &init), NULL, EINVAL);
   CHECK(ibv_import_device(dup(b.context->cmd_fd))->device == b.context->device);
+}
+
+CASE(a_registration_on_one_device_revives_no_old_key_of_another) {
+  struct end a = open_end_on(0), b = open_end_on(1);
+  connect_ends(&a, &b, IBV_QPT_RC);
+  const int rights = PROT_READ | PROT_WRITE, kind = MAP_PRIVATE | MAP_ANONYMOUS;
+  uint8_t *memory = mmap(NULL, 8192, rights, kind, -1, 0);
+  struct ibv_mr *old = ibv_reg_mr(b.pd, memory, 8192, ALL_ACCESS);
+  CHECK(old && mmap(memory, 8192, rights, kind | MAP_FIXED, -1, 0) == memory);
+  CHECK(ibv_reg_mr(a.pd, memory + 4096, 4096, ALL_ACCESS));
+  a.peer.rkey = old->rkey;
+  a.peer.address = (uintptr_t)memory;
+  a.memory[0] = 1;
+  post_send(&a, IBV_WR_RDMA_WRITE, 1, 0);
+  next_wc(&a);
+  OK(ibv_dereg_mr(old));  // which waits for DMA
+  EQUAL(memory[0], 0);
 }
 
 CASE(a_link_goes_down_and_comes_back) {
