@@ -43,10 +43,13 @@ var fabricCases = map[string]fabricCase{
 	"hints_are_matched": {also: func(t *testing.T, r *fabricRun) {
 		for _, reason := range []string{
 			"caps has FI_TAGGED", "tx_attr->inject_size is 993, and the limit is 992", "tx_attr->msg_order has FI_ORDER_WAR",
-			"mr_mode must have FI_MR_PROV_KEY", "the domain is hcasim0, not mlx5_0",
+			"mr_mode must have FI_MR_PROV_KEY", "the domain is hcasim0, not mlx5_0", "tx_attr->caps has FI_RMA",
 		} {
 			assert.Contains(t, r.output, reason)
 		}
+	}},
+	"addresses_are_resolved": {also: func(t *testing.T, r *fabricRun) {
+		assert.Contains(t, r.output, "the source address ends in 200, and this process has node b, whose addresses end in 2")
 	}},
 	"without_immediate_data_there_is_no_cq_data": {params: cosim.Params{"IMMEDIATE": 0}, wire: []string{"write of 9"}},
 	"a_shutdown_tells_both_sides_and_cancels_receives": {wire: []string{"send of 4"}, also: func(t *testing.T, r *fabricRun) {

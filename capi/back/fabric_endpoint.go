@@ -18,10 +18,12 @@ import (
 
 // named is an endpoint, active or passive.
 type named interface {
-	BindEQ(*ofi.EQ) error
 	SetName(netip.AddrPort) error
 	Name() netip.AddrPort
 }
+
+// bindable is an endpoint of either kind, or a domain.
+type bindable interface{ BindEQ(*ofi.EQ) error }
 
 func queueConfig(in *C.struct_hcasim_fi_queue) ofi.QueueConfig {
 	return ofi.QueueConfig{Size: sizeOf(in.size), Pieces: sizeOf(in.pieces)}
@@ -52,7 +54,7 @@ func hcasim_fi_open_listener(out, fabric *C.struct_hcasim_fi, owner C.uintptr_t)
 //
 //export hcasim_fi_bind
 func hcasim_fi_bind(key, other *C.struct_hcasim_fi, flags C.uint64_t) C.int {
-	return with(key, func(to named) error {
+	return with(key, func(to bindable) error {
 		object, err := fids.get(other)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"context"
 	"io"
 	"math"
+	"sync"
 	"unsafe"
 
 	"github.com/hcasim/hcasim/capi/internal/ofi"
@@ -142,9 +143,31 @@ func beginWait[T any](wait *C.struct_hcasim_wait, key *C.struct_hcasim_fi, work 
 // A fabricQueue is a CQ or an EQ.
 type fabricQueue interface{ Wait(context.Context) error }
 
+// interrupts has a context.CancelFunc for each wait on a queue that is under way.
+var interrupts sync.Map
+
 //export hcasim_fi_wait
 func hcasim_fi_wait(wait *C.struct_hcasim_wait, key *C.struct_hcasim_fi) C.int {
-	return beginWait(wait, key, func(ctx context.Context, q fabricQueue) error { return q.Wait(ctx) })
+	return beginWait(wait, key, func(ctx context.Context, q fabricQueue) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		interrupts.Store(wait, cancel)
+		defer interrupts.Delete(wait)
+		return q.Wait(ctx)
+	})
+}
+
+// The wait ends as if its time were up. ESRCH says that it has ended, or has yet to begin.
+//
+//export hcasim_fi_interrupt
+func hcasim_fi_interrupt(wait *C.struct_hcasim_wait) C.int {
+	found, _ := interrupts.Load(wait)
+	cancel, ok := found.(context.CancelFunc)
+	if !ok {
+		return C.ESRCH
+	}
+	cancel()
+	return 0
 }
 
 //export hcasim_fi_open_counter

@@ -54,11 +54,13 @@ bool store_address(const struct hcasim_fi_address *address, void **out, size_t *
 
 bool resolve(const char *node, const char *service, uint64_t flags, uint32_t format, struct hcasim_fi_address *out) {
   // The node may be a whole address, in the format FI_ADDR_STR.
-  char host[INET6_ADDRSTRLEN], port[8] = "0";
+  char host[INET6_ADDRSTRLEN] = "", port[8] = "0";
   if (node && !service &&
       (sscanf(node, "fi_sockadd%*[rin6_]://[%45[0-9a-fA-F:]]:%7[0-9]", host, port) > 0 ||
-       sscanf(node, "fi_sockadd%*[rin_]://%45[0-9.]:%7[0-9]", host, port) > 0)) {
-    node = host;
+       sscanf(node, "fi_sockadd%*[rin_]://%45[0-9.]:%7[0-9]", host, port) > 0 ||
+       sscanf(node, "fi_sockadd%*[rin6_]://:%7[0-9]", port) > 0)) {
+    if (strstr(node, "_in6:")) format = FI_SOCKADDR_IN6;
+    node = *host ? host : NULL;
     service = port;
   }
   const bool ipv6 = format == FI_SOCKADDR_IN6 || (format != FI_SOCKADDR_IN && node && strchr(node, ':'));

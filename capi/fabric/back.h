@@ -100,7 +100,7 @@ typedef void hcasim_fi_log(const char *reason);
   CALL(fi_open_endpoint, struct hcasim_fi *endpoint, struct hcasim_fi *domain, struct hcasim_fi_endpoint *config)    \
   CALL(fi_open_listener, struct hcasim_fi *listener, struct hcasim_fi *fabric, uintptr_t owner)                      \
   CALL(fi_close, struct hcasim_fi *object)                                                                           \
-  CALL(fi_bind, struct hcasim_fi *endpoint, struct hcasim_fi *object, uint64_t flags)                                \
+  CALL(fi_bind, struct hcasim_fi *to, struct hcasim_fi *object, uint64_t flags)                                      \
   CALL(fi_enable, struct hcasim_fi *endpoint)                                                                        \
   CALL(fi_set_name, struct hcasim_fi *endpoint, struct hcasim_fi_address *name)                                      \
   CALL(fi_get_name, struct hcasim_fi *endpoint, struct hcasim_fi_address *name)                                      \
@@ -125,4 +125,5 @@ typedef void hcasim_fi_log(const char *reason);
   CALL(fi_explain, bool of_eq, int cause, char *text, size_t size)                                                   \
   CALL(fi_descriptor, struct hcasim_fi *object, int *fd)                                                             \
   CALL(fi_try_wait, struct hcasim_fi *object)                                                                        \
-  CALL(fi_wait, struct hcasim_wait *wait, struct hcasim_fi *queue)
+  CALL(fi_wait, struct hcasim_wait *wait, struct hcasim_fi *queue)                                                   \
+  CALL(fi_interrupt, struct hcasim_wait *wait)

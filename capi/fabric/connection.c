@@ -29,6 +29,14 @@ static int get_peer(struct fid_ep *ep, void *out, size_t *length) {
   return -CALL(fi_get_peer, target_of(&ep->fid), &peer) ?: write_address(&peer, out, length);
 }
 
+// fi_cm(3) has connection data cut to what fits.
+static size_t fitting(size_t length) {
+  if (length <= limits.connection_data) return length;
+  FI_WARN(&provider, FI_LOG_EP_CTRL, "%zu bytes of connection data are cut to FI_OPT_CM_DATA_SIZE, which is %zu\n", length,
+          limits.connection_data);
+  return limits.connection_data;
+}
+
 static int connect_to(struct fid_ep *base, const void *address, const void *data, size_t length) {
   const struct endpoint *ep = endpoint_of(base);
   struct hcasim_fi_address to = ep->destination;
@@ -36,20 +44,20 @@ static int connect_to(struct fid_ep *base, const void *address, const void *data
     return REFUSE(FI_EINVAL, FI_LOG_EP_CTRL, "the peer's address is missing, or is no IP socket address");
   if (!is_vague(&to) && node_of(&to) < 0)
     return REFUSE(FI_ENETUNREACH, FI_LOG_EP_CTRL, "the peer's address is not on the simulated link");
-  return -CALL(fi_connect, ep->target, &to, (void *)data, length);
+  return -CALL(fi_connect, ep->target, &to, (void *)data, fitting(length));
 }
 
 static int start_listening(struct fid_pep *pep) { return -CALL(fi_listen, target_of(&pep->fid)); }
 
 static int accept_request(struct fid_ep *ep, const void *data, size_t length) {
-  return -CALL(fi_accept, target_of(&ep->fid), (void *)data, length);
+  return -CALL(fi_accept, target_of(&ep->fid), (void *)data, fitting(length));
 }
 
 static int reject_request(struct fid_pep *pep, struct fid *handle, const void *data, size_t length) {
   if (pep->fid.fclass != FI_CLASS_PEP || !is_ours(handle) || handle->fclass != FI_CLASS_CONNREQ)
     return REFUSE(FI_EINVAL, FI_LOG_EP_CTRL, "fi_reject takes a passive endpoint and the handle of a connection request");
   const uint64_t number = ((struct request *)handle)->number;
-  const int error = CALL(fi_reject, number, (void *)data, length);
+  const int error = CALL(fi_reject, number, (void *)data, fitting(length));
   if (!error) forget_request(OUTER(struct passive, base, pep)->fabric, number, true);
   return -error;
 }
@@ -105,8 +113,10 @@ struct fi_info *describe_request(struct fid *fid, const struct hcasim_fi_event *
   struct hcasim_fi_address name;
   if (info && !CALL(fi_get_name, handle_of(fid), &name) && store_address(&name, &info->src_addr, &info->src_addrlen) &&
       store_address(&event->remote, &info->dest_addr, &info->dest_addrlen) &&
-      (info->handle = handle_for(passive->fabric, event->request)))
+      (info->handle = handle_for(passive->fabric, event->request))) {
+    info->addr_format = is_ipv4(&name) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;  // fi_setname may have changed it
     return info;
+  }
   fi_freeinfo(info);
   return NULL;
 }

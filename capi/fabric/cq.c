@@ -52,6 +52,7 @@ static ssize_t wait_and_read(struct fid_cq *cq, void *out, size_t count, const v
 static ssize_t read_error(struct fid_cq *cq, struct fi_cq_err_entry *out, uint64_t) {
   struct hcasim_fi_entry e;
   const int error = CALL(fi_read_cq_error, handle_of(cq), &e);
+  TELL_CLOCK(poll, !error);
   if (error) return -error;
   const struct fi_cq_err_entry entry = {
       .op_context = (void *)e.context, .flags = e.flags, .data = e.data, .err = e.error, .prov_errno = e.status};

@@ -37,8 +37,14 @@ static int open_endpoint_with_flags(struct fid_domain *domain, struct fi_info *i
   return flags ? -FI_EBADFLAGS : open_endpoint(domain, info, out, context);
 }
 
+static int bind_domain(struct fid *fid, struct fid *eq, uint64_t flags) {
+  if (flags) return REFUSE(FI_EBADFLAGS, FI_LOG_DOMAIN, "a domain's binding takes no flags; regions are registered synchronously");
+  if (!is_ours(eq) || eq->fclass != FI_CLASS_EQ) return REFUSE(FI_EINVAL, FI_LOG_DOMAIN, "a domain binds only to an EQ of this provider");
+  return -CALL(fi_bind, handle_of(fid), handle_of(eq), 0);
+}
+
 int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **out, void *context) {
-  static struct fi_ops fid_ops = FID_OPS(close_object, NOT_OFFERED, NOT_OFFERED);
+  static struct fi_ops fid_ops = FID_OPS(close_object, bind_domain, NOT_OFFERED);
   static struct fi_ops_mr mr_ops = {.size = sizeof mr_ops, .reg = register_buffer, .regv = register_vector, .regattr = register_with_attr};
   static struct fi_ops_domain ops = {
       .size = sizeof ops,

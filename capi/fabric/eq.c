@@ -5,8 +5,8 @@
 struct eq {
   OBJECT(struct fid_eq);
   struct fid_fabric *fabric;
-  // The last error, whose data the program may be looking at.
-  struct hcasim_fi_event failure;
+  // That of the last error which was read without a buffer for it.
+  uint8_t error_data[HCASIM_FI_EVENT_BYTES];
 };
 
 static ssize_t read_event(struct fid_eq *eq, uint32_t *kind, void *out, size_t room, uint64_t flags) {
@@ -40,14 +40,16 @@ static ssize_t read_error(struct fid_eq *base, struct fi_eq_err_entry *out, uint
   struct eq *eq = OUTER(struct eq, base, base);
   struct hcasim_fi_event event;
   const int error = CALL(fi_read_eq_error, handle_of(base), flags & FI_PEEK, &event);
+  TELL_CLOCK(poll, !error);
   if (error) return -error;
-  eq->failure = event;
   out->fid = (struct fid *)event.owner;
   out->context = out->fid->context;
   out->data = 0;
   out->err = event.error;
   out->prov_errno = event.cause;
-  give_error_data(eq->fabric, eq->failure.data, event.length, &out->err_data, &out->err_data_size);
+  give_error_data(eq->fabric, event.data, event.length, &out->err_data, &out->err_data_size);
+  // Threads that bring their own buffers share nothing.
+  if (out->err_data == event.data) out->err_data = memcpy(eq->error_data, event.data, event.length);
   return sizeof *out;
 }
 

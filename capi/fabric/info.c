@@ -44,8 +44,8 @@ static bool settle_addresses(uint32_t format, struct addresses *a) {
     return NO_MATCH("the addresses and addr_format are not all of one IP version");
   if (is_vague(own)) return NO_MATCH("this adapter has no IPv%d address", ipv4 ? 4 : 6);
   if (!is_vague(&a->source) && node_of(&a->source) != node_of(own))
-    return NO_MATCH("the source address is of node %c, and this process has node %c; HCASIM_NODE picks another",
-                    'a' + node_of(&a->source), 'a' + node_of(own));
+    return NO_MATCH("the source address ends in %d, and this process has node %c, whose addresses end in %d; HCASIM_NODE picks another",
+                    node_of(&a->source) + 1, 'a' + node_of(own), node_of(own) + 1);
   memcpy(a->source.ip, own->ip, sizeof own->ip);
   if (is_vague(&a->destination)) memcpy(a->destination.ip, own->ip, sizeof own->ip);
   return true;
@@ -59,6 +59,24 @@ static uint64_t choose_caps(uint64_t wanted, bool takes_keys) {
   if (caps & FI_MSG && !(caps & (FI_SEND | FI_RECV))) caps |= FI_SEND | FI_RECV;
   if (caps & ONE_SIDED && !(caps & (INITIATOR | TARGET))) caps |= INITIATOR | TARGET;
   return caps & TARGET ? caps | FI_RMA_EVENT : caps;
+}
+
+// A context has its share of the endpoint's capabilities, or of those that were asked of it.
+static bool choose_context_caps(const char *name, uint64_t wanted, uint64_t of_endpoint, uint64_t share, uint64_t *caps) {
+  const uint64_t lacking = wanted & share & ~of_endpoint;
+  char text[256];
+  if (lacking)
+    return NO_MATCH("%s->caps has %s, which the endpoint's caps and mr_mode do not give it", name,
+                    fi_tostr_r(text, sizeof text, &lacking, FI_TYPE_CAPS));
+  *caps = choose_caps(wanted, true) & of_endpoint & share;
+  return true;
+}
+
+static bool share_out_caps(const struct fi_info *hints, struct fi_info *info) {
+  return choose_context_caps("tx_attr", hints->tx_attr ? hints->tx_attr->caps : 0, info->caps,
+                             PRIMARY | FI_SEND | INITIATOR | FI_FENCE, &info->tx_attr->caps) &&
+         choose_context_caps("rx_attr", hints->rx_attr ? hints->rx_attr->caps : 0, info->caps,
+                             PRIMARY | FI_RECV | TARGET | FI_RMA_EVENT, &info->rx_attr->caps);
 }
 
 // The adapter chooses keys, and needs memory to exist when it is registered. All else is the program's choice.
@@ -88,7 +106,6 @@ static void describe_contexts(const struct fi_info *hints, struct fi_info *info)
   const bool shared = hints->ep_attr && hints->ep_attr->rx_ctx_cnt == FI_SHARED_CONTEXT;
 
   struct fi_tx_attr *transmit = info->tx_attr;
-  transmit->caps = info->caps & (PRIMARY | FI_SEND | INITIATOR | FI_FENCE);
   transmit->op_flags = tx.op_flags;
   transmit->msg_order = message_order();
   transmit->comp_order = FI_ORDER_STRICT;
@@ -99,7 +116,6 @@ static void describe_contexts(const struct fi_info *hints, struct fi_info *info)
   transmit->tclass = tx.tclass ?: info->domain_attr->tclass;
 
   struct fi_rx_attr *receive = info->rx_attr;
-  receive->caps = info->caps & (PRIMARY | FI_RECV | TARGET | FI_RMA_EVENT);
   receive->op_flags = rx.op_flags;
   receive->msg_order = message_order();
   receive->comp_order = shared ? FI_ORDER_NONE : FI_ORDER_STRICT;
@@ -159,7 +175,8 @@ int get_info(uint32_t version, const char *node, const char *service, uint64_t f
   // The library allocates, since its structs may be longer than those that this file was built with.
   struct fi_info *info = fi_allocinfo();
   if (!info) return -FI_ENOMEM;
-  const int error = !choose_modes(version, hints, info) ? -FI_ENODATA : !describe(hints, &addresses, info) ? -FI_ENOMEM : 0;
+  const bool matches = choose_modes(version, hints, info) && share_out_caps(hints, info);
+  const int error = !matches ? -FI_ENODATA : !describe(hints, &addresses, info) ? -FI_ENOMEM : 0;
   if (error)
     fi_freeinfo(info);
   else

@@ -83,7 +83,8 @@ enum { DEFAULT_DEPTH = 256, DEFAULT_PIECES = 4 };
 
 #define LEVELS (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 #define TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | LEVELS)
-#define RX_OP_FLAGS FI_COMPLETION
+// A receive completes once its data is visible, which meets every level.
+#define RX_OP_FLAGS (FI_COMPLETION | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
 int get_info(uint32_t version, const char *node, const char *service, uint64_t flags, const struct fi_info *hints,
              struct fi_info **info);

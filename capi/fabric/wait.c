@@ -33,9 +33,39 @@ int try_wait(struct fid_fabric *, struct fid **fids, int count) {
   return -error;
 }
 
+// Says whether a handler of the program's will run once this mask is back. SIGURG is Go's, and the simulated clock's.
+static bool handler_is_due(const sigset_t *mask) {
+  sigset_t pending;
+  sigpending(&pending);
+  for (int number = 1; number < NSIG; number++) {
+    struct sigaction action;
+    if (number != SIGURG && sigismember(&pending, number) == 1 && !sigismember(mask, number) && !sigaction(number, NULL, &action) &&
+        action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+      return true;
+  }
+  return false;
+}
+
+// As WAIT, but a signal that the program handles ends it, which fi_cq(3) and fi_eq(3) ask for.
+static int wait_until_signaled(struct fid *fid, int timeout) {
+  struct hcasim_wait wait = {.timeout = timeout};
+  bool signaled = false;
+  int error = 0;
+  do {
+    sigset_t saved;
+    const int refusal = enter_go(&saved);
+    if (refusal) return refusal;
+    error = error ? back.await(&wait) : back.fi_wait(&wait, handle_of(fid));
+    if (error == EINPROGRESS && (signaled = signaled || handler_is_due(&saved))) back.fi_interrupt(&wait);
+    leave_go(&saved);
+  } while (error == EINPROGRESS);
+  if (error == ETIMEDOUT) TELL_CLOCK(poll, false);
+  return error;
+}
+
 int await_queue(struct fid *fid, int timeout) {
   if (object_of(fid)->wait == FI_WAIT_NONE) return REFUSE(FI_ENOSYS, FI_LOG_CORE, "a blocking read needs a wait object");
-  const int error = WAIT(fi_wait, timeout, handle_of(fid));
+  const int error = wait_until_signaled(fid, timeout);
   return error == ETIMEDOUT || error == ECANCELED ? -FI_EAGAIN : -error;
 }
 

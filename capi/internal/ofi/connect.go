@@ -15,12 +15,8 @@ import (
 // connection manager does not carry. libfabric's verbs provider has that byte too.
 const MaxConnectionData = 55
 
-func wrap(data []byte) ([]byte, error) {
-	if len(data) > MaxConnectionData {
-		return nil, errorf(syscall.EINVAL, "connection data is %d bytes, and FI_OPT_CM_DATA_SIZE is %d", len(data), MaxConnectionData)
-	}
-	return append([]byte{byte(len(data))}, data...), nil
-}
+// wrap takes at most MaxConnectionData bytes.
+func wrap(data []byte) []byte { return append([]byte{byte(len(data))}, data...) }
 
 func unwrap(private []byte) []byte {
 	if len(private) == 0 {
@@ -55,19 +51,15 @@ func (ep *Endpoint) claimRequest() (err error) {
 
 // offer enables the endpoint, and returns what it tells the peer.
 func (ep *Endpoint) offer(data []byte) (ibcm.Offer, error) {
-	private, err := wrap(data)
-	if err == nil && ep.stage != unconnected {
-		err = errorf(errBadState, "an endpoint connects only once")
+	if ep.stage != unconnected {
+		return ibcm.Offer{}, errorf(errBadState, "an endpoint connects only once")
 	}
-	if err == nil {
-		err = ep.enable()
-	}
-	if err != nil {
+	if err := ep.enable(); err != nil {
 		return ibcm.Offer{}, err
 	}
 	usual, reads := driver.DefaultAttr(), uint8(ep.provider.limits.MaxRdAtomic)
 	offer := ibcm.Offer{
-		QPN: ep.qp.Number(), Private: private, ResponderResources: reads, InitiatorDepth: reads,
+		QPN: ep.qp.Number(), Private: wrap(data), ResponderResources: reads, InitiatorDepth: reads,
 		RetryCount: uint8(usual.RetryCnt), RNRRetryCount: uint8(usual.RNRRetry),
 	}
 	if ep.receives.srq != nil {
@@ -187,7 +179,7 @@ func (ep *Endpoint) flush() {
 		ep.stage = ended
 		ep.provider.catchUp()
 		ep.provider.fail(ep.qp.SetState(driver.Err))
-		ep.progress()
+		ep.collect()
 	}
 }
 

@@ -54,7 +54,7 @@ func (cq *CQ) Read(count int) (entries []Entry, err error) {
 
 // ReadError takes the next entry if that has failed, and otherwise gives EAGAIN.
 func (cq *CQ) ReadError() (entry Entry, err error) {
-	err = cq.provider.do(func() error {
+	err = cq.provider.poll(func() error {
 		if len(cq.items) == 0 || cq.items[0].Status == driver.Success {
 			return syscall.EAGAIN
 		}
@@ -73,38 +73,3 @@ func (cq *CQ) take(n int) []Entry {
 }
 
 func (cq *CQ) room() int { return max(cq.size-len(cq.items), 0) }
-
-// A sink is where the completions of one kind go. Without a CQ they are dropped.
-type sink struct {
-	cq        *CQ
-	selective bool
-}
-
-// wants reports whether a request with these flags gets an entry when it succeeds.
-func (s sink) wants(flags Flags) bool { return s.cq != nil && (!s.selective || flags.has(Completion)) }
-
-func (s sink) report(entry Entry, wanted bool) {
-	if s.cq != nil && (wanted || entry.Status != driver.Success) {
-		s.cq.push(entry)
-	}
-}
-
-// drain gives the completions of the adapter's CQ to complete, while each of the sinks has room.
-func (p *Provider) drain(from *driver.CQ, complete func(*driver.WC), sinks ...sink) {
-	wcs := &p.batch
-	for {
-		room := len(wcs)
-		for _, s := range sinks {
-			if s.cq != nil {
-				room = min(room, s.cq.room())
-			}
-		}
-		n, err := from.Take(wcs[:room])
-		for i := range n {
-			complete(&wcs[i])
-		}
-		if p.fail(err); n == 0 {
-			return
-		}
-	}
-}

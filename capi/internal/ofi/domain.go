@@ -17,6 +17,8 @@ type Domain struct {
 	virtual bool
 	// regions are the program's, by their keys, which are also their descriptors.
 	regions map[uintptr]*Region
+	// eq, if there is one, serves the endpoints that are bound to none.
+	eq *EQ
 }
 
 // NewDomain makes a domain. virtual is the mode FI_MR_VIRT_ADDR.
@@ -25,8 +27,21 @@ func (p *Provider) NewDomain(virtual bool) (*Domain, error) {
 	return &Domain{provider: p, pd: pd, virtual: virtual, regions: map[uintptr]*Region{}}, err
 }
 
+// BindEQ names the queue for the events of endpoints that have none when they are enabled.
+func (d *Domain) BindEQ(eq *EQ) error {
+	return d.provider.do(func() error { return eq.bindTo(&d.eq) })
+}
+
 // Close frees the PD.
-func (d *Domain) Close() error { return d.pd.Close() }
+func (d *Domain) Close() error {
+	return d.provider.do(func() error {
+		if d.eq != nil {
+			d.eq.users--
+		}
+		d.eq = nil
+		return d.pd.Close()
+	})
+}
 
 // Region is memory that the program has registered.
 type Region struct {

@@ -3,6 +3,7 @@ package ofi
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"syscall"
 
@@ -39,8 +40,8 @@ type Endpoint struct {
 	qp       *driver.QP
 	sends    sendQueue
 	receives *Receives
-	// sent and arrived are the QP's CQs.
-	sent, arrived *driver.CQ
+	// sent and arrived have the QP's CQs.
+	sent, arrived feed
 }
 
 // NewEndpoint makes an endpoint.
@@ -118,8 +119,8 @@ func (ep *Endpoint) enable() error {
 	switch {
 	case ep.qp != nil:
 		return nil
-	case ep.eq == nil:
-		return errorf(errNoEQ, "a connected endpoint needs an EQ")
+	case ep.eq == nil && ep.domain.eq == nil:
+		return errorf(errNoEQ, "a connected endpoint needs an EQ, of its own or of its domain")
 	case len(ep.sinks)+len(ep.counters) == 0:
 		return errorf(errNoCQ, "the endpoint has no CQ")
 	}
@@ -129,7 +130,13 @@ func (ep *Endpoint) enable() error {
 	if ep.receives == nil {
 		ep.receives = ep.domain.newReceives(ep.config.Receive, ep.qp)
 	}
-	ep.provider.endpoints = append(ep.provider.endpoints, ep)
+	ep.sent.complete, ep.sent.sinks = ep.sends.complete, []sink{ep.sinks[Send]}
+	ep.arrived.complete, ep.arrived.sinks = ep.arrive, []sink{ep.sinks[Recv], ep.sinks[RemoteWrite], ep.sinks[RemoteRead]}
+	p := ep.provider
+	p.endpoints, p.feeds = append(p.endpoints, ep), append(p.feeds, &ep.sent, &ep.arrived)
+	if ep.eq == nil {
+		return ep.domain.eq.bindTo(&ep.eq)
+	}
 	return nil
 }
 
@@ -146,13 +153,13 @@ func (ep *Endpoint) build() (err error) {
 	if ep.receives != nil {
 		config.SRQ, config.RecvDepth = ep.receives.srq, ep.receives.config.Size
 	}
-	if ep.sent, err = device.CreateCQ(config.SendDepth); err != nil {
+	if ep.sent.from, err = device.CreateCQ(config.SendDepth); err != nil {
 		return err
 	}
-	if ep.arrived, err = device.CreateCQ(config.RecvDepth); err != nil {
+	if ep.arrived.from, err = device.CreateCQ(config.RecvDepth); err != nil {
 		return err
 	}
-	config.SendCQ, config.RecvCQ = ep.sent, ep.arrived
+	config.SendCQ, config.RecvCQ = ep.sent.from, ep.arrived.from
 	if ep.qp, err = ep.domain.pd.CreateQP(config); err != nil {
 		return err
 	}
@@ -167,18 +174,19 @@ func (ep *Endpoint) dismantle() (err error) {
 	if ep.qp != nil {
 		err = ep.qp.Close()
 	}
-	for _, cq := range []*driver.CQ{ep.sent, ep.arrived} {
+	for _, cq := range []*driver.CQ{ep.sent.from, ep.arrived.from} {
 		if cq != nil {
 			err = cmp.Or(err, cq.Close())
 		}
 	}
-	ep.qp, ep.sent, ep.arrived = nil, nil, nil
+	ep.qp, ep.sent.from, ep.arrived.from = nil, nil, nil
 	return err
 }
 
-func (ep *Endpoint) progress() {
-	ep.provider.drain(ep.sent, ep.sends.complete, ep.sinks[Send])
-	ep.provider.drain(ep.arrived, ep.arrive, ep.sinks[Recv], ep.sinks[RemoteWrite], ep.sinks[RemoteRead])
+// collect takes all that the QP's CQs hold, even into a full CQ: the endpoint has ended, and may be closed before there is room.
+func (ep *Endpoint) collect() {
+	ep.provider.drain(&ep.sent, math.MaxInt)
+	ep.provider.drain(&ep.arrived, math.MaxInt)
 }
 
 // Notice takes an asynchronous event of the adapter. One that says why a QP has failed becomes an error entry of the EQ.
@@ -207,13 +215,14 @@ func (ep *Endpoint) Close() error {
 	return p.control(func() (err error) {
 		ep.hangUp()
 		if ep.qp != nil {
-			ep.progress()
+			ep.collect()
 			if ep.receives.srq != nil {
 				// A shared receive that this QP has taken would otherwise be lost to the program.
 				p.fail(ep.qp.SetState(driver.Err))
-				p.drain(ep.arrived, ep.arrive)
+				p.drain(&ep.arrived, math.MaxInt)
 			}
 			p.endpoints = slices.DeleteFunc(p.endpoints, func(other *Endpoint) bool { return other == ep })
+			p.feeds = slices.DeleteFunc(p.feeds, func(f *feed) bool { return f == &ep.sent || f == &ep.arrived })
 			err = cmp.Or(ep.dismantle(), ep.sends.discard())
 		}
 		if r := ep.receives; r != nil && r.srq != nil {

@@ -77,7 +77,7 @@ func (eq *EQ) Read(room int, peek bool) (event Event, err error) {
 
 // ReadError returns the next event if that is an error entry, and otherwise gives EAGAIN.
 func (eq *EQ) ReadError(peek bool) (event Event, err error) {
-	err = eq.provider.do(func() error {
+	err = eq.provider.poll(func() error {
 		if len(eq.items) == 0 || eq.items[0].Err == 0 {
 			return syscall.EAGAIN
 		}
@@ -100,6 +100,15 @@ func (eq *EQ) Write(kind uint32, data []byte) {
 	eq.provider.mu.Lock()
 	defer eq.provider.mu.Unlock()
 	eq.push(Event{Kind: kind, Data: slices.Clone(data)})
+}
+
+func (eq *EQ) bindTo(place **EQ) error {
+	if *place != nil {
+		return errorf(syscall.EINVAL, "the object has an EQ already")
+	}
+	*place = eq
+	eq.users++
+	return nil
 }
 
 // unbind discards the events of an owner that is being closed, and refuses the requests among them.

@@ -93,13 +93,12 @@ func (p *Provider) request(number uint64) (*ibcm.Conn, error) {
 // Reject refuses a connection request.
 func (p *Provider) Reject(request uint64, data []byte) error {
 	return p.control(func() error {
-		conn, unknown := p.request(request)
-		private, tooLong := wrap(data)
-		if err := cmp.Or(unknown, tooLong); err != nil {
+		conn, err := p.request(request)
+		if err != nil {
 			return err
 		}
 		delete(p.requests, request)
-		_ = conn.Reject(ibcm.ReasonConsumer, private) // fails only if the peer has given up
+		_ = conn.Reject(ibcm.ReasonConsumer, wrap(data)) // fails only if the peer has given up
 		return nil
 	})
 }

@@ -87,6 +87,7 @@ type Provider struct {
 	failed error
 	// endpoints are those that have a QP, in the order of their making.
 	endpoints []*Endpoint
+	feeds     []*feed
 	counters  []*Counter
 	bells     map[*bell]bool
 	// held are the queues with requests that wait for their doorbell.
@@ -181,9 +182,7 @@ func (p *Provider) fail(err error) {
 
 // progress moves completions from the adapter's queues to the program's.
 func (p *Provider) progress() {
-	for _, ep := range p.endpoints {
-		ep.progress()
-	}
+	p.drainInTurn()
 	for _, c := range p.counters {
 		c.progress()
 	}

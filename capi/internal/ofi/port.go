@@ -25,14 +25,7 @@ func (p *Provider) newPort(owner uintptr) *port {
 
 // BindEQ names the queue for the events.
 func (p *port) BindEQ(eq *EQ) error {
-	return p.provider.do(func() error {
-		if p.eq != nil {
-			return errorf(syscall.EINVAL, "the endpoint has an EQ already")
-		}
-		p.eq = eq
-		eq.users++
-		return nil
-	})
+	return p.provider.do(func() error { return eq.bindTo(&p.eq) })
 }
 
 func (p *port) tell(event Event) {

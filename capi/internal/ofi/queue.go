@@ -106,12 +106,13 @@ func (q *queue[T]) Signal() {
 	q.keep(q.items)
 }
 
-// TryWait returns nil if the program may block on the descriptor, and EAGAIN if it must read first.
+// TryWait returns nil if the program may block on the descriptor, and EAGAIN if it must read first or there has been a Signal.
 func (q *queue[T]) TryWait() error {
 	return q.provider.do(func() error {
 		q.provider.catchUp()
+		signaled := q.heard != q.signals
 		q.heard = q.signals
-		if q.keep(q.items); len(q.items) > 0 {
+		if q.keep(q.items); signaled || len(q.items) > 0 {
 			return syscall.EAGAIN
 		}
 		return q.provider.failed

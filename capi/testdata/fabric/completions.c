@@ -47,6 +47,43 @@ CASE(a_full_cq_holds_the_peer_back_and_loses_nothing) {
   finish(&s);
 }
 
+CASE(endpoints_take_turns_at_a_full_cq) {
+  enum { WRITES = 8, QUIET = 1 };
+  struct side s = connected_sides((struct wishes){.cq_size = 1, .counted = FI_REMOTE_WRITE});
+  struct fid_ep *second = connect_sides(&s);
+  if (s.is_target) {
+    OK(fi_cntr_wait(s.counter, WRITES, PATIENCE));
+    // The entry that has filled the CQ, and one of each endpoint.
+    int found = 0;
+    for (int i = 0; i < 3; i++) found += expect_entry(s.rx, NULL, DATA_ARRIVED).data == QUIET;
+    EQUAL(found, 1);
+    // Closing loses none of the others. The last may be counted and not yet have its entry.
+    OK(fi_close(&s.ep->fid));
+    s.ep = NULL;
+    for (int i = 3; i < WRITES - 1; i++) expect_entry(s.rx, NULL, DATA_ARRIVED);
+  } else {
+    for (int i = 0; i < WRITES; i++) {
+      OK(fi_writedata(i == QUIET ? second : s.ep, "x", 1, NULL, (uint64_t)i, 0, s.peer.address, s.peer.key, NULL));
+      expect_entry(s.tx, NULL, FI_RMA | FI_WRITE);
+    }
+  }
+  meet(&s.link);
+  OK(fi_close(&second->fid));
+  finish(&s);
+}
+
+CASE(a_program_may_look_for_errors_alone) {
+  struct side s = connected_sides((struct wishes){0});
+  if (!s.is_target) {
+    s.peer.key++;
+    OK(write_with(&s, 8, FI_MORE, ID(1), 0));
+    struct fi_cq_err_entry entry = {0};
+    for (int turns = 0; fi_cq_readerr(s.tx, &entry, 0) == -FI_EAGAIN; usleep(1000)) CHECK(++turns < PATIENCE);
+    CHECK(entry.op_context == ID(1) && entry.err == FI_EACCES);
+  }
+  finish(&s);
+}
+
 CASE(a_target_is_told_of_reads_and_writes) {
   const uint64_t remote = FI_REMOTE_READ | FI_REMOTE_WRITE;
   struct side s = connected_sides((struct wishes){.rx_flags = remote, .counted = remote});
@@ -81,7 +118,7 @@ CASE(selective_completion_leaves_the_rest_to_counters) {
   const struct fi_msg message = {.msg_iov = &(struct iovec){s.memory, 8}, .desc = &s.desc, .iov_count = 1, .context = ID(2)};
   if (s.is_target) {
     OK(fi_recv(s.ep, s.memory, 8, s.desc, 0, ID(1)));
-    OK(fi_recvmsg(s.ep, &message, FI_COMPLETION));
+    OK(fi_recvmsg(s.ep, &message, FI_COMPLETION | FI_TRANSMIT_COMPLETE));
     OK(fi_cntr_wait(s.counter, 2, PATIENCE));
     expect_entry(s.rx, ID(2), FI_MSG | FI_RECV);
     meet(&s.link);
@@ -155,11 +192,17 @@ CASE(an_inject_completion_comes_before_the_peer_has_a_receive) {
     CHECK(filled(s.memory, 100, 1));
     expect_error(s.rx, ID(2), FI_ETRUNC);
   } else {
-    for (int i = 1; i <= 2; i++) {
-      fill(s.memory, 100, i);
-      OK(fi_send(s.ep, s.memory, 100, s.desc, 0, ID(i)));
-      expect_entry(s.tx, ID(i), FI_MSG | FI_SEND);
-    }
+    // The first send has the level of the endpoint, and the second names it.
+    fill(s.memory, 100, 1);
+    OK(fi_send(s.ep, s.memory, 100, s.desc, 0, ID(1)));
+    expect_entry(s.tx, ID(1), FI_MSG | FI_SEND);
+    struct fid_ep *alias;
+    OK(fi_ep_alias(s.ep, &alias, FI_TRANSMIT | FI_TRANSMIT_COMPLETE));
+    fill(s.memory, 100, 2);
+    const struct fi_msg message = {.msg_iov = &(struct iovec){s.memory, 100}, .desc = &s.desc, .iov_count = 1, .context = ID(2)};
+    OK(fi_sendmsg(alias, &message, FI_INJECT_COMPLETE));
+    expect_entry(s.tx, ID(2), FI_MSG | FI_SEND);
+    OK(fi_close(&alias->fid));
     OK(write_with(&s, 8, FI_TRANSMIT_COMPLETE, ID(3), 0));
     expect_nothing(s.tx);
     meet(&s.link);

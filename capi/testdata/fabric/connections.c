@@ -32,8 +32,8 @@ CASE(connection_data_keeps_its_length) {
     s.ep = new_endpoint(&s, s.info);
     OK(fi_getopt(&s.ep->fid, FI_OPT_ENDPOINT, FI_OPT_CM_DATA_SIZE, &limit, &(size_t){sizeof limit}));
     EQUAL(limit, strlen(longest));
-    EQUAL(fi_connect(s.ep, &s.peer.name, longest, limit + 1), -FI_EINVAL);
-    OK(fi_connect(s.ep, &s.peer.name, longest, limit));
+    // What does not fit is cut off.
+    OK(fi_connect(s.ep, &s.peer.name, longest, limit + 1));
     CHECK(has(expect_event(&s, FI_CONNECTED), "yes"));
     struct sockaddr_in own, seen;
     size_t length = 1;
@@ -67,6 +67,32 @@ CASE(a_shutdown_tells_both_sides_and_cancels_receives) {
   EQUAL(expect_error(s.rx, ID(2), FI_ECANCELED).flags, FI_MSG | FI_RECV);
   OK(fi_send(s.ep, "late", 4, NULL, 0, ID(3)));
   expect_error(s.tx, ID(3), FI_ECANCELED);
+  finish(&s);
+}
+
+CASE(a_full_cq_keeps_the_entries_of_an_endpoint_that_has_ended) {
+  enum { REQUESTS = 3 };
+  struct side s = connected_sides((struct wishes){.cq_size = 1});
+  for (int i = 0; i < REQUESTS; i++) OK(fi_recv(s.ep, s.memory, 8, s.desc, 0, ID(i)));
+  meet(&s.link);
+  if (s.is_target)
+    expect_event(&s, FI_SHUTDOWN);
+  else
+    OK(fi_shutdown(s.ep, 0));
+  meet(&s.link);
+  OK(fi_close(&s.ep->fid));
+  s.ep = NULL;
+  for (int i = 0; i < REQUESTS; i++) expect_error(s.rx, ID(i), FI_ECANCELED);
+  finish(&s);
+}
+
+CASE(the_eq_of_a_domain_serves_its_endpoints) {
+  struct side s = fork_sides((struct wishes){.eq_on_domain = true});
+  EQUAL(fi_domain_bind(s.domain, &s.eq->fid, 0), -FI_EINVAL);
+  EQUAL(fi_domain_bind(s.domain, &s.eq->fid, FI_REG_MR), -FI_EBADFLAGS);
+  EQUAL(fi_domain_bind(s.domain, &s.tx->fid, 0), -FI_EINVAL);
+  EQUAL(fi_close(&s.eq->fid), -FI_EBUSY);
+  s.ep = connect_sides(&s);
   finish(&s);
 }
 

@@ -2,6 +2,9 @@
 
 #include <arpa/inet.h>
 #include <pthread.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <time.h>
 
 #include "side.h"
 
@@ -21,9 +24,13 @@ static struct fi_info *found;
 #define MATCHES(...) OK(ASK(__VA_ARGS__))
 #define MISSES(...) EQUAL(ASK(__VA_ARGS__), -FI_ENODATA)
 
-CASE(hints_are_matched) {
+static void log_reasons(void) {
   setenv("FI_LOG_LEVEL", "info", true);
   setenv("FI_LOG_PROV", "hcasim", true);
+}
+
+CASE(hints_are_matched) {
+  log_reasons();
   MATCHES(hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX);
   EQUAL(found->mode, 0);
   EQUAL(found->domain_attr->cq_data_size, 4);
@@ -44,7 +51,13 @@ CASE(hints_are_matched) {
   CHECK(found->tx_attr->iov_limit == 32 && found->rx_attr->size == 5000);
   MATCHES(hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE, hints->tx_attr->msg_order = FI_ORDER_SAW | FI_ORDER_RAW);
   EQUAL(found->tx_attr->op_flags, FI_DELIVERY_COMPLETE);
+  MATCHES(hints->rx_attr->op_flags = FI_TRANSMIT_COMPLETE);
+  MATCHES(hints->tx_attr->caps = FI_RMA | FI_WRITE, hints->rx_attr->caps = FI_MSG);
+  EQUAL(found->tx_attr->caps, FI_RMA | FI_WRITE | FI_FENCE);
+  EQUAL(found->rx_attr->caps, FI_MSG | FI_RECV);
 
+  MISSES(hints->caps = FI_MSG, hints->tx_attr->caps = FI_RMA);
+  MISSES(hints->caps = 0, hints->rx_attr->caps = FI_RMA, hints->domain_attr->mr_mode = 0);
   MISSES(hints->caps |= FI_TAGGED);
   MISSES(hints->caps |= FI_MULTI_RECV);
   MISSES(hints->caps = FI_MSG | FI_RMA_EVENT);
@@ -67,6 +80,7 @@ static bool is(const void *address, const char *ip, int port) {
 }
 
 CASE(addresses_are_resolved) {
+  log_reasons();
   struct fi_info *hints = usual_hints(), *info;
   setenv("HCASIM_NODE", "b", true);
   OK(fi_getinfo(API, "192.0.2.1", "7471", 0, hints, &info));
@@ -75,10 +89,15 @@ CASE(addresses_are_resolved) {
   CHECK(!info->dest_addr && is(info->src_addr, "192.0.2.2", 7471));
   OK(fi_getinfo(API, "fi_sockaddr_in://192.0.2.1:9", NULL, 0, hints, &info));
   CHECK(is(info->dest_addr, "192.0.2.1", 9));
+  OK(fi_getinfo(API, "fi_sockaddr://:9", NULL, FI_SOURCE, hints, &info));
+  CHECK(is(info->src_addr, "192.0.2.2", 9));
+  OK(fi_getinfo(API, "fi_sockaddr_in6://:9", NULL, FI_SOURCE, hints, &info));
+  EQUAL(info->addr_format, FI_SOCKADDR_IN6);
   OK(fi_getinfo(API, "fi_sockaddr_in6://[2001:db8::1]:9", NULL, 0, hints, &info));
   EQUAL(info->addr_format, FI_SOCKADDR_IN6);
   EQUAL(((struct sockaddr_in6 *)info->src_addr)->sin6_addr.s6_addr[15], 2);
   EQUAL(fi_getinfo(API, "192.0.2.1", NULL, FI_SOURCE, hints, &info), -FI_ENODATA);
+  EQUAL(fi_getinfo(API, "192.0.2.200", NULL, FI_SOURCE, hints, &info), -FI_ENODATA);
   EQUAL(fi_getinfo(API, "2001:db8:1::1", NULL, 0, hints, &info), -FI_ENODATA);
 }
 
@@ -151,6 +170,11 @@ CASE(waits_end_without_traffic) {
   OK(pthread_create(&thread, NULL, signal_cq, s.tx));
   EQUAL(fi_cq_sread(s.tx, s.memory, 1, NULL, -1), -FI_EAGAIN);
   OK(pthread_join(thread, NULL));
+  // A thread that was about to block on the descriptor hears of a signal too.
+  struct fid *tx = &s.tx->fid;
+  OK(fi_cq_signal(s.tx));
+  EQUAL(fi_trywait(s.fabric, &tx, 1), -FI_EAGAIN);
+  OK(fi_trywait(s.fabric, &tx, 1));
 
   OK(fi_cntr_set(s.counter, 5));
   OK(fi_cntr_add(s.counter, 2));
@@ -180,6 +204,29 @@ CASE(waits_end_without_traffic) {
   EQUAL(fi_eq_sread(s.eq, &kind, &read, sizeof read, -1, 0), sizeof read);
   CHECK(kind == FI_NOTIFY && read.data == 42 && !readable(descriptor_of(eq), 0));
   EQUAL(fi_eq_sread(s.eq, &kind, &read, sizeof read, MOMENT, 0), -FI_EAGAIN);
+  close_side(&s);
+}
+
+static volatile sig_atomic_t alarms;
+
+static void count_alarm(int) { CHECK(++alarms < PATIENCE / MOMENT); }
+
+CASE(a_handled_signal_ends_a_blocking_read) {
+  struct side s = open_side((struct wishes){0});
+  const struct timeval moment = {.tv_usec = 1000 * MOMENT};
+  OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_alarm}, NULL));
+  OK(setitimer(ITIMER_REAL, &(struct itimerval){moment, moment}, NULL));
+  EQUAL(fi_cq_sread(s.tx, s.memory, 1, NULL, -1), -FI_EAGAIN);
+  EQUAL(fi_eq_sread(s.eq, &(uint32_t){0}, s.memory, BYTES, -1, 0), -FI_EAGAIN);
+  CHECK(alarms >= 2);
+
+  // One that is ignored does not.
+  OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_IGN}, NULL));
+  struct timespec before, after;
+  clock_gettime(CLOCK_MONOTONIC, &before);
+  EQUAL(fi_cq_sread(s.tx, s.memory, 1, NULL, 10 * MOMENT), -FI_EAGAIN);
+  clock_gettime(CLOCK_MONOTONIC, &after);
+  CHECK((after.tv_sec - before.tv_sec) * 1000 + (after.tv_nsec - before.tv_nsec) / 1000000 >= 9 * MOMENT);
   close_side(&s);
 }
 

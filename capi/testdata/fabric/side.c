@@ -32,6 +32,7 @@ static void open_objects(struct side *s) {
   OK(fi_fabric(s->info->fabric_attr, &s->fabric, NULL));
   OK(fi_eq_open(s->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_FD, .flags = FI_WRITE}, &s->eq, NULL));
   OK(fi_domain(s->fabric, s->info, &s->domain, NULL));
+  if (w->eq_on_domain) OK(fi_domain_bind(s->domain, &s->eq->fid, 0));
   OK(fi_cq_open(s->domain, &cq, &s->tx, NULL));
   OK(fi_cq_open(s->domain, &cq, &s->rx, NULL));
   if (w->counted) OK(fi_cntr_open(s->domain, &(struct fi_cntr_attr){.wait_obj = FI_WAIT_FD}, &s->counter, NULL));
@@ -76,7 +77,7 @@ struct side fork_sides(struct wishes wishes) {
 struct fid_ep *new_endpoint(struct side *s, struct fi_info *info) {
   struct fid_ep *ep;
   OK(fi_endpoint(s->domain, info, &ep, s));
-  OK(fi_ep_bind(ep, &s->eq->fid, 0));
+  if (!s->wishes.eq_on_domain) OK(fi_ep_bind(ep, &s->eq->fid, 0));
   OK(fi_ep_bind(ep, &s->tx->fid, FI_TRANSMIT | s->wishes.tx_flags));
   OK(fi_ep_bind(ep, &s->rx->fid, FI_RECV | s->wishes.rx_flags));
   if (s->counter) OK(fi_ep_bind(ep, &s->counter->fid, s->wishes.counted));

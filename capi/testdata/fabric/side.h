@@ -25,7 +25,7 @@ struct wishes {
   uint32_t addr_format, tclass;
   size_t depth, cq_size;
   enum fi_cq_format format;
-  bool shared;
+  bool shared, eq_on_domain;
 };
 
 // One process's objects. The initiator is on node a and connects; the target is on node b and listens.
