@@ -57,17 +57,20 @@ type pausing struct {
 	// holders counts, for each priority, the queues that keep this port paused. Its pause is renewed at renewal.
 	holders [ethernet.Priorities]int
 	renewal uint64
-	// headroom is how many more bytes from this port can wait for queues that are full.
-	headroom int
+	// headroom is, for each priority, how many more bytes from this port can wait for queues that are full.
+	headroom [ethernet.Priorities]int
 }
 
 // newPausing leaves headroom for the frame that draws a pause, one that delays the pause frame,
 // one that has begun when it arrives, and one for a MAC's own buffer.
 func (c Config) newPausing(w Wire) pausing {
-	if !c.lossless() {
-		return pausing{renewal: never}
+	p := pausing{renewal: never}
+	if c.lossless() {
+		for priority := range p.headroom {
+			p.headroom[priority] = c.bytesInFlight(w) + 4*longestFrame
+		}
 	}
-	return pausing{renewal: never, headroom: c.bytesInFlight(w) + 4*longestFrame}
+	return p
 }
 
 func (s *Switch) laneOf(frame []byte) int {
@@ -111,16 +114,22 @@ func (s *Switch) congest(to *port, index int, now uint64) {
 	}
 }
 
-// relieve lets the senders go on whose lanes have drained.
+// relieve lets the senders go on whose lanes have drained. While other lanes keep the queue full, that is only once it is empty.
 func (s *Switch) relieve(p *port, now uint64) {
-	for rest := p.congested; rest != 0 && p.egress.bytes <= s.queueBytes; rest &= rest - 1 {
-		if index := bits.TrailingZeros8(rest); p.egress.lanes[index].bytes <= s.thresholds.Resume {
+	for rest := p.congested; rest != 0; rest &= rest - 1 {
+		index := bits.TrailingZeros8(rest)
+		if left := p.egress.lanes[index].bytes; left == 0 || left <= s.thresholds.Resume && p.egress.bytes <= s.queueBytes {
 			s.release(p, index, now)
 		}
 	}
 }
 
+// release gives a lane's senders their headroom back, which they may need again at once, and ends their pauses.
 func (s *Switch) release(p *port, index int, now uint64) {
+	frames := p.egress.lanes[index].waiting()
+	for i := range frames {
+		frames[i].leaveHeadroom()
+	}
 	for _, from := range p.holds[index] {
 		if from.holders[index]--; from.holders[index] == 0 {
 			s.sendPause(from, 1<<index, 0, now)
@@ -152,7 +161,7 @@ func (s *Switch) sendPause(to *port, classes uint8, quanta uint16, now uint64) {
 	}
 	s.frames++
 	data := pause.Frame(switchAddress)
-	to.egress.push(controlLane, queued{data: data, ready: now, takes: s.leaveTime(to, len(data)), serial: s.frames})
+	to.egress.push(queued{data: data, lane: controlLane, ready: now, takes: s.leaveTime(to, len(data)), serial: s.frames})
 }
 
 // marks decides for a frame that leaves, by what waits behind it.

@@ -3,6 +3,7 @@ package fabric
 import (
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -187,14 +188,16 @@ func TestTheChanceOfAMarkRisesWithTheDepth(t *testing.T) {
 }
 
 func TestWindowsChangeNoPauseAndNoMark(t *testing.T) {
-	run := func(window uint64) *bench {
-		b := congested(func(c *Config) { c.PFC, c.ECN = true, true })
-		b.incast(10_000, window, packetTo(0, ethernet.ECT0, false))
-		return b
+	for _, wires := range []map[int]Wire{nil, {1: {Gbps: 10, Delay: delay}}} {
+		run := func(window uint64) *bench {
+			b := congested(func(c *Config) { c.PFC, c.ECN, c.Wires = true, true, wires })
+			b.incast(10_000, window, packetTo(0, ethernet.ECT0, false))
+			return b
+		}
+		each, few := run(1), run(delay)
+		assert.Equal(t, each.sent, few.sent)
+		assert.Equal(t, each.deliveries, few.deliveries)
 	}
-	each, few := run(1), run(delay)
-	assert.Equal(t, each.sent, few.sent)
-	assert.Equal(t, each.deliveries, few.deliveries)
 }
 
 func TestEachWireHasItsOwnRateAndDelay(t *testing.T) {
@@ -205,4 +208,68 @@ func TestEachWireHasItsOwnRateAndDelay(t *testing.T) {
 	}
 	b.advance(10_000)
 	assert.ElementsMatch(t, []uint64{100 + 1000, 100 + 4*frameCycles + 1000, 100 + delay, 100 + frameCycles + delay}, b.arrivals())
+}
+
+// flood has the other adapters send to the first at the full rate, each frame at one of these priorities that is not paused.
+func (b *bench) flood(from, until uint64, priorities ...uint8) {
+	dice := rand.New(rand.NewPCG(1, 1))
+	for cycle := from; cycle < until; cycle += frameCycles {
+		paused := make([][ethernet.Priorities]bool, b.config.Adapters)
+		for _, frame := range b.deliveries {
+			if frame.Own && frame.Cycle <= cycle {
+				pause, _ := ethernet.DecodePause(frame.Data)
+				for priority, quanta := range pause.Quanta {
+					if pause.Covers(priority) {
+						paused[frame.Port][priority] = quanta != 0
+					}
+				}
+			}
+		}
+		for sender := 1; sender < len(paused); sender++ {
+			if open := slices.DeleteFunc(slices.Clone(priorities), func(p uint8) bool { return paused[sender][p] }); len(open) > 0 {
+				b.give(sender, cycle, packetTo(0, open[dice.IntN(len(open))]<<5, false))
+			}
+		}
+		b.advance(cycle + 1)
+	}
+}
+
+func (b *bench) lost() (frames int) {
+	for _, frame := range b.sent {
+		if frame.Fault != 0 {
+			frames++
+		}
+	}
+	return frames
+}
+
+func TestAnIncastAtManyPrioritiesLosesNothing(t *testing.T) {
+	const cycles = 20_000
+	for _, adapters := range []int{4, 16} {
+		b := congested(func(c *Config) { c.PFC, c.Adapters = true, adapters })
+		b.flood(100, cycles, 0, 1, 2, 3, 4, 5, 6, 7)
+		assert.Zero(t, b.lost(), "%d adapters", adapters)
+		assert.InDelta(t, cycles/frameCycles, len(b.deliveredTo(0)), 10)
+	}
+}
+
+func TestAPausedPriorityThatFillsTheQueueStopsNoOther(t *testing.T) {
+	b := congested(func(c *Config) { c.PFC, c.Adapters = true, 16 })
+	b.give(0, 100, ethernet.PauseFor(1<<3, ethernet.LongestPause).Frame([6]byte{2}))
+	b.flood(200, 2000, 3)
+	require.Greater(t, b.port(0).egress.bytes, testQueue)
+	b.flood(2000, 20_000, 5)
+	assert.Zero(t, b.lost())
+	assert.Greater(t, len(b.deliveredTo(0)), 18_000/frameCycles*3/4)
+}
+
+// A MAC takes a frame's beats at once, however long its bits then need on the wire.
+func TestAFrameOnASlowWireHoldsUpNoneThatIsWholeBeforeIt(t *testing.T) {
+	const slowCycles = 100 * frameCycles
+	b := congested(func(c *Config) { c.Wires = map[int]Wire{1: {Gbps: 1, Delay: delay}} })
+	b.send(1, 0, 100)
+	b.send(2, 0, 200)
+	b.send(2, 0, 5000)
+	b.advance(10_000)
+	assert.Equal(t, []uint64{200 + delay, 100 + slowCycles - 2*frameCycles + delay, 5000 + delay}, b.arrivals())
 }

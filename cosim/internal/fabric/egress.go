@@ -34,35 +34,46 @@ func (s *Switch) leaveTime(to *port, frameBytes int) uint64 {
 	return max(to.time(frameBytes), s.config.Clock.Picoseconds(uint64(beats)))
 }
 
-// enqueue reports false if there is no room for the frame at ready picoseconds.
-func (s *Switch) enqueue(from, to *port, ready uint64, frame *Sent, damage flip) bool {
-	s.settle(to, ready)
-	depth := to.egress.depth(ready)
-	full := depth > s.queueBytes || s.dropsEarly(to, depth)
-	if full && from.headroom < len(frame.Data) {
+// enqueue takes a frame that has come in at one picosecond, and may leave at ready. It reports false if there is no room.
+func (s *Switch) enqueue(from, to *port, now, ready uint64, frame *Sent, damage flip) bool {
+	// Where all wires are alike, frames keep the order in which they come in. Otherwise many may pass a slow one.
+	if len(s.config.Wires) == 0 {
+		now = ready
+	}
+	s.settle(to, now)
+	depth, lane := to.egress.depth(now), s.laneOf(frame.Data)
+	if full := depth > s.queueBytes || s.dropsEarly(to, depth); full && from.headroom[lane] < len(frame.Data) {
 		return false
 	}
-	if full {
-		from.headroom -= len(frame.Data)
-	}
-	data, index := s.clone(frame.Data), s.laneOf(frame.Data)
+	data := s.clone(frame.Data)
 	data[damage.offset] ^= damage.mask
-	to.egress.push(index, queued{
-		data: data, ready: ready, takes: s.leaveTime(to, len(data)), serial: frame.Serial, held: frame.Held, from: from, inHeadroom: full,
-	})
-	if s.config.lossless() {
-		s.congest(to, index, ready)
-	}
-	if _, start := to.egress.next(); start > ready {
-		s.noteDepth(to, ready)
+	entry := queued{data: data, ready: ready, takes: s.leaveTime(to, len(data)), serial: frame.Serial, held: frame.Held, from: from, lane: lane}
+	if now < ready {
+		to.arriving.Add(ready, entry)
+	} else {
+		s.join(to, entry)
 	}
 	return true
 }
 
-// due returns the picosecond at which a port next sends a frame or renews a pause.
+// join puts a frame that has been taken into its queue, at the time at which it is ready.
+func (s *Switch) join(to *port, frame queued) {
+	if frame.inHeadroom = s.config.lossless() && to.egress.depth(frame.ready) > s.queueBytes; frame.inHeadroom {
+		frame.from.headroom[frame.lane] -= len(frame.data)
+	}
+	to.egress.push(frame)
+	if s.config.lossless() {
+		s.congest(to, frame.lane, frame.ready)
+	}
+	if _, start := to.egress.next(); start > frame.ready {
+		s.noteDepth(to, frame.ready)
+	}
+}
+
+// due returns the picosecond at which a port next sends a frame, renews a pause or has a frame join its queue.
 func (p *port) due() uint64 {
 	_, start := p.egress.next()
-	return min(start, p.renewal)
+	return min(start, p.renewal, p.arriving.Next())
 }
 
 // settle does what falls due at a port by this picosecond. With flow control one port's
@@ -78,13 +89,15 @@ func (s *Switch) settle(p *port, picosecond uint64) {
 				}
 			}
 		}
-		switch {
+		switch _, start := p.egress.next(); {
 		case due > picosecond:
 			return
 		case due == p.renewal:
 			s.renew(p, due)
-		default:
+		case due == start:
 			s.leave(p)
+		default:
+			s.join(p, p.arriving.Pop())
 		}
 	}
 }
@@ -93,9 +106,7 @@ func (s *Switch) settle(p *port, picosecond uint64) {
 func (s *Switch) leave(p *port) {
 	index, start := p.egress.next()
 	frame := p.egress.pop(index, start)
-	if frame.inHeadroom {
-		frame.from.headroom += len(frame.data)
-	}
+	frame.leaveHeadroom()
 	if s.config.ECN && s.marks(p, p.egress.lanes[index].bytes) {
 		ethernet.Mark(frame.data)
 	}
@@ -112,11 +123,6 @@ func (s *Switch) leave(p *port) {
 // discard gives back all that a port's queue holds of other ports.
 func (s *Switch) discard(p *port, now uint64) {
 	for index := range ethernet.Priorities {
-		for _, frame := range p.egress.lanes[index].waiting() {
-			if frame.inHeadroom {
-				frame.from.headroom += len(frame.data)
-			}
-		}
 		s.release(p, index, now)
 	}
 	if p.egress.bytes > 0 {

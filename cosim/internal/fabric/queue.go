@@ -36,21 +36,29 @@ type queued struct {
 	ready, takes uint64
 	serial, held uint64
 	from         *port
+	lane         int
 	// inHeadroom is set if it found the queue full, and counts against its sender's port.
 	inHeadroom bool
 }
 
+func (f *queued) leaveHeadroom() {
+	if f.inHeadroom {
+		f.from.headroom[f.lane] += len(f.data)
+		f.inHeadroom = false
+	}
+}
+
 func (l *lane) waiting() []queued { return l.frames[l.head:] }
 
-func (q *queue) push(index int, frame queued) {
-	l := &q.lanes[index]
+func (q *queue) push(frame queued) {
+	l := &q.lanes[frame.lane]
 	if 2*l.head >= len(l.frames) {
 		l.frames, l.head = append(l.frames[:0], l.waiting()...), 0
 	}
 	l.frames = append(l.frames, frame)
 	l.bytes += len(frame.data)
 	q.bytes += len(frame.data)
-	q.occupied |= 1 << index
+	q.occupied |= 1 << frame.lane
 }
 
 // next returns the lane whose frame leaves first, and when that starts. If none waits, that is never.

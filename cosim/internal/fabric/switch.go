@@ -123,6 +123,8 @@ type port struct {
 	// sendFree is when an outside port's wire to the switch comes free, in picoseconds.
 	sendFree uint64
 	egress   queue
+	// arriving has the frames for egress whose bits are still on a slow wire, by the picosecond at which they are ready.
+	arriving agenda.Agenda[queued]
 	// noted is the cycle of the latest Depth.
 	noted uint64
 }
@@ -288,7 +290,7 @@ func (s *Switch) forward(frame Sent) Sent {
 			continue
 		}
 		for range frame.Fault.copies() {
-			if !s.enqueue(from, to, ready, &frame, damage) {
+			if !s.enqueue(from, to, left, ready, &frame, damage) {
 				frame.Fault |= Overflow
 			}
 		}
