@@ -404,6 +404,7 @@ module hca_top
       .read_number_i(s_axil_araddr[5:3]), .read_data_o(congestion_word), .mac_i(mac),
       .now_i(now), .earliest_i(earliest), .armed_i(timers_armed), .earliest_o(alarm), .armed_o(alarm_armed),
       .heard_i(heard), .takes_cnps_o(takes_cnps), .pause_i(pause), .takes_pause_o(takes_pause), .fill_i(fill), .crowded_o(crowded),
+      .awaits_transmit_i(keys_wait),
       .gate_o(gate), .gate_valid_o(gate_valid), .gate_ready_i(gate_ready), .wake_valid_o(wake_valid), .wake_ready_i(wake_ready),
       .request_qpn_i(paced_request_qpn), .request_pace_o(request_pace),
       .request_i(request.packet), .request_valid_i(request_valid), .request_ready_i(request_ready),

@@ -37,6 +37,7 @@ module hca_congestion
     input  pause_t pause_i,
     output logic   takes_pause_o,
     input  fill_t  fill_i,
+    input  logic   awaits_transmit_i,
     output logic   crowded_o,
 
     // The scheduler and the segmenter, and what the latter offers to the gather stage
@@ -162,7 +163,7 @@ module hca_congestion
     assign unused = ^{
       clk_i, rst_i, power_on_i, stop_i, control_i, word_i, word_number_i, word_valid_i, read_number_i, mac_i, now_i, heard_i, pause_i, fill_i,
       gate_ready_i, request_qpn_i, request_i, request_valid_i, request_ready_i, wake_ready_i, response_qpn_i, response_i,
-      response_valid_i, response_ready_i, eviction_i
+      response_valid_i, response_ready_i, eviction_i, awaits_transmit_i
     };
     assign {control_ready_o, word_room_o, earliest_o, armed_o} = {control_valid_i, 1'b1, earliest_i, armed_i};
     assign {read_data_o, takes_cnps_o, takes_pause_o, crowded_o, marking_o, holds_o} = '0;

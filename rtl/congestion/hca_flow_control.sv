@@ -15,6 +15,7 @@ module hca_flow_control
     output holds_t holds_o,
 
     input  fill_t fill_i,
+    input  logic  awaits_transmit_i,  // The buffer cannot drain until a frame has left
     output logic  crowded_o,  // The peer is to stop
     output logic  pause_valid_o,
     input  logic  pause_ready_i,
@@ -28,9 +29,10 @@ module hca_flow_control
   logic [7:0] obeyed, paused, overdue_q;
   logic [7:0] standing_q;  // Paused ever since the count of ticks began
   logic [6:0] waited_q;
-  logic enabled, obeys, sends, stopped_q, pause_stands, timers_active, tick_q;
+  logic endless, enabled, obeys, sends, stopped_q, pause_stands, timers_active, tick_q;
 
   assign enabled       = settings_i.plain || settings_i.priorities != '0;
+  assign endless       = paused == '1 || (paused != '0 && settings_i.patience == '0);  // No frame will be evicted
   assign takes_pause_o = enabled && pause_i.plain == settings_i.plain;
   assign obeys         = pause_i.valid && takes_pause_o;
   assign obeyed        = !obeys ? '0 : settings_i.plain ? '1 : pause_i.classes & settings_i.priorities;
@@ -46,17 +48,18 @@ module hca_flow_control
       .quanta_i({crowded_o ? RENEWAL : 16'd0, pause_i.quanta}), .running_o({pause_stands, paused}), .active_o(timers_active)
   );
 
+  // Two adapters whose buffers each wait for the other's pause to end must not keep each other paused.
   always_ff @(posedge clk_i) begin
     if (rst_i || !enabled) {crowded_o, stopped_q} <= '0;
     else begin
-      crowded_o <= 16'(fill_i) > (crowded_o ? settings_i.resume_at : settings_i.pause_above);
+      crowded_o <= 16'(fill_i) > (crowded_o ? settings_i.resume_at : settings_i.pause_above) && !(awaits_transmit_i && endless);
       if (sends) stopped_q <= crowded_o;
     end
   end
 
   // One count serves all priorities, so a pause that begins during another's may wait twice as long to be overdue.
   always_ff @(posedge clk_i) begin
-    if (paused == '0 || paused == '1 || settings_i.patience == '0) {overdue_q, standing_q} <= '0;
+    if (paused == '0 || endless) {overdue_q, standing_q} <= '0;
     else begin
       automatic logic expires = waited_q == settings_i.patience;
       automatic logic restarts = expires || standing_q == '0;

@@ -1,5 +1,8 @@
 // Hands each frame to the responder or the completer, and merges their jobs. Both may hold frames at once, but they
 // take turns at making jobs for them, so that jobs, and the freeing of the receive buffer, keep the order of the wire.
+//
+// A SEND with Invalidate can wait for the transmit side, and that waits for the completer. So no frame follows it here
+// until it has finished, or the completer might be holding that one and waiting for its turn.
 module hca_dispatch
   import hca_pkg::*;
 (
@@ -31,19 +34,22 @@ module hca_dispatch
 
   logic [MOST-1:0] owners_q;  // Oldest lowest
   logic [$clog2(MOST+1)-1:0] held_q;
-  logic is_response, hands_over, finishes, choice;
+  logic is_response, takes, hands_over, finishes, invalidates_q, empty, choice;
 
   assign is_response   = for_requester(frame_i);
-  assign frame_ready_o = frames_valid_o == '0;
+  assign frame_ready_o = frames_valid_o == '0 && !invalidates_q;
+  assign takes         = frame_valid_i && frame_ready_o;
+  assign empty         = frames_valid_o == '0 && held_q == '0;
   assign hands_over    = (frames_valid_o & frames_ready_i) != '0;
   assign finishes      = finished_i != '0;
   assign turns_o       = {owners_q[0] && !jobs_valid_i[0], !owners_q[0] && !jobs_valid_i[1]};
-  assign active_o      = frame_valid_i && frame_ready_o;
+  assign active_o      = takes || (invalidates_q && empty);
 
   always_ff @(posedge clk_i) begin
-    if (frame_valid_i && frame_ready_o) frame_o <= frame_i;
+    if (takes) frame_o <= frame_i;
+    invalidates_q <= !rst_i && (takes ? frame_i.traits.ieth : invalidates_q && !empty);
     if (rst_i || hands_over) frames_valid_o <= '0;
-    else if (frame_valid_i && frame_ready_o) frames_valid_o <= 2'b01 << is_response;
+    else if (takes) frames_valid_o <= 2'b01 << is_response;
 
     if (rst_i) held_q <= '0;
     else if (hands_over || finishes) begin
@@ -64,7 +70,7 @@ module hca_dispatch
 
   // ---- Promises
 
-  hca_stream_check #(frame_t) u_frame_check (.clk_i, .rst_i, .data_i(frame_o), .valid_i(!frame_ready_o), .ready_i(hands_over));
+  hca_stream_check #(frame_t) u_frame_check (.clk_i, .rst_i, .data_i(frame_o), .valid_i(frames_valid_o != '0), .ready_i(hands_over));
 
   always_ff @(posedge clk_i) begin
     if (hands_over) assert (rst_i || int'(held_q) < MOST) else $error("more frames are held than can be kept in order");
