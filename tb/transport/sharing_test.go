@@ -115,3 +115,32 @@ func TestASmallWriteOvertakesBulkTurns(t *testing.T) {
 	}
 	assert.Equal(t, source.Bytes(), target.Bytes())
 }
+
+// The request that confirms the write is small, and must not lose its place in the read lane for the write's length.
+func TestALongDeliveryKeepsItsPlaceAtTheReadLimit(t *testing.T) {
+	const size, readers, writers = 64 << 10, 8, 4
+	sim := tb.Start(t, tb.WithDriver(driver.Config{ReadLimit: 8}), tb.WithAttr(func(a *driver.Attr) { a.PathMTU = 4096 }))
+	local, remote := sim.Nodes[0].Buffer(pattern(size)), sim.Nodes[1].Buffer(pattern(size))
+	var ends []*tb.End
+	for range readers + writers + 1 {
+		a, _ := sim.Connect(0, 1)
+		ends = append(ends, a)
+	}
+	post := func(end *tb.End, count int, wr driver.SendWR, length int) {
+		wr.Local, wr.Remote = []driver.SGE{local.SGE(0, length)}, remote.Remote()
+		require.NoError(t, end.QP.PostSend(slices.Repeat([]driver.SendWR{wr}, count)...))
+	}
+	for _, end := range ends[1:][:readers] {
+		post(end, 64, driver.SendWR{Op: driver.Read}, 8)
+	}
+	for _, end := range ends[1+readers:] {
+		post(end, 40, driver.SendWR{Op: driver.Write}, size)
+	}
+	for range 4 {
+		posted := sim.Client.Now()
+		post(ends[0], 1, driver.SendWR{Op: driver.Write, Level: driver.Delivery}, 2048)
+		_, err := ends[0].SendCQ.Wait(t.Context())
+		require.NoError(t, err)
+		assert.Less(t, sim.Client.Now()-posted, 30*time.Microsecond)
+	}
+}
