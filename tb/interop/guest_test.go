@@ -70,10 +70,11 @@ func pcapOf(t *testing.T) string {
 func startGuest(t *testing.T, on network, cable, program string) net.Conn {
 	t.Helper()
 	control, guestEnd := socketPair(t)
+	// On a busy host the kernel's check of its timer misses its ticks, and panics.
 	qemu := testcmd.New(t, "qemu-system-x86_64",
 		"-accel", "tcg", "-m", "384", "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", guestFile(t, "vmlinuz"), "-initrd", guestFile(t, "initrd"),
-		"-append", fmt.Sprintf("console=ttyS0 quiet panic=-1 address=%v vlan=%d program=%s", ibcm.Subnet(on.guest), on.vlan, program),
+		"-append", fmt.Sprintf("console=ttyS0 quiet no_timer_check panic=-1 address=%v vlan=%d program=%s", ibcm.Subnet(on.guest), on.vlan, program),
 		"-netdev", "stream,id=cable,server=off,addr.type=unix,addr.path="+strings.ReplaceAll(cable, ",", ",,"),
 		"-device", "virtio-net-pci,netdev=cable,romfile=",
 		"-chardev", "socket,id=control,fd=3",
