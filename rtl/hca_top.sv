@@ -204,8 +204,8 @@ module hca_top
       .stop_i(stop), .answers_valid_o(answers_valid), .answer_error_o(answer_error), .active_o(active[WRITES]), .*
   );
 
-  hca_idle u_idle (
-      .active_i(active != '0 || stop || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid),
+  hca_idle #(.SOURCES($bits(active) + 1)) u_idle (
+      .active_i({active, stop || m_axi_rvalid || m_axi_bvalid || s_axis_tvalid || m_axis_tvalid}),
       .earliest_i(alarm), .armed_i(alarm_armed), .time_offset_i(time_offset), .*
   );
 
@@ -333,7 +333,7 @@ module hca_top
   );
 
   finished_t passed;
-  number_t send_left_qpn;
+  number_t completer_job_qpn, send_left_qpn;
   logic completer_job_valid, completer_job_ready, passed_valid, passed_ready, send_left, unused_overload;
 
   assign unused_overload = ^overload;
@@ -373,13 +373,13 @@ module hca_top
       .frame_i(dispatched), .frame_valid_i(offered[1]), .frame_ready_o(accepted[1]), .turn_i(turns[1]), .finished_o(finished[1]),
       .progress_o(progress), .progress_valid_o(progress_valid), .progress_wakes_o(progress_wakes), .progress_room_i(progress_room),
       .read_limit_i(read_limit), .reads_full_o(reads_full), .share_o(share),
-      .job_o(completer_job), .job_valid_o(completer_job_valid), .job_ready_i(completer_job_ready),
+      .job_qpn_o(completer_job_qpn), .job_o(completer_job), .job_valid_o(completer_job_valid), .job_ready_i(completer_job_ready),
       .counts_o(completer_counts), .active_o(active[COMPLETER])
   );
 
   hca_bypass #(.NUM_QPS(NUM_QPS)) u_bypass (
       .clk_i, .rst_i(rst), .enabled_i(overload.bypass), .wipe_i(control.wipe), .wipe_number_i(control.number),
-      .job_i(completer_job), .job_valid_i(completer_job_valid), .job_ready_o(completer_job_ready),
+      .next_qpn_i(completer_job_qpn), .job_i(completer_job), .job_valid_i(completer_job_valid), .job_ready_o(completer_job_ready),
       .job_valid_o(jobs_valid[1]), .job_ready_i(jobs_ready[1]), .left_i(send_left), .left_qpn_i(send_left_qpn),
       .finished_o(passed), .finished_valid_o(passed_valid), .finished_ready_i(passed_ready)
   );

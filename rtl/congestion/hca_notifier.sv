@@ -34,12 +34,12 @@ module hca_notifier
   } peer_t;
 
   peer_t peer;
-  stamp_t until_q, to_go;
+  stamp_t now_q, until_q, to_go;
   number_t reading_qpn_q, judged_qpn_q, queued_qpn, qpn_q;
   logic reading_q, judging_q, notifies, room, queued_valid, inserts, inserting_q, unused;
 
   // If the queue is full, or a command writes the table, the QP's next marked frame draws the CNP.
-  assign to_go    = peer.quiet_until - stamp_t'(now_i);
+  assign to_go    = peer.quiet_until - now_q;
   assign notifies = judging_q && peer.connected && !(peer.has_sent && to_go >> $bits(interval_i) == '0) && room && !control_i.store_qp;
   assign active_o = reading_q || judging_q || inserts;
   assign unused   = ^{control_i, now_i};
@@ -49,6 +49,7 @@ module hca_notifier
     if (marked_valid_i) reading_qpn_q <= marked_qpn_i;
     if (reading_q) begin
       judged_qpn_q <= reading_qpn_q;
+      now_q        <= stamp_t'(now_i);
       until_q      <= stamp_t'(now_i) + stamp_t'(interval_i);
     end
   end

@@ -16,11 +16,12 @@ module hca_bypass
     input number_t wipe_number_i,
 
     // The completer's jobs, and those of them that take the long way
-    input  job_t job_i,
-    input  logic job_valid_i,
-    output logic job_ready_o,
-    output logic job_valid_o,
-    input  logic job_ready_i,
+    input  number_t next_qpn_i,  // That of job_i, in the idle cycle that comes before each
+    input  job_t    job_i,
+    input  logic    job_valid_i,
+    output logic    job_ready_o,
+    output logic    job_valid_o,  // It is withdrawn if the job may pass after all
+    input  logic    job_ready_i,
 
     // A send queue's job has reached the reporter by that way
     input logic    left_i,
@@ -36,18 +37,19 @@ module hca_bypass
 
   tally_t entered_q[SLOTS], left_q[SLOTS];
   logic [$clog2(SLOTS)-1:0] slot, left_slot, wiped;
-  logic passes, has_room, enters, unused;
+  logic clear_q, passes, has_room, enters, unused;
 
-  assign slot        = $bits(slot)'(job_i.completion.qpn);
+  assign slot        = $bits(slot)'(job_valid_i ? job_i.completion.qpn : next_qpn_i);
   assign left_slot   = $bits(slot)'(left_qpn_i);
   assign wiped       = $bits(slot)'(wipe_number_i);
-  assign passes      = job_valid_i && enabled_i && job_i.may_pass && entered_q[slot] == left_q[slot];
+  assign passes      = job_valid_i && job_i.may_pass && clear_q;
   assign job_valid_o = job_valid_i && !passes;
   assign job_ready_o = passes ? has_room : job_ready_i;
   assign enters      = job_valid_o && job_ready_i && job_i.completion.requester;
-  assign unused      = ^{job_i, left_qpn_i, wipe_number_i};
+  assign unused      = ^{job_i, next_qpn_i, left_qpn_i, wipe_number_i};
 
   always_ff @(posedge clk_i) begin
+    clear_q <= enabled_i && entered_q[slot] == left_q[slot];
     if (wipe_i || enters) entered_q[wipe_i ? wiped : slot] <= wipe_i ? '0 : entered_q[slot] + 1'b1;
     if (wipe_i || left_i) left_q[wipe_i ? wiped : left_slot] <= wipe_i ? '0 : left_q[left_slot] + 1'b1;
   end
@@ -66,7 +68,10 @@ module hca_bypass
   hca_stream_check #(finished_t) u_finished_check (.clk_i, .rst_i, .data_i(finished_o), .valid_i(finished_valid_o), .ready_i(finished_ready_i));
 
   always_ff @(posedge clk_i) begin
-    if (passes) assert (rst_i || (job_i.place == PLACE_NONE && !job_i.frees)) else $error("a job with data has passed others");
+    if (passes && !rst_i) begin
+      assert (job_i.place == PLACE_NONE && !job_i.frees) else $error("a job with data has passed others");
+      assert (entered_q[slot] == left_q[slot]) else $error("a job has passed one of its own queue");
+    end
     if (left_i) assert (rst_i || entered_q[left_slot] != left_q[left_slot]) else $error("more of a send queue's jobs left than had entered");
   end
 endmodule

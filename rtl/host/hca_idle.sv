@@ -2,11 +2,14 @@
 // longer than QUIET cycles to get from one stage to the next.
 module hca_idle
   import hca_pkg::*;
-(
+#(
+    parameter int SOURCES = 1
+) (
     input logic clk_i,
     input logic rst_i,
 
-    input logic   active_i,
+    input logic [SOURCES-1:0] active_i,
+
     input ticks_t earliest_i,
     input logic   armed_i,  // There is such a time
     input ticks_t time_offset_i,
@@ -16,13 +19,15 @@ module hca_idle
 );
   localparam int QUIET = 5;
 
+  logic [SOURCES-1:0] active_q;  // Each comes late in its cycle
   logic [2:0] quiet_q;
 
-  assign idle_o     = quiet_q == 3'(QUIET);
+  assign idle_o     = active_q == '0 && quiet_q == 3'(QUIET - 1);
   assign deadline_o = armed_i ? {earliest_i - time_offset_i, 10'd0} : '1;
 
   always_ff @(posedge clk_i) begin
-    if (rst_i || active_i) quiet_q <= '0;
+    active_q <= rst_i ? '1 : active_i;
+    if (active_q != '0) quiet_q <= '0;
     else if (!idle_o) quiet_q <= quiet_q + 1'b1;
   end
 endmodule

@@ -1,5 +1,5 @@
 // Says whether a frame is for one of the port's addresses, and whether it comes the way that its QP is connected. Its
-// steps are the parser's last two, and its answers stand with the parser's verdict.
+// steps are the parser's second and third, and its answers go into the parser's verdict.
 module hca_address_check
   import hca_layout_pkg::*, hca_roce_pkg::*, hca_pkg::*;
 #(

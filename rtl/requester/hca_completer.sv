@@ -51,9 +51,10 @@ module hca_completer
     output logic        reads_full_o,
     output share_e      share_o,
 
-    output job_t job_o,
-    output logic job_valid_o,
-    input  logic job_ready_i,
+    output number_t job_qpn_o,  // A cycle before job_o
+    output job_t    job_o,
+    output logic    job_valid_o,
+    input  logic    job_ready_i,
 
     output counts_t counts_o,
     output logic    active_o
@@ -243,6 +244,7 @@ module hca_completer
 
   logic live, records;
 
+  assign job_qpn_o = qpn_q;
   assign live      = arrival_q.ready && !facts_q.dead;
   assign impatient = EARLY_RESEND && is_impatient(op_q.qp, setting_q);
   assign records   = state_q == SENT && done_q.kind == DONE_REQUEST && live && arrival_q.fresh &&
