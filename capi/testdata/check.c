@@ -190,3 +190,12 @@ struct ibv_wc expect(struct end *end, enum ibv_wc_opcode opcode) {
 }
 
 bool readable(int fd, int milliseconds) { return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, milliseconds) == 1; }
+
+struct ibv_async_event take_async_event(struct end *end, enum ibv_event_type type) {
+  struct ibv_async_event event;
+  CHECK(readable(end->context->async_fd, 60000));
+  OK(ibv_get_async_event(end->context, &event));
+  EQUAL(event.event_type, type);
+  ibv_ack_async_event(&event);
+  return event;
+}

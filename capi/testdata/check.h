@@ -85,3 +85,4 @@ void post_send(struct end *end, enum ibv_wr_opcode opcode, uint32_t length, unsi
 struct ibv_wc next_wc(struct end *end);
 struct ibv_wc expect(struct end *end, enum ibv_wc_opcode opcode);
 bool readable(int fd, int milliseconds);
+struct ibv_async_event take_async_event(struct end *end, enum ibv_event_type type);

@@ -23,15 +23,6 @@ static void take_cq_event(struct end *end) {
   CHECK(cq == end->cq && cq_context == end->memory);
 }
 
-static struct ibv_async_event take_async_event(struct end *end, enum ibv_event_type type) {
-  struct ibv_async_event event;
-  CHECK(readable(end->context->async_fd, LONG_MS));
-  OK(ibv_get_async_event(end->context, &event));
-  EQUAL(event.event_type, type);
-  ibv_ack_async_event(&event);
-  return event;
-}
-
 CASE(a_channel_is_readable_while_it_holds_an_event) {
   struct end a = open_end(), b = open_end();
   connect_ends(&a, &b, IBV_QPT_RC);

@@ -26,15 +26,6 @@ static void write_across(struct end *from, struct end *to, uint8_t value) {
   EQUAL(to->memory[0], value);
 }
 
-static struct ibv_async_event await_event(struct end *end, enum ibv_event_type type) {
-  struct ibv_async_event event;
-  CHECK(readable(end->context->async_fd, 60000));
-  OK(ibv_get_async_event(end->context, &event));
-  EQUAL(event.event_type, type);
-  ibv_ack_async_event(&event);
-  return event;
-}
-
 static enum ibv_port_state port_state(struct end *end) {
   struct ibv_port_attr port;
   OK(ibv_query_port(end->context, 1, &port));
@@ -80,10 +71,10 @@ CASE(a_link_goes_down_and_comes_back) {
   struct end a = open_end_on(0), b = open_end_on(1);
   connect_ends(&a, &b, IBV_QPT_RC);
   OK(system("\"$HCASIM\" fault 'node: b, link: down'"));
-  EQUAL(await_event(&b, IBV_EVENT_PORT_ERR).element.port_num, 1);
+  EQUAL(take_async_event(&b, IBV_EVENT_PORT_ERR).element.port_num, 1);
   CHECK(port_state(&b) == IBV_PORT_DOWN && port_state(&a) == IBV_PORT_ACTIVE);
   OK(system("\"$HCASIM\" fault 'node: b, link: up'"));
-  await_event(&b, IBV_EVENT_PORT_ACTIVE);
+  take_async_event(&b, IBV_EVENT_PORT_ACTIVE);
   EQUAL(port_state(&b), IBV_PORT_ACTIVE);
   write_across(&a, &b, 9);
   CHECK(!readable(a.context->async_fd, 0));
@@ -93,7 +84,7 @@ CASE(a_node_crashes_and_restarts) {
   struct end a = open_end_on(0), b = open_end_on(1);
   connect_ends(&a, &b, IBV_QPT_RC);
   OK(system("\"$HCASIM\" fault 'node: b, command: crash'"));
-  await_event(&b, IBV_EVENT_DEVICE_FATAL);
+  take_async_event(&b, IBV_EVENT_DEVICE_FATAL);
   EQUAL(ibv_poll_cq(b.cq, 1, &(struct ibv_wc){0}), -EIO);
   post_send(&a, IBV_WR_RDMA_WRITE, 1, 0);
   EQUAL(next_wc(&a).status, IBV_WC_RETRY_EXC_ERR);
