@@ -20,7 +20,7 @@ import (
 
 // MaxNodes is the number of adapters that one switch can join. Adapters are its
 // ports 0 and up; outside ports are numbered from MaxNodes.
-const MaxNodes = 16
+const MaxNodes = model.MaxNodes
 
 // Config describes a simulation. The zero value is two default adapters in
 // lockstep, on PCIe hosts and a faultless 100 Gb/s link.

@@ -122,19 +122,27 @@ func (a *Adapters) Run(end uint64) (outputs []Output, busy uint64, err error) {
 		return cmp.Or(cmp.Compare(x.Cycle, y.Cycle), cmp.Compare(x.Node, y.Node))
 	})
 	culprit, err := a.firstFailure()
-	var lastWords strings.Builder
-	a.outputs = slices.DeleteFunc(a.outputs, func(out Output) bool {
-		if out.Kind == printed && int(out.Node) == culprit && out.Cycle == a.nodes[culprit].status.Cycle {
-			lastWords.Write(out.Data)
-		} else if out.Kind == printed {
-			a.print(int(out.Node), out.Cycle, string(out.Data))
-		}
-		return out.Kind == printed
-	})
+	lastWords := a.showPrints(culprit)
+	a.outputs = slices.DeleteFunc(a.outputs, func(out Output) bool { return out.Kind == printed })
 	if err != nil && !errors.Is(err, syscall.ENOMEM) {
-		err = a.blame(culprit, err, lastWords.String())
+		err = a.blame(culprit, err, lastWords)
 	}
 	return a.outputs, busy, err
+}
+
+// showPrints shows what the RTL has printed. It returns, in place of showing it, what the culprit printed as it failed.
+func (a *Adapters) showPrints(culprit int) string {
+	var lastWords strings.Builder
+	for _, out := range a.outputs {
+		switch {
+		case out.Kind != printed:
+		case int(out.Node) == culprit && out.Cycle == a.nodes[culprit].status.Cycle:
+			lastWords.Write(out.Data)
+		default:
+			a.print(int(out.Node), out.Cycle, string(out.Data))
+		}
+	}
+	return lastWords.String()
 }
 
 // firstFailure returns the adapter that failed in the earliest cycle, or -1.

@@ -7,11 +7,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/hcasim/hcasim/cosim"
 )
 
 // What a scenario may ask for.
 const (
-	maxNodes    = 16
 	maxRequests = 1_000_000
 	maxSGEs     = 32
 	maxMemory   = 4 << 30 // of all buffers together
@@ -121,8 +122,8 @@ func (s *Scenario) names() (*names, error) {
 		regions: map[string]*Region{},
 	}
 	for i, node := range s.AllNodes() {
-		if i == maxNodes {
-			return nil, s.errorf(node.Line, "more than %d nodes", maxNodes)
+		if i == cosim.MaxNodes {
+			return nil, s.errorf(node.Line, "more than %d nodes", cosim.MaxNodes)
 		}
 		if err := declare(n.nodes, "node", node.Name, &node); err != nil {
 			return nil, s.errorf(node.Line, "%v", err)

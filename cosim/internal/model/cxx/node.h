@@ -56,13 +56,15 @@ class Node {
 
   // Whether the cycles before `end` are worth another thread: they are many, and the adapter has been awake for
   // longer than a small message keeps it.
-  bool hard_at_work(uint64_t end) const { return end - due() >= 24 && evaluated_ - awoke_at_ >= 96; }
+  bool hard_at_work(uint64_t end) const {
+    return end - due() >= cycles_worth_a_thread && evaluated_ - awoke_at_ >= cycles_of_small_message;
+  }
 
   // Simulates the cycles before `end`.
   void run(uint64_t end) {
     attempt([&] {
       for (uint64_t cycle = due(); cycle < end; cycle = due()) {
-        if (cycle > pins_.cycle + 16) awoke_at_ = evaluated_;
+        if (cycle > pins_.cycle + longest_doze) awoke_at_ = evaluated_;
         skip_to(cycle);
         context_.time(pins_.clock.ps(cycle));
         before_edge();
@@ -142,6 +144,10 @@ class Node {
   }
 
  private:
+  static constexpr uint64_t cycles_worth_a_thread = 24, cycles_of_small_message = 96;
+  // A gap of no more cycles than this, as between two beats or frames, is no real sleep.
+  static constexpr uint64_t longest_doze = 16;
+
   struct Ports {
     Ports(const hcasim_options& options, uint8_t index) : transmitter(options, index) {}
 
