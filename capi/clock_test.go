@@ -46,6 +46,21 @@ func stopFor(t *testing.T, seconds string) {
 
 func TestAStoppedProgramStopsTime(t *testing.T) { stopFor(t, "0.5") }
 
+func TestAStoppedProgramCanBeLookedInto(t *testing.T) {
+	program := compileClockCases(t, "stop.c")
+	for _, clock := range []string{"wall", "simulated"} {
+		command := hcasimExec(t, "--clock", clock, "--", "env", "HCASIM="+testcmd.Hcasim, "timeout", "120", program, "a_stopped_program_can_be_looked_into")
+		assert.Regexp(t, `a: process \d+, which is stopped\n.*\n.* RTS `, command.Succeed(), clock)
+	}
+}
+
+func TestAWaitBeyondTheEndOfTimeIsNamed(t *testing.T) {
+	command := hcasimExec(t, "--clock", "simulated", "--", "sleep", "101d")
+	command.StartUntil("of sleep waits beyond the end of simulated time")
+	require.NoError(t, command.Process.Signal(syscall.SIGTERM))
+	assert.Equal(t, 128+int(syscall.SIGTERM), command.Status())
+}
+
 func TestClockFlags(t *testing.T) {
 	for want, words := range map[string][]string{
 		"use wall or simulated":               {"exec", "--clock", "sundial", "true"},

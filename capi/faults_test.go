@@ -60,6 +60,21 @@ func TestAimedFaultsReachAnUnmodifiedProgram(t *testing.T) {
 	assert.Contains(t, crashed.Text(), "the node has crashed")
 }
 
+func TestFaultsAreAimedTogetherAndShownOnce(t *testing.T) {
+	const script = `! "$0" fault 'node: b, link: down' 'node: a, link: down, delay: 2h' &&
+		"$0" fault 'node: a, link: down' 'node: b, partition: a' && "$0" status`
+	output := hcasimExec(t, "--fault", "node: a, link: down", "--fault", "node: a, partition: b", "--", "sh", "-c", script, testcmd.Hcasim).Succeed()
+	assert.Regexp(t, `time: .*\na's link is down\na is cut off from b\n\n`, output)
+}
+
+// Another process is due all the while, so that time leaps if it moves at all.
+func TestFaultAndStatusTakeNoSimulatedTime(t *testing.T) {
+	const script = `sleep 1000 & began=$(date +%s)
+		for i in 1 2 3 4 5; do "$0" fault 'node: a, fault: drop' && "$0" status >/dev/null || exit; done
+		echo took $(($(date +%s) - began)); wait`
+	assert.Contains(t, hcasimExec(t, "--clock", "simulated", "--", "sh", "-c", script, testcmd.Hcasim).Succeed(), "took 0\n")
+}
+
 func TestBadFaultsAreRefusedByName(t *testing.T) {
 	for step, want := range map[string]string{
 		"{node: c, fault: drop}":             `no node named "c"`,
@@ -67,6 +82,7 @@ func TestBadFaultsAreRefusedByName(t *testing.T) {
 		"{node: a, link: sideways}":          "down, up",
 		"{node: a, partition: a}":            "two different nodes",
 		"{node: a, link: up, delay: 1ms}":    "ends at once",
+		"{node: a, link: down, delay: 2h}":   "at most 1h",
 		"{node: a, command: restart}":        "opens it again",
 		"{node: a, fault: drop, link: down}": "exactly one of the keys",
 		"{node: a, fault: [":                 "not valid YAML",

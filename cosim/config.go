@@ -82,7 +82,7 @@ type Config struct {
 	// at a time. The simulation stands still meanwhile, so it must not call the
 	// server or a client. The event and its slices are valid only during the call.
 	Observer func(*Event)
-	// Console, if set, answers the lines that clients send with Client.Console. It may call the server.
+	// Console, if set, answers the lines of client.Console, several at a time. It may call the server.
 	Console func(line string) (string, error)
 	// Log gets a line for each model build, stray DMA and dropped client, and what
 	// the RTL prints, as "a at 1.2µs: text".

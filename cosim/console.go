@@ -4,32 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/hcasim/hcasim/cosim/internal/wire"
 )
 
-// maxConsoleLines limits those that are being worked on, for all clients.
-const maxConsoleLines = 64
-
-// consult passes a client's line to Config.Console, which may call the server, and so runs beside it.
-func (d *desk) consult(c *session, id uint64, line string) error {
-	switch {
-	case d.config.Console == nil:
-		return errors.New("this simulator has no console; 'hcasim serve' and 'hcasim exec' have one")
-	case d.consoleLines == maxConsoleLines:
-		return fmt.Errorf("the console is busy with %d lines", maxConsoleLines)
+// consult answers a connection that has come for the console, and ends it. The simulation has no
+// part in that, since it may be waiting for a program that is stopped.
+func (c *session) consult(id uint64, line string) error {
+	c.consults.Store(true)
+	defer c.conn.Close()
+	text, err := "", errors.New("this simulator has no console; 'hcasim serve' and 'hcasim exec' have one")
+	if c.console != nil {
+		text, err = c.console(line)
 	}
-	d.consoleLines++
-	go func() {
-		text, err := d.config.Console(line)
-		c.inbox.put(letter{errand: func() {
-			d.consoleLines--
-			d.answers++
-			c.send(d.machine.time(), &wire.Response{Id: id, Error: wireError(err), News: &wire.Response_Reply{Reply: text}})
-		}})
-	}()
-	return nil
+	if !c.lastWord.Swap(true) {
+		// One that does not wait for its answer is no loss.
+		_ = c.write(&wire.Response{Id: id, Error: wireError(err), News: &wire.Response_Reply{Reply: text}}, clientTimeout)
+	}
+	return io.EOF
 }
 
 // Owner is the client that has an adapter.
@@ -56,9 +50,10 @@ func (s *Server) Owners() []*Owner {
 
 // peek is a read of registers for the server's own caller. Its serials follow each other.
 type peek struct {
+	node   int
 	first  uint64
 	values []uint64
-	done   chan struct{}
+	done   chan error
 }
 
 // ReadRegisters reads registers of an adapter beside its owner. That takes
@@ -71,20 +66,16 @@ func (s *Server) ReadRegisters(ctx context.Context, node int, offsets []uint32) 
 	if !s.config.FreeRunning {
 		errs = append(errs, errors.New("in lockstep, only a client moves time"))
 	}
-	d, p := s.desk, &peek{values: make([]uint64, len(offsets)), done: make(chan struct{})}
-	if err := s.change(errors.Join(errs...), func() { d.beginPeek(p, node, offsets) }); err != nil {
+	p := &peek{node: node, values: make([]uint64, len(offsets)), done: make(chan error, 1)}
+	offsets = slices.Clone(offsets)
+	if err := s.change(errors.Join(errs...), func() { s.desk.beginPeek(p, offsets) }); err != nil {
 		return nil, err
 	}
-	if p.first == 0 {
-		return nil, fmt.Errorf("adapter %d has no owner, and so no power", node)
-	}
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		d.peeks = slices.DeleteFunc(d.peeks, func(other *peek) bool { return other == p })
-	}()
 	select {
-	case <-p.done:
+	case err := <-p.done:
+		if err != nil {
+			return nil, err
+		}
 		return p.values, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -93,21 +84,39 @@ func (s *Server) ReadRegisters(ctx context.Context, node int, offsets []uint32) 
 	}
 }
 
-func (d *desk) beginPeek(p *peek, node int, offsets []uint32) {
-	if d.owners[node] == nil {
+func errNoPower(node int) error { return fmt.Errorf("adapter %d has no owner, and so no power", node) }
+
+func (d *desk) beginPeek(p *peek, offsets []uint32) {
+	if d.owners[p.node] == nil {
+		p.done <- errNoPower(p.node)
 		return
 	}
 	p.first, d.peeks = d.registerReads+1, append(d.peeks, p)
 	for _, offset := range offsets {
 		d.registerReads++
-		d.machine.readRegister(node, offset, d.registerReads)
+		d.machine.readRegister(p.node, offset, d.registerReads)
 	}
 }
 
-func (p *peek) take(serial, value uint64) {
-	if at := serial - p.first; at < uint64(len(p.values)) {
-		if p.values[at] = value; int(at) == len(p.values)-1 {
-			close(p.done)
+// finishPeeks answers and forgets those that are over.
+func (d *desk) finishPeeks(over func(*peek) (bool, error)) {
+	kept := d.peeks[:0]
+	for _, p := range d.peeks {
+		if done, err := over(p); done {
+			d.answers++
+			p.done <- err
+		} else {
+			kept = append(kept, p)
 		}
 	}
+	d.peeks = kept
+}
+
+// take reports whether a value was the last of this peek's.
+func (p *peek) take(serial, value uint64) bool {
+	at := serial - p.first
+	if at < uint64(len(p.values)) {
+		p.values[at] = value
+	}
+	return at == uint64(len(p.values)-1)
 }

@@ -17,6 +17,8 @@ type desk struct {
 	config  Config
 	machine *machine
 	stopped <-chan struct{}
+	// standStill waits for a stopped client to go on.
+	standStill func(*session)
 
 	sessions []*session
 	// owners has the client of each adapter, or nil.
@@ -26,7 +28,6 @@ type desk struct {
 	waiters       []waiter
 	registerReads uint64
 	peeks         []*peek
-	consoleLines  int
 	// linksDown has a bit for each node, as its owner has been told.
 	linksDown  uint32
 	answers    uint64
@@ -54,10 +55,6 @@ func newDesk(config Config, stopped <-chan struct{}) *desk {
 // open acts on one letter.
 func (d *desk) open(l *letter) {
 	c := l.session
-	if l.errand != nil {
-		l.errand()
-		return
-	}
 	if c == nil {
 		d.machine.sendFromOutside(l.port, l.frame)
 		return
@@ -69,6 +66,7 @@ func (d *desk) open(l *letter) {
 	case l.request == nil:
 		c.broken = l.ended
 	case c.shared == nil:
+		c.conn.Excused = func() bool { return d.bearsWith(c) }
 		c.broken = c.greet(l.request, d.config)
 	default:
 		if err := d.handle(c, l.request); err != nil {
@@ -82,7 +80,6 @@ func (d *desk) open(l *letter) {
 func (d *desk) admit(c *session) {
 	if c.broken == nil && c.shared == nil && !slices.Contains(d.sessions, c) {
 		d.sessions = append(d.sessions, c)
-		c.conn.Excused = func() bool { return d.bearsWith(c) }
 	}
 }
 
@@ -126,6 +123,7 @@ func (d *desk) detach(node int) {
 	d.finishWaiters(func(w *waiter) (bool, *wire.Error) {
 		return w.serial != 0 && w.node == node, wireError(cmp.Or(owner.lost(uint32(node)), errAdapterClosed))
 	})
+	d.finishPeeks(func(p *peek) (bool, error) { return p.node == node, errNoPower(node) })
 	for _, mapping := range d.machine.powerOff(node) {
 		owner.shared.Release(mapping.Memory)
 	}

@@ -224,22 +224,34 @@ func (s *Server) AddStall(stall Stall) error {
 
 // ClearFaults forgets all aimed faults. What they have delayed stays delayed, and stalls take their time.
 func (s *Server) ClearFaults() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.machine.fabric.ClearFaults()
-	s.machine.hosts.ClearFaults()
+	_ = s.change(nil, func() {
+		s.machine.fabric.ClearFaults()
+		s.machine.hosts.ClearFaults()
+	})
 }
 
-// change applies a change to the simulation, unless its input was invalid.
+// change applies a change to the simulation, unless its input was invalid. If
+// a stopped program has a turn suspended, that is put off until the next.
 func (s *Server) change(invalid error, apply func()) error {
-	if invalid == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.pace.catchUp(s.machine, s.desk.nextDeadline())
-		apply()
-		if s.config.FreeRunning {
-			s.inbox.put(letter{errand: func() {}}) // The loop may be asleep until a later time.
-		}
+	if invalid != nil {
+		return invalid
 	}
-	return invalid
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changes = append(s.changes, apply); !s.suspended {
+		s.pace.catchUp(s.machine, s.desk.nextDeadline())
+		s.applyChanges()
+	}
+	if s.config.FreeRunning {
+		s.inbox.wake() // The loop may be asleep until a later time.
+	}
+	return nil
+}
+
+func (s *Server) applyChanges() {
+	for len(s.changes) > 0 {
+		apply := s.changes[0]
+		s.changes = s.changes[1:]
+		apply()
+	}
 }

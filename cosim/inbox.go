@@ -7,7 +7,7 @@ import (
 )
 
 // letter is something to act on between two windows: a session's start, request
-// or end, a frame from an uplink, or an errand.
+// or end, or a frame from an uplink.
 type letter struct {
 	session *session
 	request *wire.Request
@@ -16,8 +16,6 @@ type letter struct {
 
 	port  int
 	frame []byte
-
-	errand func()
 }
 
 // inbox never blocks a sender. A reader of a socket that waited for the
@@ -37,7 +35,11 @@ func newInbox() *inbox { return &inbox{rang: make(chan struct{}, 1)} }
 
 // put is leave, and wakes the loop.
 func (in *inbox) put(l letter) bool {
-	taken := in.leave(l)
+	defer in.wake()
+	return in.leave(l)
+}
+
+func (in *inbox) wake() {
 	if in.ring != nil {
 		in.ring()
 	}
@@ -45,7 +47,6 @@ func (in *inbox) put(l letter) bool {
 	case in.rang <- struct{}{}:
 	default:
 	}
-	return taken
 }
 
 // leave adds a letter for the next turn, whoever takes it. It reports false once the simulation has stopped.

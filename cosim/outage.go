@@ -3,6 +3,7 @@ package cosim
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hcasim/hcasim/cosim/internal/fabric"
@@ -86,15 +87,17 @@ func (s *Server) EndOutage(o Outage) error {
 	})
 }
 
-// Outages returns the links that are down, and the partitions.
+// Outages returns the links that are down, and the partitions, each once.
 func (s *Server) Outages() (current []Outage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, o := range s.machine.fabric.Outages() {
-		if o.Peer == fabric.Everyone {
-			current = append(current, Outage{Kind: LinkDown, Node: o.Port})
-		} else {
-			current = append(current, Outage{Kind: Partition, Node: o.Port, Peer: o.Peer})
+		outage := Outage{Kind: LinkDown, Node: o.Port}
+		if o.Peer != fabric.Everyone {
+			outage = Outage{Kind: Partition, Node: min(o.Port, o.Peer), Peer: max(o.Port, o.Peer)}
+		}
+		if !o.Crash && !slices.Contains(current, outage) {
+			current = append(current, outage)
 		}
 	}
 	return current

@@ -8,6 +8,7 @@ import (
 	"github.com/hcasim/hcasim/cosim/internal/clock"
 	"github.com/hcasim/hcasim/cosim/internal/keeper"
 	"github.com/hcasim/hcasim/cosim/internal/model"
+	"github.com/hcasim/hcasim/cosim/internal/socket"
 )
 
 // programs paces a free-running machine by the programs that run on its clock, in place of the wall.
@@ -15,6 +16,7 @@ type programs struct {
 	*keeper.Keeper
 	desk  *desk
 	inbox *inbox
+	doors []*socket.Door
 	// answers is the desk's count when the keeper was last asked.
 	answers uint64
 }
@@ -40,8 +42,19 @@ func (p *programs) owed(pid int) (answers int) {
 	return answers
 }
 
+// drained looks in the order in which a request travels, so that none slips by.
 func (p *programs) drained() bool {
-	return !slices.ContainsFunc(p.desk.sessions, func(c *session) bool { return !c.conn.Drained() }) && p.inbox.empty()
+	return !slices.ContainsFunc(p.doors, func(door *socket.Door) bool { return !door.Drained() }) &&
+		!slices.ContainsFunc(p.desk.sessions, p.awaitsServer) && p.inbox.empty()
+}
+
+// The console takes no time, but for the registers that it reads.
+func (p *programs) awaitsServer(c *session) bool {
+	drained := c.conn.Drained()
+	if c.consults.Load() {
+		return len(p.desk.peeks) == 0
+	}
+	return !drained
 }
 
 // hold returns a pause unless time may move, and otherwise the cycle by which it must stop again.

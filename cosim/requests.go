@@ -44,9 +44,7 @@ func (d *desk) handle(c *session, request *wire.Request) error {
 			return d.addWaiter(d.reader(c, request.Id, read))
 		}
 	case *wire.Request_Console:
-		if err = d.consult(c, request.Id, action.Console); err == nil {
-			return nil
-		}
+		return errors.New("a line for the console after Hello")
 	case *wire.Request_Attach:
 		value, err = d.attach(c, action.Attach)
 	case *wire.Request_Detach:

@@ -32,6 +32,10 @@ type Server struct {
 	// programs is nil unless they run on the simulated clock.
 	programs *programs
 	letters  []letter
+	// suspended is set while a turn waits for a stopped client, without mu. changes are those that have been put off.
+	suspended bool
+	resumed   *sync.Cond
+	changes   []func()
 	// breathed is when the scheduler last had its say.
 	breathed time.Time
 
@@ -60,6 +64,7 @@ func NewServer(ctx context.Context, config Config) (*Server, error) {
 	s.stopped, s.stop = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
 	s.desk = newDesk(config, s.stopped.Done())
+	s.resumed, s.desk.standStill = sync.NewCond(&s.mu), s.standStill
 	var err error
 	if s.machine, err = newMachine(ctx, config, s.desk); err != nil {
 		return nil, err
@@ -98,7 +103,7 @@ func (s *Server) loop() {
 		case <-s.stopped.Done():
 		}
 	}
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	s.desk.dismissAll(s.inbox.close(), context.Cause(s.stopped))
 	if s.programs != nil {
@@ -109,7 +114,7 @@ func (s *Server) loop() {
 // turn acts on letters and simulates at most one window. It returns how long,
 // in wall time, there is nothing to do.
 func (s *Server) turn() (pause time.Duration) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if s.stopped.Err() != nil {
 		return forever
@@ -125,6 +130,7 @@ func (s *Server) turn() (pause time.Duration) {
 	}
 	s.pace.catchUp(m, d.nextDeadline())
 	answers := d.answers
+	s.applyChanges()
 	s.letters = s.inbox.exchange(s.letters)
 	for i := range s.letters {
 		d.open(&s.letters[i])
@@ -191,7 +197,7 @@ func (s *Server) Connect() (*client.Client, error) {
 	if !s.config.FreeRunning {
 		near.Assist = func() bool { return s.turn() == 0 }
 	}
-	startSession(far, s.inbox, near.Assist != nil)
+	s.startSession(far, near.Assist != nil)
 	return client.NewInternal(context.Background(), near)
 }
 
@@ -202,30 +208,34 @@ func (s *Server) Listen(path string) error {
 	if err := context.Cause(s.stopped); err != nil {
 		return err
 	}
-	listener, err := socket.Listen(path)
+	door, err := socket.OpenDoor(path)
 	if err != nil {
 		return err
 	}
-	s.listeners = append(s.listeners, listener)
-	s.goroutines.Go(func() { s.accept(listener) })
+	s.listeners = append(s.listeners, door)
+	if s.programs != nil {
+		s.mu.Lock()
+		s.programs.doors = append(s.programs.doors, door)
+		s.mu.Unlock()
+	}
+	s.goroutines.Go(func() { s.accept(door) })
 	return nil
 }
 
-func (s *Server) accept(listener *net.UnixListener) {
+func (s *Server) accept(door *socket.Door) {
 	for {
-		conn, err := listener.AcceptUnix()
-		switch {
-		case errors.Is(err, net.ErrClosed):
+		err := door.Admit(func(conn *socket.Conn) {
+			// The letter lets the server's end find a client that has said nothing.
+			if !s.inbox.put(letter{session: s.startSession(conn, false)}) {
+				conn.Close()
+			}
+		})
+		if errors.Is(err, net.ErrClosed) {
 			return
-		case err != nil:
+		} else if err != nil {
 			// Most likely out of descriptors, which clients that leave will mend.
 			fmt.Fprintln(s.config.Log, err)
 			time.Sleep(time.Second)
-		default:
-			// The letter lets the server's end find a client that has said nothing.
-			if c := startSession(socket.Adopt(conn), s.inbox, false); !s.inbox.put(letter{session: c}) {
-				c.conn.Close()
-			}
 		}
 	}
 }
@@ -243,7 +253,7 @@ func (s *Server) shutDown() error {
 	s.lifeMu.Unlock()
 	s.goroutines.Wait()
 
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	return errors.Join(append(errs, s.clockErr, s.machine.close())...)
 }

@@ -40,6 +40,12 @@ type session struct {
 	takesTurns bool
 	// silence drops one that does not say Hello.
 	silence *time.Timer
+	// console is Config.Console. begun is set by the first request, and consults if that is a line for it.
+	console  func(line string) (string, error)
+	begun    bool
+	consults atomic.Bool
+	// lastWord is taken by the console's reply or by hangUp, whichever comes first.
+	lastWord atomic.Bool
 
 	// The rest belongs to whoever takes the turn. shared is nil before Hello.
 	shared   *hostmem.Shared
@@ -52,14 +58,17 @@ type session struct {
 	broken error
 }
 
-func startSession(conn *socket.Conn, in *inbox, takesTurns bool) *session {
-	c := &session{conn: conn, pid: conn.PeerProcess(), inbox: in, results: make(chan *wire.DmaResult, MaxNodes), gone: make(chan struct{}), takesTurns: takesTurns}
+func (s *Server) startSession(conn *socket.Conn, takesTurns bool) *session {
+	c := &session{
+		conn: conn, pid: conn.PeerProcess(), inbox: s.inbox, console: s.config.Console,
+		results: make(chan *wire.DmaResult, MaxNodes), gone: make(chan struct{}), takesTurns: takesTurns,
+	}
 	c.silence = time.AfterFunc(forever, func() {
 		if c.isStopped() {
 			c.silence.Reset(clientTimeout)
 			return
 		}
-		in.put(letter{session: c, ended: fmt.Errorf("it did not say Hello within %v", clientTimeout)})
+		c.inbox.put(letter{session: c, ended: fmt.Errorf("it did not say Hello within %v", clientTimeout)})
 	})
 	c.silence.Reset(clientTimeout)
 	conn.Start(c)
@@ -85,6 +94,10 @@ func (c *session) queue(message []byte) error {
 	if err := wire.DecodeRequest(message, l.request); err != nil {
 		return err
 	}
+	if line, is := l.request.Action.(*wire.Request_Console); is && !c.begun {
+		return c.consult(l.request.Id, line.Console)
+	}
+	c.begun = true
 	if result := l.request.GetDmaResult(); result != nil {
 		if c.owed.Add(-1) < 0 {
 			return fmt.Errorf("%w: a DmaResult came without a Dma", wire.ErrMalformed)
@@ -165,7 +178,9 @@ func (c *session) hangUp(log io.Writer) {
 	default:
 		fmt.Fprintln(log, "dropped a client:", why)
 	}
-	_ = c.write(&wire.Response{Error: wireError(c.broken)}, 100*time.Millisecond)
+	if !c.lastWord.Swap(true) {
+		_ = c.write(&wire.Response{Error: wireError(c.broken)}, 100*time.Millisecond)
+	}
 	c.conn.Close()
 	if c.shared != nil {
 		_ = c.shared.Close() // There is nobody left to tell.

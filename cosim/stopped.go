@@ -35,18 +35,45 @@ func (d *desk) ownerIsStopped() bool {
 	return d.sawStop
 }
 
-// bearsWith reports whether the server goes on waiting for a client, however long that has taken.
+// bearsWith waits for as long as a client that keeps the server waiting is stopped, and reports whether it was.
 func (d *desk) bearsWith(c *session) bool {
+	if !d.mayWaitFor(c) {
+		return false
+	}
+	d.standStill(c)
+	return true
+}
+
+func (d *desk) mayWaitFor(c *session) bool {
 	select {
 	case <-d.stopped:
 		return false
 	default:
+		return c.broken == nil && c.isStopped()
 	}
-	if c.broken != nil || !c.isStopped() {
-		return false
+}
+
+// standStill is in the midst of a turn. It lets others look at the simulation meanwhile, but not change it.
+func (s *Server) standStill(c *session) {
+	s.pace.work()
+	// To reassure one client can mean to wait for it too, with a message to the first half sent.
+	outer := s.suspended
+	for s.suspended = true; s.desk.mayWaitFor(c); {
+		s.mu.Unlock()
+		time.Sleep(lookEvery)
+		if s.mu.Lock(); !outer {
+			s.desk.reassure(c)
+		}
 	}
-	d.reassure(c)
-	return true
+	s.suspended = outer
+	s.resumed.Broadcast()
+}
+
+// lock takes s.mu for one who changes the simulation.
+func (s *Server) lock() {
+	for s.mu.Lock(); s.suspended; {
+		s.resumed.Wait()
+	}
 }
 
 // reassure tells the clients, while time stands still, that the server lives. It spares the one that is being waited for.

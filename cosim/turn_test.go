@@ -25,7 +25,7 @@ func TestTurnsLeaveNoWaitBehind(t *testing.T) {
 	near, far, err := socket.Local()
 	require.NoError(t, err)
 	near.Start(deafClient{})
-	startSession(far, s.inbox, true)
+	s.startSession(far, true)
 	for _, request := range []*wire.Request{
 		{Action: &wire.Request_Hello{Hello: &wire.Hello{Version: wire.Version}}},
 		{Id: 1, Run: &wire.Run{DurationNs: 1000}},

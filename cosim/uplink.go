@@ -19,7 +19,7 @@ type Uplink struct {
 // Plug adds a port. deliver gets each frame for it, broadcasts included, and
 // may keep it. It has the limits of Config.Observer, except that it may call Send.
 func (s *Server) Plug(deliver func(frame []byte)) (*Uplink, error) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if err := context.Cause(s.stopped); err != nil {
 		return nil, err
@@ -51,5 +51,9 @@ func (u *Uplink) Send(frame []byte) error {
 // Close removes the port.
 func (u *Uplink) Close() error {
 	u.closed.Store(true)
-	return u.server.change(nil, func() { u.server.desk.removePort(u.port) })
+	s := u.server
+	s.lock()
+	defer s.mu.Unlock()
+	s.desk.removePort(u.port)
+	return nil
 }

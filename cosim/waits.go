@@ -69,9 +69,7 @@ func (d *desk) addWaiter(w waiter) error {
 }
 
 func (d *desk) returnRegister(serial, value uint64) {
-	for _, p := range d.peeks {
-		p.take(serial, value)
-	}
+	d.finishPeeks(func(p *peek) (bool, error) { return p.take(serial, value), nil })
 	for i := range d.waiters {
 		if w := &d.waiters[i]; w.serial == serial {
 			w.value, w.returned = value, true

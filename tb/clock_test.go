@@ -3,6 +3,7 @@ package tb_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/hcasim/hcasim/cosim"
+	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/hca"
 	"github.com/hcasim/hcasim/tb"
@@ -102,6 +104,17 @@ func TestTimeWaitsForAGoroutineThatComputes(t *testing.T) {
 	assert.NoError(t, ctx.Err())
 }
 
+func TestTimeDoesNotWaitForWhatAnEarlierTestHasLeft(t *testing.T) {
+	t.Run("earlier", func(*testing.T) {
+		go func() {
+			for t.Context().Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+		}()
+	})
+	t.Run("later", func(t *testing.T) { assert.NoError(t, tb.Start(t).Clock().Sleep(t.Context(), time.Second)) })
+}
+
 // crowdedRun has clients share one lossy connection, each with pauses and a timeout of its own.
 func crowdedRun(t *testing.T, name string, seed uint64) (pcap []byte, log []string) {
 	var capture bytes.Buffer
@@ -138,6 +151,34 @@ func TestGoroutinesOnAClockRepeatWithTheSeed(t *testing.T) {
 	}
 	_, otherLog := crowdedRun(t, "another seed", 6)
 	assert.NotEqual(t, log, otherLog)
+}
+
+func TestOutagesMeetGoroutinesOnAClock(t *testing.T) {
+	a, b := tb.ConnectedPair(t)
+	clock := a.Sim.Clock()
+	began := clock.Now()
+	var log []string
+	note := func(what any) { log = append(log, fmt.Sprint((clock.Now()-began).Round(time.Millisecond), " ", what)) }
+	clock.Go(func() {
+		for {
+			event, err := b.Device.WaitEvent(t.Context())
+			if err != nil {
+				note(errors.Is(err, client.ErrCrashed))
+				return
+			}
+			note(event.Kind)
+		}
+	})
+	require.NoError(t, clock.Sleep(t.Context(), time.Second))
+	require.NoError(t, a.Sim.Server.AddOutage(cosim.Outage{Node: 1, Duration: time.Second}))
+	require.NoError(t, clock.Sleep(t.Context(), 2*time.Second))
+	b.Crash()
+	clock.Wait()
+	assert.Equal(t, []string{"1s port_err", "2s port_active", "3s true"}, log)
+
+	b.Restart()
+	a, _ = a.Sim.Connect(0, 1)
+	assert.Equal(t, driver.Success, outcomeOfWrite(t, a))
 }
 
 func TestAFreeRunningSimulationHasNoClock(t *testing.T) {

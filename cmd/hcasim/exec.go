@@ -16,6 +16,7 @@ import (
 	"github.com/hcasim/hcasim/cosim"
 	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/internal/launch"
+	"github.com/hcasim/hcasim/tb/forcmd"
 )
 
 func execCommand(stdout io.Writer) *cobra.Command {
@@ -69,8 +70,10 @@ simulation's, so that a benchmark reports the design and not the simulator.`,
 			if err != nil {
 				return err
 			}
-			if err := consult(cmd.Context(), socket, func(c *client.Client) error { return sendFaults(cmd.Context(), c, flags.faults) }); err != nil {
-				return err
+			if len(flags.faults) > 0 {
+				if err := forcmd.SendFaults(cmd.Context(), socket, flags.faults); err != nil {
+					return err
+				}
 			}
 			return run(socket, nodes, nil)
 		}

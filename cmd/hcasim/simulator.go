@@ -49,7 +49,7 @@ func (f *simulatorFlags) simulate(cmd *cobra.Command, socket string, use func(*c
 	if !slices.Contains([]string{"watch", "check", "off"}, f.monitor) {
 		return fmt.Errorf("--monitor is %q; it must be watch, check or off", f.monitor)
 	}
-	faults, err := parseFaults(f.faults, min(f.config.Nodes, cosim.MaxNodes))
+	faults, err := forcmd.ParseFaults(f.faults, min(f.config.Nodes, cosim.MaxNodes))
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/tb/forcmd"
 )
 
@@ -25,16 +24,17 @@ each adapter the owner, the QPs and what each waits for, the CQs, and the counte
 	}
 	socket, asJSON := addSocketFlag(cmd), addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return consult(cmd.Context(), *socket, func(simulator *client.Client) error {
-			switch status, err := forcmd.AskStatus(cmd.Context(), simulator); {
-			case err != nil:
-				return err
-			case *asJSON:
-				return printJSON(cmd.OutOrStdout(), status)
-			default:
-				return printStatus(cmd.OutOrStdout(), &status)
-			}
-		})
+		if *socket == "" {
+			return errNoSocket
+		}
+		switch status, err := forcmd.AskStatus(cmd.Context(), *socket); {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), status)
+		default:
+			return printStatus(cmd.OutOrStdout(), &status)
+		}
 	}
 	return cmd
 }

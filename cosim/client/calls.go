@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,7 +16,10 @@ const (
 	cancelTimeout = 2 * time.Second
 )
 
-var errSilent = fmt.Errorf("the server has not answered for %v", serverTimeout)
+var (
+	errSilent     = fmt.Errorf("the server has not answered for %v", serverTimeout)
+	errServerGone = errors.New("the server has gone")
+)
 
 // call is a request that awaits its answer. They are reused, so that a poll allocates nothing.
 type call struct {
@@ -23,7 +27,6 @@ type call struct {
 	answered chan struct{}
 	timer    *time.Timer
 	value    uint64
-	reply    string
 	err      error
 }
 

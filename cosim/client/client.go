@@ -83,11 +83,19 @@ type Client struct {
 
 // Dial connects to the server at a Unix socket.
 func Dial(ctx context.Context, path string) (*Client, error) {
+	conn, err := dial(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return New(ctx, conn)
+}
+
+func dial(ctx context.Context, path string) (*net.UnixConn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
 	if err != nil {
 		return nil, disconnected(fmt.Errorf("%w (start one with: hcasim serve --socket %s)", err, path))
 	}
-	return New(ctx, conn.(*net.UnixConn))
+	return conn.(*net.UnixConn), nil
 }
 
 // New greets the server at the other end of conn, which the client then owns.

@@ -45,6 +45,7 @@ func (c *Client) Clock() (*Clock, error) {
 	}
 	clock := &Clock{client: c, family: family{root: c.maker}, joined: make(chan struct{}, 1)}
 	if c.clock.CompareAndSwap(nil, clock) {
+		clock.family.found()
 		go clock.conduct()
 	}
 	return c.clock.Load(), nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 )
 
@@ -35,7 +36,10 @@ func describe(stack []byte) (id int, state []byte) {
 	return id, state
 }
 
-// parentOf returns 0 for the first goroutine, and -1 for one that a timer has started.
+// byTimer is the parent of a goroutine that a timer has started.
+const byTimer = -1
+
+// parentOf returns 0 for the first goroutine.
 func parentOf(stack []byte) int {
 	_, creation, created := bytes.Cut(stack, []byte("\ncreated by "))
 	if !created {
@@ -46,7 +50,7 @@ func parentOf(stack []byte) int {
 	if parent, err := strconv.Atoi(string(number)); err == nil {
 		return parent
 	}
-	return -1
+	return byTimer
 }
 
 func (f *family) takeDump() []byte {
@@ -58,18 +62,28 @@ func (f *family) takeDump() []byte {
 	}
 }
 
-// blocked reports whether every member is, but for the callers of this method.
+// blocked reports whether every member is.
 func (f *family) blocked() bool {
-	parents, busy := map[int]int{}, []int(nil)
+	// Where the line is broken, to wait for a stranger is the lesser harm.
+	return !slices.ContainsFunc(f.survey(true), func(id int) bool { return f.members[id] })
+}
+
+// found takes the orphans that there are for strangers, such as those that an earlier test has left running.
+func (f *family) found() { f.survey(false) }
+
+// survey finds the members, and returns the goroutines that are not blocked, but for the callers of this method.
+// adopt is the verdict on one whose parent has ended unseen.
+func (f *family) survey(adopt bool) (busy []int) {
+	parents := map[int]int{}
 	for stack := range bytes.SplitSeq(f.takeDump(), []byte("\n\n")) {
 		id, state := describe(stack)
 		parents[id] = parentOf(stack)
 		// The receiver of signals is in a system call for good.
-		if !blockedState.Match(state) && !bytes.Contains(stack, []byte("client.(*family).blocked")) && !bytes.Contains(stack, []byte("os/signal.loop")) {
+		if !blockedState.Match(state) && !bytes.Contains(stack, []byte("client.(*family).survey")) && !bytes.Contains(stack, []byte("os/signal.loop")) {
 			busy = append(busy, id)
 		}
 	}
-	members := map[int]bool{0: false, f.root: true}
+	members := map[int]bool{0: false, byTimer: true, f.root: true}
 	var isMember func(id int) bool
 	isMember = func(id int) bool {
 		member, known := members[id]
@@ -77,9 +91,8 @@ func (f *family) blocked() bool {
 			return member
 		}
 		if member, known = f.members[id]; !known {
-			// Where the line is broken, to wait for a stranger is the lesser harm.
 			parent, alive := parents[id]
-			member = !alive || isMember(parent)
+			member = alive && isMember(parent) || !alive && adopt
 		}
 		members[id] = member
 		return member
@@ -88,10 +101,5 @@ func (f *family) blocked() bool {
 		isMember(id)
 	}
 	f.members = members
-	for _, id := range busy {
-		if members[id] {
-			return false
-		}
-	}
-	return true
+	return busy
 }

@@ -36,7 +36,7 @@ func (r *receiver) Receive(data []byte) error {
 
 func (r *receiver) End(why error) {
 	if errors.Is(why, io.EOF) || errors.Is(why, syscall.ECONNRESET) {
-		why = errors.New("the server has gone")
+		why = errServerGone
 	}
 	r.lose(disconnected(why))
 	r.conn.Close()
@@ -83,7 +83,7 @@ func (c *Client) take(response *wire.Response) error {
 	if k := c.calls[response.Id]; k != nil {
 		delete(c.calls, k.id)
 		c.underWay.Add(-1)
-		k.value, k.reply, k.err = response.Value, response.GetReply(), errorOf(response.Error)
+		k.value, k.err = response.Value, errorOf(response.Error)
 		k.answered <- struct{}{}
 	}
 	return nil

@@ -1,13 +1,8 @@
 package forcmd
 
-import (
-	"github.com/hcasim/hcasim/tb/internal/console"
-	"github.com/hcasim/hcasim/tb/internal/scenario"
-)
+import "github.com/hcasim/hcasim/tb/internal/console"
 
 type (
-	// Fault is a step that --fault gives.
-	Fault = scenario.Fault
 	// Status is what hcasim status prints.
 	Status = console.Status
 	// NodeStatus is one adapter's part of that.
@@ -16,8 +11,8 @@ type (
 
 // For hcasim status and hcasim fault, and the simulators that answer them.
 var (
-	NewConsole = console.New
-	AskStatus  = console.AskStatus
-	SendFault  = console.SendFault
-	ParseFault = scenario.ParseFault
+	NewConsole  = console.New
+	AskStatus   = console.AskStatus
+	SendFaults  = console.SendFaults
+	ParseFaults = console.ParseFaults
 )

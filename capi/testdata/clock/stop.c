@@ -1,5 +1,6 @@
 // A program that is stopped, as at a breakpoint. The test says for how many seconds, and runs it on both clocks.
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -45,4 +46,24 @@ CASE(a_stopped_program_stops_time) {
     CHECK(lag(&end) - before > seconds / 2);
   }
   part(&end, child);
+}
+
+// The simulator is in need of this process's memory when it stops. HCASIM names the command.
+CASE(a_stopped_program_can_be_looked_into) {
+  struct end a = open_end(), b = open_end();
+  connect_ends(&a, &b, IBV_QPT_RC);
+  char script[400];
+  sprintf(script,
+          "p=%d; (until grep -q stopped /proc/$p/status; do sleep 0.01; done; "
+          "\"$HCASIM\" status && \"$HCASIM\" fault 'node: a, link: down'; kill -CONT $p) &",
+          getpid());
+  OK(system(script));
+  a.memory[0] = 1;
+  post_send(&a, IBV_WR_RDMA_WRITE, BYTES, 0);
+  while (!*(volatile uint8_t *)b.memory) sched_yield();
+  OK(raise(SIGSTOP));
+  struct ibv_async_event event;
+  OK(ibv_get_async_event(a.context, &event));
+  EQUAL(event.event_type, IBV_EVENT_PORT_ERR);
+  expect(&a, IBV_WC_RDMA_WRITE);
 }

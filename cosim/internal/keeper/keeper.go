@@ -39,7 +39,7 @@ type Keeper struct {
 	// In wall time: when all were last found waiting, if none has been woken since; since when time has been
 	// held; since when only by duties; and when the threads that have ended were last removed.
 	settledAt, heldSince, dutifulSince, sweptAt time.Time
-	complained                                  bool
+	complained, toldOfEnd                       bool
 
 	// mapped keeps the table from being unmapped under Ring.
 	mapped sync.RWMutex
@@ -170,8 +170,23 @@ func (k *Keeper) Sweep() {
 	}
 }
 
-// Idle says that there is no time to move to.
-func (k *Keeper) Idle() { k.heldSince, k.complained = time.Time{}, false }
+// Idle says that there is no time to move to. It names, once, a thread that waits in vain.
+func (k *Keeper) Idle() {
+	k.letGo()
+	// A later time is a program's way to say never.
+	const latestMeant = 10 * uint64(clock.MaxTime)
+	slots := k.table.inUse()
+	for i := 0; i < len(slots) && !k.toldOfEnd; i++ {
+		s := &slots[i]
+		if until := long(&s.until).Load(); waits(word(&s.state).Load()) && until > uint64(clock.MaxTime) && until < latestMeant {
+			k.toldOfEnd = true
+			fmt.Fprintf(k.config.Log, "thread %d of %s waits beyond the end of simulated time, which comes after %d days\n",
+				s.tid, procfs.Name(int(s.pid)), clock.MaxTime/(24*time.Hour))
+		}
+	}
+}
+
+func (k *Keeper) letGo() { k.heldSince, k.complained = time.Time{}, false }
 
 // Hold returns 0 if time may move by a step. Otherwise it returns when to ask again, in wall time.
 // drained reports whether the simulation has taken in all that the processes have sent it.
@@ -183,7 +198,7 @@ func (k *Keeper) Hold(step time.Duration, drained func() bool) time.Duration {
 	holder, settled := k.settled(now, step >= leap)
 	if settled && drained() && word(&k.table.bell).Load() == k.heard {
 		k.settledAt, k.dutifulSince = now, time.Time{}
-		k.Idle()
+		k.letGo()
 		return 0
 	}
 	if k.heldSince.IsZero() {

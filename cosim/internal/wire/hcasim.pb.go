@@ -347,7 +347,7 @@ type Request_DmaResult struct {
 }
 
 type Request_Console struct {
-	// A line for the server's console. The answer is a reply.
+	// A line for the server's console, in place of Hello. The answer is a reply, and the end of the connection.
 	Console string `protobuf:"bytes,17,opt,name=console,proto3,oneof"`
 }
 

@@ -2,10 +2,12 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +21,8 @@ import (
 
 // patience is how long, in wall time, a status waits for the counters.
 const patience = 2 * time.Second
+
+var errStandstill = errors.New("time stands still")
 
 // Console belongs to one simulator.
 type Console struct {
@@ -59,13 +63,33 @@ func (c *Console) answer(line string) (string, error) {
 		text, err := json.Marshal(c.status())
 		return string(text), err
 	case "fault":
-		fault, err := scenario.ParseFault(rest, c.nodes)
-		if err != nil {
-			return "", err
+		var steps []string
+		if err := json.Unmarshal([]byte(rest), &steps); err != nil {
+			return "", fmt.Errorf("fault takes a JSON array of steps: %w", err)
 		}
-		return "", fault.Inject(c.server)
+		return "", c.aim(steps)
 	}
-	return "", errors.New("the console knows status, and fault STEP")
+	return "", errors.New(`the console knows status, and fault ["STEP", ...]`)
+}
+
+func (c *Console) aim(steps []string) error {
+	faults, err := ParseFaults(steps, c.nodes)
+	for _, fault := range faults {
+		err = cmp.Or(err, fault.Inject(c.server))
+	}
+	return err
+}
+
+// ParseFaults reads steps for a simulator with so many nodes. If one is bad, it returns none.
+func ParseFaults(steps []string, nodes int) (faults []*scenario.Fault, err error) {
+	for _, step := range steps {
+		fault, err := scenario.ParseFault(step, nodes)
+		if err != nil {
+			return nil, fmt.Errorf("the fault %.200q: %w", step, err)
+		}
+		faults = append(faults, fault)
+	}
+	return faults, nil
 }
 
 // Status is a look at a running simulator. The tags are the format of hcasim status --json.
@@ -97,14 +121,19 @@ func (c *Console) status() Status {
 	for _, outage := range c.server.Outages() {
 		s.Outages = append(s.Outages, outage.String())
 	}
+	stopped := slices.ContainsFunc(owners, func(owner *cosim.Owner) bool { return owner != nil && owner.Stopped })
 	var reads sync.WaitGroup
 	for port, owner := range owners {
 		n := &s.Nodes[port]
 		if n.Name = cosim.PortName(port); s.Watched {
 			n.Survey = c.Monitor.Survey(port)
 		}
-		if owner != nil {
-			n.Owned, n.PID, n.Stopped = true, owner.PID, owner.Stopped
+		if owner == nil {
+			continue
+		}
+		if n.Owned, n.PID, n.Stopped = true, owner.PID, owner.Stopped; stopped {
+			n.NoCounters = errStandstill.Error()
+		} else {
 			reads.Go(func() { c.readCounters(port, n) })
 		}
 	}
@@ -123,7 +152,7 @@ func (c *Console) readCounters(port int, n *Node) {
 			offsets = append(offsets, layout.RegAllCounters+offset)
 		}
 	}
-	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, errors.New("time stands still"))
+	ctx, cancel := context.WithTimeoutCause(context.Background(), patience, errStandstill)
 	defer cancel()
 	values, err := c.server.ReadRegisters(ctx, port, offsets)
 	if err != nil {
@@ -136,9 +165,9 @@ func (c *Console) readCounters(port int, n *Node) {
 	}
 }
 
-// AskStatus asks the console of another process.
-func AskStatus(ctx context.Context, simulator *client.Client) (status Status, err error) {
-	text, err := simulator.Console(ctx, "status")
+// AskStatus asks the console of the simulator at a socket.
+func AskStatus(ctx context.Context, socket string) (status Status, err error) {
+	text, err := client.Console(ctx, socket, "status")
 	if err != nil {
 		return status, err
 	}
@@ -148,8 +177,11 @@ func AskStatus(ctx context.Context, simulator *client.Client) (status Status, er
 	return status, nil
 }
 
-// SendFault has it inject a fault.
-func SendFault(ctx context.Context, simulator *client.Client, step string) error {
-	_, err := simulator.Console(ctx, "fault "+step)
+// SendFaults has it aim all of these steps, or none.
+func SendFaults(ctx context.Context, socket string, steps []string) error {
+	list, err := json.Marshal(steps)
+	if err == nil {
+		_, err = client.Console(ctx, socket, "fault "+string(list))
+	}
 	return err
 }

@@ -1,11 +1,14 @@
 package monitor
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hcasim/hcasim/internal/layout"
+	"github.com/hcasim/hcasim/tb/internal/probe"
 )
 
 // A Survey is what the ports have shown of an adapter's queues. The tags are the format of hcasim status --json.
@@ -74,7 +77,11 @@ func (q *queue) survey() QPSurvey {
 	}
 	s := QPSurvey{
 		Number: q.OnWire(), Type: strings.ToUpper(c.Service.String()), State: stateName(state),
-		Sends: len(q.Unfinished()), SendSlots: 1 << c.SQLogDepth, SendCQ: int(c.SendCQ), RecvCQ: int(c.RecvCQ), Why: q.finding(),
+		Sends: len(q.Unfinished()), SendSlots: 1 << c.SQLogDepth, SendCQ: int(c.SendCQ), RecvCQ: int(c.RecvCQ),
+	}
+	// What has become of its peer since all was acknowledged holds up nothing.
+	if s.Sends > 0 || q.failure != "" || !q.Reliable() {
+		s.Why = q.finding() + q.brakes()
 	}
 	if to := q.Way().To; c.Service != layout.ServiceUD && q.recv.started {
 		s.PeerIP, s.PeerQPN = to.String(), c.Path.QPN
@@ -86,4 +93,28 @@ func (q *queue) survey() QPSurvey {
 		s.SRQ = new(int(c.RQ))
 	}
 	return s
+}
+
+// brakes says what keeps back the packets that the QP has yet to send, each behind a semicolon.
+func (q *queue) brakes() (text string) {
+	n := q.node
+	if q.failure != "" || !slices.ContainsFunc(q.Unfinished(), func(r *probe.Request) bool { return !r.Known || r.Sent < r.PSNs() }) {
+		return ""
+	}
+	var paused time.Duration
+	for priority, pause := range n.Congestion.Pauses {
+		if pause.Until > n.now && q.mayUse(priority) {
+			paused = max(paused, pause.Until)
+		}
+	}
+	if paused != 0 {
+		text += fmt.Sprintf("; a pause frame holds it until %v", paused)
+	}
+	if n.stall.until > n.now {
+		text += fmt.Sprintf("; the MAC takes no frames until %v", n.stall.until)
+	}
+	if rate := q.Pacing.BitsPerSecond(); rate != 0 {
+		text += fmt.Sprintf("; its rate is limited to %.0f kb/s", rate/1000)
+	}
+	return text
 }

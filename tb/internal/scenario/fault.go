@@ -49,6 +49,7 @@ func (n *names) checkFault(s *Step) error {
 		rule{s.Stall != "" && (s.Delay == 0 || s.Delay > time.Second), "say how long the stall lasts, up to 1s, with the key delay"},
 		rule{s.DMA != "" && (s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
 		rule{s.isOutage() && !lasts && (s.Skip > 0 || s.Delay > 0), "an outage ends at once; give skip and delay to the step that begins it"},
+		rule{s.Delay > time.Hour, "a fault's delay is at most 1h"},
 		rule{s.Within > 0, "a crash takes no time"},
 	)
 }
