@@ -38,7 +38,8 @@ func checkStatus(t *testing.T, output string) {
 			Counters map[string]uint64
 		}
 	}
-	require.NoError(t, json.NewDecoder(strings.NewReader(output[strings.Index(output, "\n{"):])).Decode(&status))
+	_, object, _ := strings.Cut(output, "\n{")
+	require.NoError(t, json.NewDecoder(strings.NewReader("{"+object)).Decode(&status))
 	require.Len(t, status.Nodes, 4)
 	assert.Contains(t, status.Nodes[0].QPs[0].Why, "no receive posted")
 	assert.NotZero(t, status.Nodes[0].Counters["rx_rnr_naks"])
