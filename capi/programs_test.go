@@ -12,6 +12,7 @@ import (
 
 	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/hca/roce"
+	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/internal/testcmd"
 )
 
@@ -60,6 +61,16 @@ func TestTheFlagsIPAndVLANReachTheWire(t *testing.T) {
 		for _, f := range frames {
 			assert.Equal(t, "true 100 5", fmt.Sprint(f.DstIP.Is6(), f.VLAN, f.Priority), program)
 		}
+	}
+}
+
+func TestTheSwitchsFlagsReachTheAdapters(t *testing.T) {
+	command := pairCommand(t, strings.Fields("--pfc --ecn --queue 65536 --gbps 25 --delay 2us --pcap wire.pcap"), "ibv_rc_pingpong -g 0 -n 2")
+	command.Succeed()
+	frames := testcmd.Frames(t, filepath.Join(command.Dir, "wire.pcap"))
+	assert.GreaterOrEqual(t, len(frames), 4)
+	for _, f := range frames {
+		assert.EqualValues(t, ethernet.ECT0, f.TOS)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/driver"
+	"github.com/hcasim/hcasim/hca"
 )
 
 // host is a driver on one adapter of a server, with a QP connected to the other adapter's first.
@@ -86,6 +87,25 @@ func another(t *testing.T, role, socket, ready string) *exec.Cmd {
 	}
 	require.FailNow(t, "the "+role+" ended early", printed.String())
 	return nil
+}
+
+func TestServeTellsItsClientsOfTheLink(t *testing.T) {
+	if socket := os.Getenv("SERVE_TEST_SOCKET"); socket != "" {
+		os.Args = append([]string{"hcasim", "serve", "--socket", socket}, strings.Fields(os.Getenv("SERVE_TEST_ROLE"))...)
+		os.Stderr = os.Stdout
+		main()
+	}
+	for flags, want := range map[string]hca.Link{
+		"--pfc --ecn --queue 40000":     {Gbps: 100, RoundTrip: 500 * time.Nanosecond, PFC: 0xff, ECN: true, MarkBytes: 10000},
+		"--pause --gbps 25 --delay 2us": {Gbps: 25, RoundTrip: 2 * time.Microsecond, Pause: true, MarkBytes: 64 << 10},
+	} {
+		socket := filepath.Join(t.TempDir(), "s")
+		another(t, flags, socket, "serving")
+		c, err := client.Dial(t.Context(), socket)
+		require.NoError(t, err)
+		assert.Equal(t, want, c.Link(0), flags)
+		assert.NoError(t, c.Close())
+	}
 }
 
 func TestServeAcrossProcesses(t *testing.T) {
