@@ -49,7 +49,7 @@ func TestPausesAndCNPsAreJudged(t *testing.T) {
 			pause.Time = r[at].Time
 			return slices.Insert(r, at, pause)
 		}, "pause", "with a fill of at most 0"},
-		"no ECT":    {sent(roce.WriteMiddle), editFrame(func(f *roce.Frame) { f.TOS = 0 }), "frame", "TOS 0, not 2"},
+		"no ECN":    {sent(roce.WriteMiddle), editFrame(func(f *roce.Frame) { f.TOS = 0 }), "frame", "TOS 0, not 2"},
 		"no BECN":   {sent(roce.CNP), editFrame(func(f *roce.Frame) { f.BECN = false }), "frame", "congestion bit"},
 		"CNP's PSN": {sent(roce.CNP), editFrame(func(f *roce.Frame) { f.PSN = 1 }), "cnp", "with a PSN"},
 		"no mark":   {sent(roce.CNP), unmarked, "cnp", "no marked frame has drawn"},

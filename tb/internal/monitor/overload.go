@@ -7,8 +7,8 @@ import (
 
 // recall follows the requests that an RC QP may have lost for lack of room, in this spell, on an adapter that recalls.
 type recall struct {
-	// lost counts them. Each may bring one more NAK for a PSN that has had one.
-	lost int
+	// dropped counts them. Each may bring one more NAK for a PSN that has had one.
+	dropped int
 	// tailOwed says that the last request, at tail, is one of them and has asked for a response.
 	tailOwed bool
 	tail     probe.Seq
@@ -19,7 +19,7 @@ func (q *responder) mayLose(a *arrival, seq probe.Seq) {
 	if q.tailOwed = false; !a.mayOverflow || !q.Adapter.Overload.Recalls {
 		return
 	}
-	q.lost++
+	q.dropped++
 	q.tailOwed, q.tail = a.AckReq && a.Opcode.Valid() && !q.changing(), seq
 	q.openGap(seq + 1)
 }

@@ -56,13 +56,13 @@ func (n *node) checkUnpaused(s *probe.Sighting) {
 		return
 	}
 	// A pause frame may wait behind a frame in loopback.
-	cycles := time.Duration(32)
+	cycles := 32
 	if n.Loopback {
-		cycles += 2 * 8 * maxPayload / time.Duration(n.Sizes.DataWidth)
+		cycles += 2 * 8 * maxPayload / int(n.Sizes.DataWidth)
 	}
 	priority := ethernet.Priority(s.Data)
 	pause := n.Congestion.Pauses[priority]
-	if s.Time <= pause.From+cycles*(n.alarms.cycle+1) || s.Time >= pause.Until {
+	if s.Time <= pause.From+time.Duration(cycles)*(n.alarms.cycle+1) || s.Time >= pause.Until {
 		return
 	}
 	if n.pauses.stragglers[priority] == pause.From {

@@ -252,9 +252,9 @@ func (q *responder) checkAcknowledge(s *probe.Sighting, seq probe.Seq) {
 		q.lastNAK = seq
 	case syndrome == roce.NakSequence && (seq < q.gapFrom || seq >= q.gapTo):
 		q.fail(ruleResponse, "sent %v, but no later PSN has arrived before that one", f)
-	case syndrome == roce.NakSequence && seq == q.lastNAK && q.lost > 0:
+	case syndrome == roce.NakSequence && seq == q.lastNAK && q.dropped > 0:
 		s.Cause = "the resend has found no room"
-		q.lost--
+		q.dropped--
 	case syndrome == roce.NakSequence && seq == q.lastNAK:
 		q.fail(ruleResponse, "sent a second NAK for one gap: %v", f)
 	case syndrome == roce.NakSequence:
