@@ -20,7 +20,8 @@ var (
 	ErrRTL = errors.New("the RTL failed")
 )
 
-var errCrashed = disconnected(ErrCrashed)
+// errCrashed does not speak of a lost connection, since the simulator is still there.
+var errCrashed error = serverError{disconnected(ErrCrashed), ErrCrashed.Error()}
 
 // StallCause says why a wait cannot finish.
 type StallCause uint8
