@@ -44,9 +44,9 @@ module hca_keys
   localparam int GATHER = 2;
 
   lookup_t lookups[4];
-  mw_t window, changed;
+  mw_t stored, window_q, changed;
   number_t number, changed_number;
-  logic lookup_valid, lookup_ready, asks, changes, asks_fence, read_under_way;
+  logic lookup_valid, lookup_ready, asks, reads, arrives_q, changes, asks_fence, read_under_way;
 
   assign lookups[0] = lookups_i[0];
   assign lookups[2] = lookups_i[1];
@@ -56,7 +56,7 @@ module hca_keys
       .clk_i, .rst_i, .control_i,
       .lookups_i(lookups), .lookups_valid_i({lookups_valid_i[2:1], lookup_valid, lookups_valid_i[0]}),
       .lookups_ready_o({lookups_ready_o[2:1], lookup_ready, lookups_ready_o[0]}), .grant_o,
-      .asks_o(asks), .window_number_o(number), .window_i(window), .windows_on_i(windows_on_o)
+      .asks_o(asks), .window_number_o(number), .stored_window_i(stored), .window_i(window_q), .windows_on_i(windows_on_o)
   );
 
   function automatic mw_t allocated();
@@ -68,16 +68,23 @@ module hca_keys
     return empty;
   endfunction
 
-  hca_state_ram #(.data_t(mw_t), .DEPTH(NUM_MWS), .FORWARD(0), .RAM_STYLE(RAM_STYLE)) u_windows (
+  assign reads = asks && (windows_on_o || lookup_valid);
+
+  hca_ram #(.data_t(mw_t), .DEPTH(NUM_MWS), .RAM_STYLE(RAM_STYLE)) u_windows (
       .clk_i, .write_i(control_i.store_mw || changes), .write_address_i(control_i.store_mw ? control_i.number : changed_number),
       .write_data_i(control_i.store_mw ? allocated() : changed),
-      .read_i(asks && (windows_on_o || lookup_valid)), .read_address_i(number), .read_data_o(window)
+      .read_i(reads), .read_address_i(number), .read_data_o(stored)
   );
+
+  always_ff @(posedge clk_i) begin
+    arrives_q <= reads;
+    if (arrives_q) window_q <= stored;
+  end
 
   always_ff @(posedge clk_i) windows_on_o <= !rst_i && (windows_on_o || (control_i.store_mw && control_i.opcode == COMMAND_WRITE_MW));
 
   hca_binder #(.NUM_MWS(NUM_MWS)) u_binder (
-      .lookup_o(lookups[1]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookup_ready), .window_i(window), .grant_i(grant_o),
+      .lookup_o(lookups[1]), .lookup_valid_o(lookup_valid), .lookup_ready_i(lookup_ready), .window_i(window_q), .grant_i(grant_o),
       .window_o(changed), .number_o(changed_number), .changes_o(changes),
       .asks_fence_o(asks_fence), .read_under_way_i(read_under_way), .*
   );

@@ -21,7 +21,8 @@ module hca_regions
     input  logic    windows_on_i,
     output logic    asks_o,
     output number_t window_number_o,
-    input  mw_t     window_i  // Two cycles later
+    input  mw_t     stored_window_i,  // A cycle later
+    input  mw_t     window_i  // And one more
 );
   typedef struct packed {
     logic [6:0]  rights;  // By right_e; none if there is no such region
@@ -45,12 +46,11 @@ module hca_regions
   lookup_t lookup_q;
   access_t access_q;
   logic [$clog2(CLIENTS)-1:0] choice;
-  logic [1:0] windows_on_q;
-  logic reading_q, checking_q, unused;
+  logic windows_on_q, is_window_q, reading_q, checking_q, unused;
 
   assign given  = control_i.given[$bits(given)-1:0];
   assign asks_o = lookups_valid_i != '0;
-  assign unused = ^{control_i, given};
+  assign unused = ^{control_i, given, stored_window_i};
 
   assign window_number_o = window_number(lookups_i[choice].sge.key);
 
@@ -78,7 +78,7 @@ module hca_regions
   endfunction
 
   function automatic grant_t granted();
-    if (windows_on_q[1] && window_i.kind != MW_KIND_NONE && window_i.key[31:8] == access_q.key[31:8]) begin
+    if (is_window_q) begin
       return '{
           allowed: window_gives(window_i, access_q.right, access_q.qpn) && covers(window_i.key, window_i.pd, window_i.first, window_i.limit),
           window: 1'b1, address: access_q.first + window_i.displacement
@@ -93,10 +93,12 @@ module hca_regions
   always_ff @(posedge clk_i) begin
     reading_q    <= asks_o && !rst_i;
     checking_q   <= reading_q;
-    windows_on_q <= {windows_on_q[0], windows_on_i};
+    windows_on_q <= windows_on_i;
     if (asks_o) lookup_q <= lookups_i[choice];
     if (reading_q) begin
-      region_q <= stored;
+      // Known a cycle ahead, since it chooses what a 64-bit adder gets.
+      is_window_q <= windows_on_q && stored_window_i.kind != MW_KIND_NONE && stored_window_i.key[31:8] == lookup_q.sge.key[31:8];
+      region_q    <= stored;
       access_q <= '{
           right: lookup_q.right == RIGHT_FLUSH_REGION ? RIGHT_FLUSH_RANGE : lookup_q.right, unbounded: lookup_q.right == RIGHT_FLUSH_REGION,
           pd: lookup_q.pd, qpn: lookup_q.qpn, key: lookup_q.sge.key, first: lookup_q.sge.address,
