@@ -21,7 +21,7 @@ type Clock struct {
 	mu sync.Mutex
 	// sleepers are in the order of their calls.
 	sleepers []*sleeper
-	// joined tells the conductor that there is a new one.
+	// joined tells the conductor that there is a new one, or that a turn has ended.
 	joined chan struct{}
 }
 
@@ -65,12 +65,31 @@ func (c *Clock) Go(f func()) {
 	c.client.mu.Unlock()
 	c.started.Go(func() {
 		c.awaitTurn(s)
+		defer c.endTurn()
 		f()
 	})
 }
 
 // Wait blocks until the functions given to Go have returned.
-func (c *Clock) Wait() { c.started.Wait() }
+func (c *Clock) Wait() {
+	c.endTurn()
+	c.started.Wait()
+}
+
+// endTurn orders what the caller has done before all later turns, as awaitTurn does. The
+// conductor would see that it has ended, but that counts for nothing in Go's memory model.
+func (c *Clock) endTurn() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.announce()
+}
+
+func (c *Clock) announce() {
+	select {
+	case c.joined <- struct{}{}:
+	default:
+	}
+}
 
 // WithDeadline is WithTimeout for a simulated time.
 func (c *Clock) WithDeadline(parent context.Context, at time.Duration) (context.Context, context.CancelFunc) {
@@ -122,10 +141,7 @@ func (c *Clock) awaitTurn(s *sleeper) {
 	at, _ := slices.BinarySearchFunc(c.sleepers, s.id, func(other *sleeper, id uint64) int { return cmp.Compare(other.id, id) })
 	c.sleepers = slices.Insert(c.sleepers, at, s)
 	c.mu.Unlock()
-	select {
-	case c.joined <- struct{}{}:
-	default:
-	}
+	c.announce()
 	select {
 	case <-s.turn:
 	case <-c.client.lost.Done():
