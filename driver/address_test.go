@@ -124,7 +124,7 @@ func TestAnAdapterWithoutAGIDTableSaysSo(t *testing.T) {
 	node := tb.Start(t, tb.WithoutMonitors()).Nodes[0]
 	open := func(address driver.Address) (*driver.Device, error) {
 		bus := takeOver(t, node)
-		bus.identity = layout.Identity{Magic: layout.Magic, Version: layout.InterfaceVersion}.Word()
+		bus.hideCapabilities()
 		return driver.Open(bus, driver.Config{Address: address})
 	}
 	errs := []error{errOf(open(driver.Address{IP: client.IPv6(0)})), errOf(open(driver.Address{IP: client.IP(0), VLAN: 1}))}

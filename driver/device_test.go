@@ -22,8 +22,8 @@ import (
 func TestQuery(t *testing.T) {
 	sim := tb.Start(t)
 	assert.Equal(t, driver.DeviceAttr{
-		Immediate: true, Management: true, DataWidth: 512,
-		MaxQPs: 1024, MaxCQs: 2047, MaxSRQs: 1024, MaxMRs: 4096, MaxPDs: 65536,
+		Immediate: true, Management: true, Flush: true, EarlyResend: true, Resize: true, Congestion: true, DataWidth: 512,
+		MaxQPs: 1024, MaxCQs: 2047, MaxSRQs: 1024, MaxMRs: 4096, MaxPDs: 65536, MaxCompCounters: 255, MaxMWs: 512,
 		MaxDepth: 16384, MaxCQSize: 262144, MaxSGEs: 32, MaxRdAtomic: 16, MaxAddresses: 8, MaxMessage: 1 << 30, MaxMTU: 4096,
 		MaxInline: map[driver.QPType]int{driver.RC: 992, driver.UC: 992, driver.UD: 992},
 	}, sim.Nodes[0].Device.Query())
@@ -47,17 +47,22 @@ type ledger struct {
 	hca.Bus
 	allocated, mapped int
 	closed            bool
-	// identity, if set, replaces that register.
-	identity uint64
+	// registers replace the adapter's.
+	registers map[uint32]uint64
 	// allocsLeft, if above 0, counts down to an allocation that fails.
 	allocsLeft int
 }
 
 func (l *ledger) ReadRegister(offset uint32) (uint64, error) {
-	if offset == layout.RegIdentity && l.identity != 0 {
-		return l.identity, nil
+	if word, ok := l.registers[offset]; ok {
+		return word, nil
 	}
 	return l.Bus.ReadRegister(offset)
+}
+
+// hideCapabilities has the adapter announce none.
+func (l *ledger) hideCapabilities() {
+	l.registers = map[uint32]uint64{layout.RegIdentity: layout.Identity{Magic: layout.Magic, Version: layout.InterfaceVersion}.Word()}
 }
 
 func (l *ledger) Alloc(size int, use hca.Use) ([]byte, uint64, error) {
@@ -91,18 +96,20 @@ func open(t *testing.T, bus hca.Bus) *driver.Device {
 func TestOpenRefuses(t *testing.T) {
 	node := tb.Start(t).Nodes[0]
 	for _, c := range []struct {
-		ip       netip.Addr
-		identity uint64
-		kind     error
-		text     string
+		ip        netip.Addr
+		registers map[uint32]uint64
+		kind      error
+		text      string
 	}{
-		{netip.Addr{}, 0, driver.ErrInvalid, "needs an IPv4 address"},
-		{netip.MustParseAddr("ff02::1"), 0, driver.ErrInvalid, "ff02::1"},
-		{client.IP(0), 0xbad, driver.ErrAdapter, "its identity is 0xbad"},
-		{client.IP(0), layout.Identity{Magic: layout.Magic, Version: 99}.Word(), driver.ErrAdapter, "version 99"},
+		{netip.Addr{}, nil, driver.ErrInvalid, "needs an IPv4 address"},
+		{netip.MustParseAddr("ff02::1"), nil, driver.ErrInvalid, "ff02::1"},
+		{client.IP(0), map[uint32]uint64{layout.RegIdentity: 0xbad}, driver.ErrAdapter, "its identity is 0xbad"},
+		{client.IP(0), map[uint32]uint64{layout.RegIdentity: layout.Identity{Magic: layout.Magic, Version: 99}.Word()}, driver.ErrAdapter, "version 99"},
+		{client.IP(0), map[uint32]uint64{layout.RegSizes: 0}, driver.ErrAdapter, "it reports 0 QPs"},
+		{client.IP(0), map[uint32]uint64{layout.RegMWSizes: 0}, driver.ErrAdapter, "it announces memory windows"},
 	} {
 		bus := takeOver(t, node)
-		bus.identity = c.identity
+		bus.registers = c.registers
 		_, err := driver.Open(bus, driver.Config{Address: driver.Address{IP: c.ip}})
 		assert.ErrorIs(t, err, c.kind)
 		assert.ErrorContains(t, err, c.text)
@@ -213,7 +220,7 @@ func TestCreationRefusesWhatIsBeyondTheLimits(t *testing.T) {
 		"SRQ's depth is 16385":                     errOf(node.PD.CreateSRQ(driver.SRQConfig{Depth: 16385})),
 		"SRQ's SGE count is 33":                    errOf(node.PD.CreateSRQ(driver.SRQConfig{SGEs: 33})),
 		"needs AccessLocalWrite":                   errOf(node.PD.Register(zeros(8), driver.AccessRemoteWrite)),
-		"flags 0x100 are unknown":                  errOf(node.PD.Register(zeros(8), 0x100)),
+		"flags 0x200 are unknown":                  errOf(node.PD.Register(zeros(8), 0x200)),
 		"end of the address space":                 errOf(node.PD.RegisterAt(zeros(8), 1<<64-4, 0)),
 		"aligned as the memory is":                 errOf(node.PD.RegisterAt(node.Buffer(zeros(8)).Bytes(), 4, driver.AccessAll)),
 		"region's size is -1":                      errOf(node.PD.Alloc(-1, 0)),

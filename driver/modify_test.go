@@ -72,7 +72,7 @@ func TestStateTable(t *testing.T) {
 
 func TestModifyRefusesMissingAndSurplusAttributes(t *testing.T) {
 	optional := map[driver.QPType]map[driver.State]driver.Mask{
-		driver.RC: {driver.RTR: 0x18 | driver.AttrFuse, driver.RTS: 0x4800A},
+		driver.RC: {driver.RTR: 0x18 | driver.AttrFuse | driver.AttrDeliverByFlush, driver.RTS: 0x4800A},
 		driver.UC: {driver.RTR: 0x18 | driver.AttrFuse, driver.RTS: 0x4000A},
 		driver.UD: {driver.RTR: 0x50, driver.RTS: 0x42},
 	}

@@ -73,7 +73,9 @@ func (d *Device) startWindows() error {
 		if err != nil {
 			return err
 		}
-		sizes = layout.MWSizesFromWord(word)
+		if sizes = layout.MWSizesFromWord(word); sizes.Windows == 0 {
+			return errorf(ErrAdapter, "it announces memory windows, and reports that it has none")
+		}
 	}
 	d.mws = newTable[MW]("memory windows", 0, int(sizes.Windows))
 	// Half the key space away from the regions, so that a stale key of one kind is not soon a key of the other.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hcasim/hcasim/driver"
 	"github.com/hcasim/hcasim/driver/bounce"
-	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb"
 )
 
@@ -91,7 +90,7 @@ func TestWhatTheDriverRefusesOfWindows(t *testing.T) {
 
 func TestAnAdapterWithoutWindowsSaysSo(t *testing.T) {
 	bus := takeOver(t, tb.Start(t, tb.WithoutMonitors()).Nodes[0])
-	bus.identity = layout.Identity{Magic: layout.Magic, Version: layout.InterfaceVersion}.Word()
+	bus.hideCapabilities()
 	device := open(t, bus)
 	assert.Zero(t, device.Query().MaxMWs)
 	pd, cq := must(device.AllocPD()), must(device.CreateCQ(1))

@@ -49,7 +49,7 @@ CASE(the_device_and_a_request_state_their_limits) {
   EQUAL(query_send(&end, IBV_WR_RDMA_WRITE).max_inline, 96);
   EQUAL(query_send(&end, IBV_WR_RDMA_READ).max_inline, 0);
   struct hcasimdv_send_attr attr;
-  EQUAL(hcasimdv_query_send(end.qp, IBV_WR_SEND_WITH_IMM, 0, &attr), device.caps ? 0 : EOPNOTSUPP);
+  EQUAL(hcasimdv_query_send(end.qp, IBV_WR_SEND_WITH_IMM, 0, &attr), device.caps & HCASIMDV_CAP_IMMEDIATE ? 0 : EOPNOTSUPP);
   CHECK(end.qp = direct_qp(&end, IBV_QPT_UD));
   EQUAL(hcasimdv_query_send(end.qp, IBV_WR_RDMA_WRITE, 0, &attr), EINVAL);
   EQUAL(hcasimdv_query_send(end.qp, IBV_WR_SEND, HCASIMDV_SEND_DELIVERY_COMPLETE, &attr), EINVAL);

@@ -127,17 +127,21 @@ func (c *Congestion) longestWait(q *QP) time.Duration {
 	return time.Duration(overdrawn*8*float64(q.MTU()+PacketOverhead)/rate*1e9) + lateVisit
 }
 
-// notified returns the QP that a CNP comes from or is for.
-func (a *Adapter) notified(s *Sighting) *QP {
+// notified returns the QP that a CNP comes from or is for. A CNP names no
+// service, so an RC and a UC QP may both fit; one that still works goes first.
+func (a *Adapter) notified(s *Sighting) (found *QP) {
+	if s.Kind == cosim.FrameDelivered && !a.Congestion.DCQCN.React {
+		return nil
+	}
 	f := *s.Frame
 	for _, f.Opcode = range [...]roce.Opcode{roce.RC, roce.UC} {
 		qp := a.sender(&f, func(*QP) bool { return true })
 		if s.Kind == cosim.FrameDelivered {
 			qp = a.receiver(&f)
 		}
-		if qp != nil && (s.Kind == cosim.FrameSent || a.Congestion.DCQCN.React) {
-			return qp
+		if qp != nil && (found == nil || found.Gone || found.Context.State == layout.StateErr) {
+			found = qp
 		}
 	}
-	return nil
+	return found
 }

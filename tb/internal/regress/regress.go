@@ -37,6 +37,8 @@ type Options struct {
 	ShrinkRuns int
 	// FailFast starts no more seeds once one has failed.
 	FailFast bool
+	// NoCongestion draws the seeds as for an adapter without congestion control.
+	NoCongestion bool
 	// Report, if set, gets each result as it comes, one at a time.
 	Report func(Result)
 }

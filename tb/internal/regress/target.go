@@ -68,6 +68,7 @@ func (o *Options) survey(ctx context.Context) (targets, error) {
 				fmt.Fprintln(sim.Log, leftOut)
 			}
 		}
+		t.Congestion = t.Congestion && !o.NoCongestion
 		all[build], byParams[sim.Params.String()] = t, t
 	}
 	return all, nil

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -68,17 +69,15 @@ func suspectsOfRTL(message string) string {
 	return drivers[portNamed.FindString(message)]
 }
 
-// shortInstances holds the modules whose instance is not u_ and their name.
-var shortInstances = map[string]string{
-	"responder_rules": "responder.rules", "write_fence": "cqe_writer.fence", "cq_rings": "cqe_writer.rings", "cq_sweeper": "cqe_writer.sweeper",
-	"duplicate_search": "replier.search", "response_builder": "replier.builder", "rate_limiter": "limiter",
+// instances holds the modules for which u_ and their name is no instance, or not theirs alone.
+var instances = map[string]string{
+	"responder_rules": "u_responder.u_rules", "write_fence": "u_cqe_writer.u_fence", "cq_rings": "u_cqe_writer.u_rings",
+	"cq_sweeper": "u_cqe_writer.u_sweeper", "duplicate_search": "u_replier.u_search", "response_builder": "u_replier.u_builder",
+	"rate_limiter": "u_limiter", "timers": "u_completer.u_timers", "registers": "hca_top.u_registers", "counters": "hca_top.u_counters",
 }
 
 // instance returns the end of a module's path in a waveform.
 func instance(module string) string {
 	module = strings.TrimPrefix(module, "hca_")
-	if short, ok := shortInstances[module]; ok {
-		module = short
-	}
-	return "u_" + strings.ReplaceAll(module, ".", ".u_")
+	return cmp.Or(instances[module], "u_"+strings.ReplaceAll(module, ".", ".u_"))
 }

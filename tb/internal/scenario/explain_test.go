@@ -90,7 +90,7 @@ func TestEverySuspectAndItsSignalsExistInTheRTL(t *testing.T) {
 		words := regexp.MustCompile(`\w+`).FindAllString(string(source), -1)
 
 		list := w.GTKW(wave.View{Node: "a", Instances: []string{instance(module)}})
-		signals := regexp.MustCompile(`(?m)^a\.hca_top\b.*\.`+regexp.QuoteMeta(instance(module))+`\.(\w+)`).FindAllStringSubmatch(list, -1)
+		signals := regexp.MustCompile(`(?m)^a\b.*\.`+regexp.QuoteMeta(instance(module))+`\.(\w+)`).FindAllStringSubmatch(list, -1)
 		assert.NotEmpty(t, signals, module)
 		for _, signal := range signals {
 			assert.True(t, slices.Contains(words, signal[1]), "%s is not in %s", signal[0], files[0])

@@ -208,7 +208,7 @@ func (r *run) peerGets(ctx context.Context, want *Frame, p *pair) (err error) {
 	}
 	got := p.far.heard[0]
 	p.far.heard = p.far.heard[1:]
-	if opcode, _ := want.opcode(p.Type); want.Op == Nothing || got.Opcode != opcode || !want.admits(describe(got)) {
+	if !want.names(got.Opcode, p.Type) || !want.admits(describe(got)) {
 		return wrongFrame(p, "another frame than the step's", want, got)
 	}
 	if want.Region == "" {

@@ -95,6 +95,15 @@ func (f *Frame) opcode(service Service) (opcode, layout roce.Opcode) {
 	return opcode, operation
 }
 
+// names reports whether the frame is one with this opcode. Nothing is no frame.
+func (f *Frame) names(opcode roce.Opcode, service Service) bool {
+	if f.Op == Nothing {
+		return false
+	}
+	own, _ := f.opcode(service)
+	return own == opcode
+}
+
 func (n *names) checkFrame(f *Frame, kind string, qp *QP) error {
 	switch {
 	case f.Op == "":
