@@ -50,7 +50,9 @@ func TestAnInvalidationThatWaitsOutAPausePausesNobody(t *testing.T) {
 	small := p.region
 	p.region = p.regionWith(p.PD, bindable)
 	_, bind := p.bound(driver.MWType2, remoteRights)
-	pause := func(quanta uint16) { require.NoError(t, p.far.Send(ethernet.PlainPause(quanta).Frame(p.far.Address.MAC))) }
+	pause := func(quanta uint16) {
+		require.NoError(t, p.far.Send(ethernet.PlainPause(quanta).Frame(p.far.Address.MAC)))
+	}
 
 	pause(ethernet.LongestPause)
 	p.invalidateBehind(bind, slices.Repeat([]driver.SendWR{p.wr(driver.Write, mtu)}, 24)...)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -165,24 +166,15 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
+// withoutLines clears the field Line in each list of a scenario.
 func withoutLines(s *Scenario) *Scenario {
-	for i := range s.Nodes {
-		s.Nodes[i].Line = 0
-	}
-	for i := range s.CQs {
-		s.CQs[i].Line = 0
-	}
-	for i := range s.SRQs {
-		s.SRQs[i].Line = 0
-	}
-	for i := range s.QPs {
-		s.QPs[i].Line = 0
-	}
-	for i := range s.Regions {
-		s.Regions[i].Line = 0
-	}
-	for i := range s.Steps {
-		s.Steps[i].Line = 0
+	for _, list := range reflect.ValueOf(s).Elem().Fields() {
+		if list.Kind() != reflect.Slice {
+			continue
+		}
+		for _, item := range list.Seq2() {
+			item.FieldByName("Line").SetZero()
+		}
 	}
 	return s
 }
