@@ -353,9 +353,21 @@ func (q *requester) loopCause(r *probe.Request, status layout.Status) string {
 	return why
 }
 
-// matchLoop finds the loop that a target's CQE reports: on RC the next of its kind.
+// reportable says whether the loop has got far enough for its target's CQE.
+func (l *loop) reportable() bool { return l.Fetches() || l.placed >= l.message.length }
+
+// orphaned reports whether the loop's sender has failed or been reset. Its frames may still arrive, or be lost for good.
+func (l *loop) orphaned() bool { return l.from.Gone || l.from.failure != "" }
+
+// likelier reports whether a CQE that fits two loops is rather this one's than the other's.
+func (l *loop) likelier(other *loop) bool {
+	return l.reportable() && (!other.reportable() || other.orphaned() && !l.orphaned())
+}
+
+// matchLoop finds the loop that a target's CQE reports: on RC the next of its kind from some sender.
 func (q *responder) matchLoop(cqe *layout.CQE, ring *ring) bool {
 	var found *loop
+	var senders []*queue
 	for l := range q.loopsTo {
 		read := l.message.kind() == layout.EntryRemoteRead
 		if l.reported || !l.message.reported(&q.Context) || read != (cqe.Kind == layout.EntryRemoteRead) || l.message.mismatch(cqe) != "" {
@@ -364,7 +376,13 @@ func (q *responder) matchLoop(cqe *layout.CQE, ring *ring) bool {
 		if l.message.tail.Solicited {
 			ring.solicits(false)
 		}
-		if found == nil || found.placed < found.message.length && l.placed == l.message.length && !q.Reliable() {
+		if q.Reliable() {
+			if slices.Contains(senders, l.from) {
+				continue
+			}
+			senders = append(senders, l.from)
+		}
+		if found == nil || l.likelier(found) {
 			found = l
 		}
 	}
@@ -372,7 +390,7 @@ func (q *responder) matchLoop(cqe *layout.CQE, ring *ring) bool {
 		return false
 	}
 	found.message.invalidation.complete("reported a key as invalidated")
-	if found.reported = true; !found.Fetches() && found.placed < found.message.length {
+	if found.reported = true; !found.reportable() {
 		q.fail(ruleDataFirst, "wrote the CQE before byte %d of %v of %v was in memory", found.placed, found.Request, found.from.QP)
 	}
 	return true
@@ -405,7 +423,7 @@ func (n *node) settleLoops() {
 		}
 		// A loop with no bytes is done even if its target has ignored it.
 		acknowledged := done && (!l.from.Reliable() || sound && l.from.obstacle() == "")
-		return l.Finished || l.from.Gone || l.from.failure != "" || acknowledged && !l.Control.Signaled && !l.Fetches()
+		return l.Finished || l.orphaned() || acknowledged && !l.Control.Signaled && !l.Fetches()
 	})
 }
 
