@@ -366,6 +366,9 @@ func (l *loop) likelier(other *loop) bool {
 
 // matchLoop finds the loop that a target's CQE reports: on RC the next of its kind from some sender.
 func (q *responder) matchLoop(cqe *layout.CQE, ring *ring) bool {
+	if q.Context.Service != layout.ServiceUD && !q.Loops() {
+		return false // a loop that aims here is for an earlier QP of this number
+	}
 	var found *loop
 	var senders []*queue
 	for l := range q.loopsTo {
