@@ -178,7 +178,7 @@ func (r *run) register(request *Request) (err error) {
 
 func (r *Request) localGrant() grant {
 	step := r.Step
-	g := grant{length: r.local[len(r.local)-1].length, flaw: step.BadLocal, straddle: step.Straddle}
+	g := grant{length: r.local[len(r.local)-1].length, flaw: step.BadLocal, straddle: step.Straddle, aligned: r.holdsWords}
 	switch {
 	case step.Post == BindMW:
 		// The region needs no remote right, but with that to atomics it keeps its words aligned.

@@ -27,6 +27,8 @@ type Request struct {
 	// bind is the request whose window it goes through, and bound a bind's memory once any does.
 	bind  *Request
 	bound *target
+	// holdsWords marks a bind that an atomic goes through, whether it allows that or not.
+	holdsWords bool
 
 	// life is set once a send request is posted.
 	life *life

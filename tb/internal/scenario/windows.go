@@ -103,6 +103,7 @@ func (p *plan) throughWindow(r *Request) error {
 		r.bind.bound = &target{buffer: r.bind.local[0]}
 		p.targets = append(p.targets, r.bind.bound)
 	}
+	r.bind.holdsWords = r.bind.holdsWords || r.Step.Post.Atomic() || r.Step.Post == AtomicWrite
 	r.target, r.ownRemote = r.bind.bound, false
 	return nil
 }
