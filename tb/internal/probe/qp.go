@@ -47,6 +47,8 @@ type QP struct {
 	started []*Request
 	unknown []*Request // the rest
 	end     Seq        // after the last PSN of started
+	// successes counts the requests that are known to have succeeded.
+	successes int
 }
 
 // RecvQueue is a QP's own receive queue or a shared one.
@@ -178,7 +180,8 @@ func (a *Adapter) ringSend(s *Sighting, bell layout.SendDoorbell) {
 	qp.queue, qp.unknown = append(qp.queue, s.Requests...), append(qp.unknown, s.Requests...)
 	// Software has reused the slots of inject requests that finished without a CQE.
 	for len(qp.queue) > 1<<qp.Context.SQLogDepth {
-		qp.queue[0].Finished, qp.queue[0].Ended, qp.queue = true, s.Time, qp.queue[1:]
+		qp.queue[0].finish(s.Time, true)
+		qp.queue = qp.queue[1:]
 	}
 	if bell.Pushed && len(s.Requests) > 0 {
 		last := s.Requests[len(s.Requests)-1]
@@ -237,9 +240,17 @@ func (q *QP) number() {
 
 // Forgotten reports whether the adapter can have nothing more to do with a request.
 // A resend can leave after the CQE, but not after a rest or several windows later.
+// Only successes count: flushes pass what is still in the send pipeline.
 func (q *QP) Forgotten(r *Request) bool {
 	const history = 4 * layout.WideWindow
-	return r.Finished && (r.Ended < q.Adapter.Rested || q.tail-uint16(len(q.queue))-r.Index > history)
+	return r.Finished && (r.Ended < q.Adapter.Rested || q.successes-r.successesBefore > history)
+}
+
+func (r *Request) finish(now time.Duration, succeeded bool) {
+	r.Finished, r.Ended, r.successesBefore = true, now, r.QP.successes
+	if succeeded {
+		r.QP.successes++
+	}
 }
 
 // finish appends the requests that a send CQE finishes: its own comes last.
@@ -256,7 +267,7 @@ func (q *QP) finish(done []*Request, cqe *layout.CQE, now time.Duration) []*Requ
 	}
 	count := int(last.Index-q.queue[0].Index) + 1
 	for _, r := range q.queue[:count] {
-		r.Finished, r.Ended = true, now
+		r.finish(now, cqe.Status == layout.StatusSuccess)
 	}
 	done, q.queue = append(done, q.queue[:count]...), q.queue[count:]
 	q.number()

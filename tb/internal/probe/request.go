@@ -43,6 +43,8 @@ type Request struct {
 	Status   layout.Status
 	// Early is set by an inject completion, which does not finish it.
 	Early bool
+	// successesBefore is its QP's count of them when it was finished.
+	successesBefore int
 
 	// packets counts the PSNs of the message itself, and psns adds that of a delivery completion.
 	packets, psns int
