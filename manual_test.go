@@ -40,7 +40,7 @@ func TestTheManualsLinksResolve(t *testing.T) {
 	require.NotEmpty(t, pages)
 	readme := prose(t, "README.md")
 	for _, page := range pages {
-		assert.True(t, strings.Contains(readme, "]("+page+") |"), "the README's table lacks %s", page)
+		assert.Contains(t, readme, "]("+page+") |", "the README's table lacks %s", page)
 	}
 	for _, page := range append(pages, "README.md") {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
