@@ -418,7 +418,7 @@ func (n *node) settleLoops() {
 		if l.succeeded && sound && !done {
 			l.from.stalled(ArrowReceive, l.Request, "having completed %v, whose data or CQE has not reached %v", l.Request, to.QP)
 		}
-		if !sound || !done || !l.from.Reliable() || l.message.reported(&to.Context) || n.now-n.woke+timerTick >= l.from.send.timeout() {
+		if !sound || !done || !l.from.Reliable() || l.message.reported(&to.Context) || n.now-n.woke+timerTick >= l.from.send.leastWait() {
 			n.tally.allowLoop(sound && l.from.Reliable() && l.from.obstacle() == "" && n.now-n.woke+timerTick < l.from.send.leastWait() && (done || l.takes(to)))
 		}
 		if to != nil && to.pool() != nil && (!done || !l.from.Reliable()) && l.takes(to) {
