@@ -108,15 +108,11 @@ func (q *responder) receiveCause(r *probe.Receive, status layout.Status) string 
 		return "a bus error on its payload"
 	case status == layout.StatusLocAccessErr:
 		return q.refusalCause(layout.EventQPAccessErr, true)
-	case status == layout.StatusLocLenErr && !q.Reliable():
-		return "" // such a message is dropped
+	case status == layout.StatusLocLenErr && !q.Reliable() && !r.Unreadable:
+		return "" // such a message is dropped, if the receive's length can be read in time
 	}
-	for _, length := range [...]int{length, 0} {
-		if got, why := q.node.fault(r, length); got == status {
-			return why
-		}
-	}
-	return ""
+	_, why := q.node.fault(r, length, func(s layout.Status) bool { return s == status })
+	return why
 }
 
 // refusalCause says why the QP may have refused a request with an event, or in a receive. It returns "" if nothing does.

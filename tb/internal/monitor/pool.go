@@ -81,13 +81,26 @@ func (p *pool) completed(r *probe.Receive) {
 	}
 }
 
-// fault returns the status that a receive may give a message of some length, and why.
-func (n *node) fault(r *probe.Receive, length int) (layout.Status, string) {
+// fault returns a wanted status that a receive may give a message of some length, and why.
+func (n *node) fault(r *probe.Receive, length int, wanted func(layout.Status) bool) (layout.Status, string) {
+	// It is fetched for each packet, so one fetch that has failed does not hide what another has found.
+	if r.Unreadable && wanted(layout.StatusLocQPOpErr) {
+		return layout.StatusLocQPOpErr, "the receive's WQE is corrupt or cannot be read"
+	}
+	// A fault of the receive itself can strike before the message has grown too long.
+	for _, length := range [...]int{length, 0} {
+		if status, why := n.receiveFlaw(r, length); status != layout.StatusSuccess && wanted(status) {
+			return status, why
+		}
+	}
+	return layout.StatusSuccess, ""
+}
+
+// receiveFlaw returns the status that a receive, as it has been read, gives a message of some length, and why.
+func (n *node) receiveFlaw(r *probe.Receive, length int) (layout.Status, string) {
 	c, b := r.Control, receiveBuffer(r)
 	room := layout.LineBytes<<r.Queue.Context.LogLines - layout.RecvWQEBytes
 	switch {
-	case r.Unreadable:
-		return layout.StatusLocQPOpErr, "the receive's WQE is corrupt or cannot be read"
 	case !r.Known:
 		return layout.StatusSuccess, ""
 	case c.Opcode != layout.WorkRecv || c.IsInline || c.SGECount > layout.MaxSGEs || int(c.SGECount)*layout.SGEBytes > room:
@@ -108,11 +121,8 @@ func (n *node) fault(r *probe.Receive, length int) (layout.Status, string) {
 func (p *pool) anyFault(length int, wanted func(layout.Status) bool) (layout.Status, string) {
 	if p != nil {
 		for _, r := range slices.Concat(p.open, p.done) {
-			// A fault of the receive itself can strike before the message has grown too long.
-			for _, length := range [...]int{length, 0} {
-				if status, why := p.node.fault(r, length); status != layout.StatusSuccess && wanted(status) {
-					return status, why
-				}
+			if status, why := p.node.fault(r, length, wanted); status != layout.StatusSuccess {
+				return status, why
 			}
 		}
 	}
