@@ -18,6 +18,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hcasim/hcasim/internal/activity"
 	"github.com/hcasim/hcasim/internal/cache"
 )
 
@@ -39,6 +40,8 @@ type Spec struct {
 	Shared bool
 	// Quick compiles sooner, to run slower.
 	Quick bool
+	// Sparse runs in each cycle only what can change, if package activity can follow the design.
+	Sparse bool
 	// Log, if set, gets a line when the cache lacks the result.
 	Log io.Writer
 }
@@ -119,6 +122,9 @@ func (j *job) key() *cache.Key {
 	for _, edit := range j.edits() {
 		key.Words(edit.Pattern.String(), edit.Replacement)
 	}
+	if j.Sparse {
+		key.Words(activity.Version())
+	}
 	key.Compiler("g++")
 	// The command is a script, which runs verilator_bin.
 	key.Tools("make", "verilator", "verilator_bin")
@@ -180,7 +186,7 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 	if err := cache.WriteFiles(w.Dir, j.files); err != nil {
 		return err
 	}
-	if err := j.run(ctx, w, "verilator", j.arguments); err != nil {
+	if err := j.translate(ctx, w); err != nil {
 		return err
 	}
 	if err := applyEdits(filepath.Join(w.Dir, "obj"), j.edits()); err != nil {
@@ -191,6 +197,28 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 		arguments = append(arguments, "OBJCACHE=ccache")
 	}
 	return j.run(ctx, w, "make", arguments)
+}
+
+// translate makes C++ of the RTL.
+func (j *job) translate(ctx context.Context, w *cache.Workshop) error {
+	if j.Sparse {
+		if err := j.run(ctx, w, "verilator", slices.Concat(j.arguments, activity.Flags)); err != nil {
+			return err
+		}
+		dir := filepath.Join(w.Dir, "obj")
+		err := activity.Rewrite(dir)
+		if !errors.As(err, new(activity.Unknown)) {
+			return err
+		}
+		if j.Log != nil {
+			fmt.Fprintf(j.Log, "this model will evaluate all of %s in every cycle, which is slower, because of %v\n", j.Top, err)
+		}
+		// The compiler would take minutes over functions that are not split.
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+	}
+	return j.run(ctx, w, "verilator", j.arguments)
 }
 
 // hints are the ways out of some errors.

@@ -36,6 +36,8 @@ func Build(ctx context.Context, sources verilate.Sources, variant Variant, log i
 		RuntimeFlags: "-include hooks.h",
 		Edits:        generatedEdits,
 		Shared:       true, Quick: variant.Quick, Log: log,
+		// A waveform and a count of lines are to be Verilator's own.
+		Sparse: !variant.Quick && !variant.Wave && !variant.Coverage,
 	}
 	if variant.Wave {
 		spec.Flags = append(spec.Flags, "--trace-fst", "--trace-structs", "--no-trace-params", "-LDFLAGS", "-Wl,--wrap=tmpfile,--wrap=fopen")
