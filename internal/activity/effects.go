@@ -41,10 +41,10 @@ type effects struct {
 
 // The words of Verilator's library.
 var (
-	inert = regexp.MustCompile(`^(?:[0-9"'].*|[CSIQ]Data|s|if|else|goto|true|false|vlSymsp->name|VL_(?:UN)?LIKELY|Vtop__ConstPool__\w+|__Vlabel\w+)$`)
+	inert = regexp.MustCompile(`^(?:[0-9"'].*|[CSIQ]Data|s|if|else|goto|true|false|vlSymsp->name|VL_(?:UN)?LIKELY|Vtop__ConstPool__\w+|__Vlabel\w+|__VscopeHash)$`)
 	// One whose suffix begins with W puts a wide result in the first variable that it is given.
 	operator = regexp.MustCompile(`^VL_(?:ADD|SUB|NEGATE|MULS?|(?:MOD)?DIVS?|POW(?:SS)?|AND|OR|XOR|NOT|SHIFT(?:L|RS?)|EXTENDS?|CONCAT|REPLICATE|` +
-		`STREAML(?:_FAST)?|(?:BIT)?SEL|COND|ASSIGN|ZERO)_([IQW])[IQW]*$`)
+		`STREAML(?:_FAST)?|(?:BIT)?SEL|COND|ASSIGN|ZERO(?:_RESET)?|SCOPED_RAND_RESET)_([IQW])[IQW]*$`)
 	predicate = regexp.MustCompile(`^VL_(?:N?EQ|[LG]TE?S?|RED(?:AND|OR|XOR)|ONEHOT0?|COUNTONES|CLOG2)_\w+$`)
 	// These change a part of one of their arguments.
 	partial = regexp.MustCompile(`^VL_(?:ASSIGN(?:SEL|BIT)|CONST(?:HI|LO)?)_\w+$`)

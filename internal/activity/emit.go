@@ -43,6 +43,7 @@ func (m *model) emit() (map[string]string, error) {
 	if err := e.survey(); err != nil {
 		return nil, err
 	}
+	e.markRepeats()
 	files := map[string]string{"activity.h": runtimeHeader}
 	var code []string
 	for _, f := range slices.Backward(m.functions) {
@@ -84,7 +85,7 @@ func (e *emitter) survey() error {
 				e.everyBlock = append(e.everyBlock, 0)
 			}
 			e.everyBlock[len(e.everyBlock)-1] |= 1 << (i % wordBits)
-			b.number = (len(e.everyBlock)-1)*wordBits + i%wordBits
+			b.in, b.number = f, (len(e.everyBlock)-1)*wordBits + i%wordBits
 			for _, c := range b.cells() {
 				e.users[c] = append(e.users[c], b)
 				if e.isForeign(c) && (c.memory || c.size(0) > mostPolled) {
@@ -98,14 +99,22 @@ func (e *emitter) survey() error {
 				}
 			}
 		}
+	}
+	return nil
+}
+
+// markRepeats finds the blocks whose results a clock's edge keeps up to date.
+func (e *emitter) markRepeats() {
+	for _, f := range e.functions {
 		for _, b := range f.blocks {
-			b.in, b.repeat = f, f.followsInputs
+			b.repeat = f.followsInputs
 			for c := range b.outputs {
-				b.repeat = b.repeat && e.kept[c.variable] == ""
+				b.repeat = b.repeat && (!e.lasting.has(c.variable) || slices.ContainsFunc(e.users[c], func(other *block) bool {
+					return !other.in.followsInputs && other.outputs.has(c)
+				}))
 			}
 		}
 	}
-	return nil
 }
 
 // cells returns the inputs and outputs, in an order that is always the same.

@@ -97,7 +97,10 @@ func parse(body string, members scope) ([]*statement, error) {
 	return statements, nil
 }
 
-var typeName = regexp.MustCompile(`^(?:` + numbers + `)$`)
+var typeName = regexp.MustCompile(`^(?:const|` + numbers + `)$`)
+
+// scopeHash is the one declaration that may stand within a statement. It seeds the junk in an automatic variable.
+const scopeHash = "uint64_t__VscopeHash=VL_MURMUR64_HASH(vlSelf->vlNamep)"
 
 func (p *parser) take(n int) []token {
 	taken := p.tokens[:min(n, len(p.tokens))]
@@ -177,6 +180,10 @@ func (p *parser) statement() (s *statement, err error) {
 		p.accept(";")
 	case p.accept("goto"):
 		s.kind, s.label = jump, spell(p.rest())
+	case p.accept("const"):
+		if text := spell(p.rest()); text != scopeHash {
+			err = Unknown(text)
+		}
 	case isLabel(p.tokens[0].text):
 		s.kind, s.label = landing, p.rest()[0].text
 	default:

@@ -186,9 +186,33 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 	if err := cache.WriteFiles(w.Dir, j.files); err != nil {
 		return err
 	}
-	if err := j.translate(ctx, w); err != nil {
+	if j.Sparse {
+		if err := j.run(ctx, w, "verilator", slices.Concat(j.arguments, activity.Flags)); err != nil {
+			return err
+		}
+		dir := filepath.Join(w.Dir, "obj")
+		err := activity.Rewrite(dir)
+		if err == nil {
+			return j.compile(ctx, w)
+		}
+		if !errors.As(err, new(activity.Unknown)) {
+			return err
+		}
+		if j.Log != nil {
+			fmt.Fprintf(j.Log, "this model will run all of %s in every cycle, which is slower, because of %v\n", j.Top, err)
+		}
+		// The compiler would take minutes over functions that are not split.
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+	}
+	if err := j.run(ctx, w, "verilator", j.arguments); err != nil {
 		return err
 	}
+	return j.compile(ctx, w)
+}
+
+func (j *job) compile(ctx context.Context, w *cache.Workshop) error {
 	if err := applyEdits(filepath.Join(w.Dir, "obj"), j.edits()); err != nil {
 		return err
 	}
@@ -197,28 +221,6 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 		arguments = append(arguments, "OBJCACHE=ccache")
 	}
 	return j.run(ctx, w, "make", arguments)
-}
-
-// translate makes C++ of the RTL.
-func (j *job) translate(ctx context.Context, w *cache.Workshop) error {
-	if j.Sparse {
-		if err := j.run(ctx, w, "verilator", slices.Concat(j.arguments, activity.Flags)); err != nil {
-			return err
-		}
-		dir := filepath.Join(w.Dir, "obj")
-		err := activity.Rewrite(dir)
-		if !errors.As(err, new(activity.Unknown)) {
-			return err
-		}
-		if j.Log != nil {
-			fmt.Fprintf(j.Log, "this model will evaluate all of %s in every cycle, which is slower, because of %v\n", j.Top, err)
-		}
-		// The compiler would take minutes over functions that are not split.
-		if err := os.RemoveAll(dir); err != nil {
-			return err
-		}
-	}
-	return j.run(ctx, w, "verilator", j.arguments)
 }
 
 // hints are the ways out of some errors.
