@@ -15,18 +15,25 @@ type field struct {
 	key   string
 	index []int
 	tag   reflect.StructTag
+	// lists has the tags that are lists of words, with each enum spelled out.
+	lists map[string][]string
 }
 
-func (f field) list(name string) (words []string) {
-	for word := range strings.FieldsSeq(f.tag.Get(name)) {
-		if values, isEnum := enums[word]; isEnum {
-			words = append(words, values...)
-		} else {
-			words = append(words, word)
+func newField(key string, f reflect.StructField) field {
+	lists := map[string][]string{}
+	for _, name := range []string{"in", "range", "with", "needs"} {
+		for word := range strings.FieldsSeq(f.Tag.Get(name)) {
+			values, isEnum := enums[word]
+			if !isEnum {
+				values = []string{word}
+			}
+			lists[name] = append(lists[name], values...)
 		}
 	}
-	return words
+	return field{key, f.Index, f.Tag, lists}
 }
+
+func (f field) list(name string) []string { return f.lists[name] }
 
 var enums = map[string][]string{
 	"@work": namesOf(layout.WorkValues[:]), "@state": namesOf(layout.StateValues[:]),
@@ -50,7 +57,7 @@ func fieldsOf(t reflect.Type) []field {
 	var fields []field
 	for _, f := range reflect.VisibleFields(t) {
 		if key := f.Tag.Get("key"); key != "" {
-			fields = append(fields, field{key, f.Index, f.Tag})
+			fields = append(fields, newField(key, f))
 		}
 	}
 	fieldCache.Store(t, fields)

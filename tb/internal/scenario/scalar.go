@@ -97,8 +97,11 @@ func parseWhole(text string, bits int) (uint64, error) {
 
 // bounds returns the field's range, or 0 and otherwise if it has none.
 func bounds(f field, otherwise float64) (low, high float64) {
-	if _, err := fmt.Sscan(f.tag.Get("range"), &low, &high); err != nil {
+	limits := f.list("range")
+	if limits == nil {
 		return 0, otherwise
 	}
+	low, _ = strconv.ParseFloat(limits[0], 64) // The tags hold numbers.
+	high, _ = strconv.ParseFloat(limits[1], 64)
 	return low, high
 }
