@@ -35,11 +35,12 @@ test: test-tools ## Run the tests
 test-long: test-tools ## Run the tests, with the long ones
 	go test -timeout 60m -tags long ./...
 
-.PHONY: test-threads
+.PHONY: test-sameness
 
-test-threads: ## Check that 2,000 seeds give the same events on one thread and on two
+test-sameness: ## Check that seeds give the same events on one thread and on two, and with blocks that sleep and without
 	@$(INSTALL) simulator
-	go test -count=1 -timeout 60m -v -run ThreadsChangeNoEvent ./tb/internal/regress -thread-seeds 2000
+	go test -count=1 -timeout 60m -v -run ThreadsChangeNoEvent ./tb/internal/regress -same-seeds 2000
+	go test -count=1 -timeout 60m -run SleepingBlocksChangeNoEvent ./tb/internal/regress -same-seeds 200
 
 .PHONY: fuzz
 FUZZTIME := 1m

@@ -51,7 +51,7 @@ jobs:
       matrix:
         target:
           - test-long
-          - test-threads
+          - test-sameness
           - test-rdma-core
           - test-stacks
           - coverage

@@ -19,8 +19,9 @@ import (
 	"strings"
 )
 
-// Flags make Verilator write what Rewrite needs: one function for all that a clock edge does.
-var Flags = []string{"--output-split-cfuncs", "0"}
+// Flags make Verilator write what Rewrite needs: one function for all that a clock edge does. Nor may it gather
+// unrelated statements under one condition, since those would then wake each other.
+var Flags = []string{"--output-split-cfuncs", "0", "-fno-merge-cond-motion"}
 
 //go:embed *.go *.h
 var source embed.FS
