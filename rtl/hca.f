@@ -19,6 +19,7 @@ common/hca_burst_cutter.sv
 common/hca_deep_fifo.sv
 common/hca_fifo.sv
 common/hca_flags.sv
+common/hca_gap_check.sv
 common/hca_icrc.sv
 common/hca_list_reader.sv
 common/hca_parameter_check.sv
@@ -26,6 +27,8 @@ common/hca_ram.sv
 common/hca_skid.sv
 common/hca_state_ram.sv
 common/hca_stream_check.sv
+common/hca_turn_check.sv
+common/hca_wait_check.sv
 common/hca_walker.sv
 common/hca_work_set.sv
 common/hca_wqe_buffer.sv
@@ -45,6 +48,7 @@ keys/hca_read_fence.sv
 keys/hca_regions.sv
 
 fetch/hca_turns.sv
+fetch/hca_pacing_check.sv
 fetch/hca_scheduler.sv
 fetch/hca_segmenter.sv
 fetch/hca_wqe_fetch.sv
@@ -71,6 +75,7 @@ receive/hca_receive.sv
 
 requester/hca_completer.sv
 requester/hca_read_limit.sv
+requester/hca_read_limit_check.sv
 requester/hca_records.sv
 requester/hca_timers.sv
 
@@ -103,8 +108,11 @@ congestion/hca_congestion_registers.sv
 congestion/hca_flow_control.sv
 congestion/hca_meter.sv
 congestion/hca_notifier.sv
+congestion/hca_patience_check.sv
+congestion/hca_pause_check.sv
 congestion/hca_pause_port.sv
 congestion/hca_pause_timers.sv
+congestion/hca_rate_check.sv
 congestion/hca_rate_limiter.sv
 
 hca_top.sv

@@ -49,4 +49,10 @@ module hca_work_set
     if (wipe_i || push) added_q[wipe_i ? wiped : newest] <= !wipe_i && !added_q[newest];
     if (wipe_i || (valid_o && ready_i)) taken_q[wipe_i ? wiped : oldest_q] <= !wipe_i && !taken_q[oldest_q];
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (moves && queued_valid) assert (rst_i || queued_q != '0) else $error("a QP left the queue that was not counted");
+  end
 endmodule

@@ -157,6 +157,12 @@ module hca_congestion
         sooner_q <= !armed_i || tick_before(alarm_q, earliest_i);
       end
     end
+
+    // The earlier of the two times is told, once they have stood for a few cycles.
+    hca_wait_check #(16) u_alarm_check (
+        .clk_i, .rst_i,
+        .waits_i(armed_q && (signed'(ticks_t'(earliest_o - alarm_q)) > 0 || (armed_i && signed'(ticks_t'(earliest_o - earliest_i)) > 0)))
+    );
   end else begin : g_absent
     logic unused;
 

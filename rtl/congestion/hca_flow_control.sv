@@ -69,4 +69,14 @@ module hca_flow_control
       overdue_q  <= paused & (overdue_q | (expires ? standing_q : '0));
     end
   end
+
+  // ---- Promises
+
+  hca_wait_check u_overdue_check (.clk_i, .rst_i, .waits_i(overdue_q != '0 && (paused == '1 || paused == '0)));
+  hca_wait_check u_resume_check (.clk_i, .rst_i, .waits_i(crowded_o && 16'(fill_i) <= settings_i.resume_at && 16'(fill_i) <= settings_i.pause_above));
+  hca_gap_check u_pause_check (.clk_i, .rst_i, .first_i(enabled && !crowded_o && 16'(fill_i) <= settings_i.pause_above), .then_i(crowded_o));
+  hca_gap_check u_obey_check (.clk_i, .rst_i, .first_i(enabled && paused == '0 && !pause_i.valid), .then_i(paused != '0));
+  hca_patience_check u_patience_check (
+      .clk_i, .rst_i, .tick_i(now_i[4]), .patience_i(settings_i.patience), .paused_i(paused), .overdue_i(overdue_q)
+  );
 endmodule

@@ -85,5 +85,7 @@ module hca_meter
 
   always_ff @(posedge clk_i) begin
     if (request_taken_i) assert (rst_i || !response_taken_i) else $error("two packets entered the gather stage at once");
+    if (charge_ready_i && charge_o.is_request) assert (rst_i || requests_q != '0) else $error("a request was charged that was not counted");
+    if (queues) assert (rst_i || charge_valid_o || requests_q == '0) else $error("requests are counted in an empty queue");
   end
 endmodule

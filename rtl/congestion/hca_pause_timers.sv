@@ -44,4 +44,8 @@ module hca_pause_timers #(
     end
     if (rst_i) {running_o, fresh_q} <= '0;
   end
+
+  // ---- Promises
+
+  hca_pause_check #(.COUNT(COUNT)) u_check (.level_i(!behind), .running_i(running_o), .left_i(left_q), .*);
 endmodule

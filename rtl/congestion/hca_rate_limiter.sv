@@ -251,11 +251,26 @@ module hca_rate_limiter
 
   hca_stream_check #(gate_t) u_gate_check (.clk_i, .rst_i, .data_i(gate_o), .valid_i(gate_valid_o), .ready_i(gate_ready_i));
   hca_stream_check #(gate_t) u_wake_check (.clk_i, .rst_i, .data_i(gate_o), .valid_i(wake_valid_o), .ready_i(wake_ready_i));
+  hca_turn_check u_turn_check (
+      .clk_i, .rst_i, .serves_i(picks), .served_i(int'(source == VISIT)),
+      .waiting_i({left_q != '0 && listed_valid, limit_valid_i || (control_valid_i && concerns) || alert_valid || charge_valid_i})
+  );
+  hca_rate_check u_rate_check (
+      .begins_i(step_q == LOAD), .ends_i(stores_o), .visits_i(source_q == VISIT), .cuts_i(source_q == CNP && connected),
+      .charges_i(source_q == PACKET), .limits_i(source_q == LIMIT), .resets_i(source_q == COMMAND && control_i.opcode == COMMAND_RESET_QP),
+      .length_i(int'(charge_i.length)), .old_i(stored), .new_i(written), .hurries_i(hurries_o), .*
+  );
 
   always_ff @(posedge clk_i) begin
     if (stores_o && !rst_i) begin
       assert (!pace_o.closed || written.listed) else $error("a QP was closed that no visit will open");
       assert (!lists || int'(listed_q) < NUM_QPS) else $error("a QP stands in the list twice");
     end
+    if (picks && !rst_i) begin
+      assert (left_q <= listed_q && (listed_q != '0 || !listed_valid)) else $error("the list is miscounted");
+      assert (source != COMMAND || !limit_valid_i) else $error("a command overtook a new limit");
+      assert (!(source inside {CNP, EVICTION, PACKET}) || !(limit_valid_i || (control_valid_i && concerns))) else $error("traffic kept software waiting");
+    end
+    if (begins) assert (rst_i || now_i != began_q) else $error("two rounds began in one tick");
   end
 endmodule

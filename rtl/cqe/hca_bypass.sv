@@ -66,6 +66,7 @@ module hca_bypass
   // ---- Promises
 
   hca_stream_check #(finished_t) u_finished_check (.clk_i, .rst_i, .data_i(finished_o), .valid_i(finished_valid_o), .ready_i(finished_ready_i));
+  hca_gap_check u_enabled_check (.clk_i, .rst_i, .first_i(!enabled_i), .then_i(passes));
 
   always_ff @(posedge clk_i) begin
     if (passes && !rst_i) begin

@@ -68,4 +68,11 @@ module hca_cq_sweeper
       if (turns) scanning_q <= due_q;
     end
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (due_q && !scanning_q) assert (rst_i || next_q == '0) else $error("a scan will not begin with the first QP");
+    if (scanned_q && !scanning_q) assert (rst_i || int'(slot_q) == NUM_QPS - 1) else $error("a scan ended before the last QP");
+  end
 endmodule

@@ -349,5 +349,6 @@ module hca_reporter
 
   always_ff @(posedge clk_i) begin
     if (dirty_q) assert (rst_i || !deciding_q) else $error("an operation saw a QP before the last one had stored it");
+    if (control_i.wipe && !rst_i) assert (qp_q == '0) else $error("the wipe stores something other than an empty QP");
   end
 endmodule

@@ -299,5 +299,27 @@ module hca_scheduler
       assert (rst_i || queue_q.next - queue_q.head <= index_t'(queue_q.wide ? WIDE_WINDOW : SEND_WINDOW))
       else $error("a WQE beyond the window was fetched");
     end
+    if (updating_q.source != NOTHING && !rst_i) begin
+      if (updating_q.epoch == queue.epoch && updating_q.source == PARK && updating_q.index - queue.head <= index_t'(WIDE_WINDOW)) begin
+        assert (updated.next == updating_q.index) else $error("a QP will not go on where it was parked");
+      end
+      if (updating_q.epoch == queue.epoch && updating_q.source == PROGRESS && queue.next - updating_q.index <= index_t'(WIDE_WINDOW)) begin
+        assert (updated.next == queue.next) else $error("progress has moved the WQE to fetch next");
+      end
+      if (updating_q.fetches && updated.next != queue.next) begin
+        assert (updated.next != tail || updated.lane == LANE_FRESH) else $error("a QP with nothing left to fetch counts as bulk");
+        assert (updated.lane == LANE_BULK || window_t'(updated.next) == window_t'(tail) || updated.next - queue.next <= block_mask(ring.log_lines))
+        else $error("a QP with more after a whole block does not count as bulk");
+      end
+      assert (updated.next - updated.head < 16'h8000) else $error("a finished WQE is to be fetched");
+    end
+    if (fetch_valid_o && issuing_q.pushed && first_q + 1'b1 == tail_q) begin
+      assert (rst_i || filled_i != line_q) else $error("a WQE is fetched that came with its doorbell");
+    end
+    if (picks && !rst_i) begin
+      assert ({park_valid_i && park_ready_o, progress_valid_i && progress_ready_o, gate_valid_i && gate_ready_o, doorbell_valid_i && doorbell_ready_o} ==
+              {picked.source == PARK, picked.source == PROGRESS, picked.source == GATE, picked.source == DOORBELL})
+      else $error("one operation was taken, and another picked");
+    end
   end
 endmodule

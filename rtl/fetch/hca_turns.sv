@@ -63,6 +63,10 @@ module hca_turns
 
   // ---- Promises
 
+  hca_turn_check #(LANES) u_turn_check (.clk_i, .rst_i, .serves_i(ready_i), .served_i(int'(choice)), .waiting_i(waiting & open_q));
+  hca_gap_check u_bulk_check (.clk_i, .rst_i, .first_i(backlogged_i && int'(bulk_q) >= FEW), .then_i(takes_bulk));
+  hca_gap_check u_read_check (.clk_i, .rst_i, .first_i(reads_full_i), .then_i(ready_i && lane_o == LANE_READ));
+
   always_ff @(posedge clk_i) begin
     if (takes_bulk) assert (rst_i || int'(bulk_q) < MANY) else $error("too many bulk turns are under way");
     if (bulk_unused_i || bulk_started_i) assert (rst_i || bulk_q != '0) else $error("a bulk turn ended that had not begun");

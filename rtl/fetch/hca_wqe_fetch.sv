@@ -147,4 +147,12 @@ module hca_wqe_fetch
       .clk_i, .rst_i, .data_i(flush_qpn_o), .valid_i(flush_valid_o), .ready_i(flush_ready_i)
   );
   hca_stream_check #(batch_t) u_batch_check (.clk_i, .rst_i, .data_i(batch_o), .valid_i(batch_valid_o), .ready_i(batch_ready_i));
+
+  always_ff @(posedge clk_i) begin
+    if (batch_valid && !rst_i) begin
+      assert (batch_waits || changes_q == $bits(changes_q)'(changed_q)) else $error("an empty queue counts as contended");
+    end
+    if (changed_q) assert (rst_i || changes_q != '0) else $error("the QP changed more often at the head of the queue than at its tail");
+    if (taken) assert (rst_i || batch_o.qpn == taken_q || contended_o) else $error("a batch of another QP has waited unseen");
+  end
 endmodule

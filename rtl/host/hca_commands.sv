@@ -125,5 +125,11 @@ module hca_commands
       assert (rst_i || (control_ready_i & ~control_valid_o) == '0) else $error("a stage answered a command that it was not given");
     end
     if (barrier_done_i) assert (rst_i || in_barrier_q) else $error("a barrier arrived that was not sent");
+    if ($past(control_o.wipe) && !rst_i) begin
+      assert (control_o.wipe == (int'(control_o.number) < ENTRIES)) else $error("the wipe does not end with the longest table");
+    end
+    if (control_o.wipe && !rst_i) begin
+      assert (control_o.given == '0 && control_o.opcode == COMMAND_SYNC) else $error("the wipe stores something other than an empty mailbox");
+    end
   end
 endmodule

@@ -60,4 +60,10 @@ module hca_gid_table
       end
     end
   end
+
+  // ---- Promises
+
+  always_ff @(posedge clk_i) begin
+    if (control_i.wipe && !rst_i) assert (gids_o == '0 && route_q == '0) else $error("an address has outlived a reset");
+  end
 endmodule

@@ -30,4 +30,9 @@ module hca_idle
     if (active_q != '0) quiet_q <= '0;
     else if (!idle_o) quiet_q <= quiet_q + 1'b1;
   end
+
+  // ---- Promises
+
+  hca_gap_check #(QUIET - 1) u_gap_check (.clk_i, .rst_i, .first_i(active_q != '0), .then_i(idle_o));
+  hca_wait_check #(QUIET - 1) u_wait_check (.clk_i, .rst_i, .waits_i(active_q == '0 && !idle_o));
 endmodule

@@ -56,5 +56,7 @@ module hca_reset (
       assert (held_q[2]) else $error("rst_i was high for fewer than four cycles");
     end
     if (m_axi_arvalid || m_axi_awvalid) assert (rst_i || bursts_q < 9'd510) else $error("the count of bursts is about to wrap");
+    if (m_axi_bvalid || (m_axi_rvalid && m_axi_rlast)) assert (rst_i || bursts_q != '0) else $error("a burst ended that was not counted");
+    if (stop_o && !soft_q) assert (rst_i || cycles_q == '0) else $error("the last soft reset was cut short");
   end
 endmodule

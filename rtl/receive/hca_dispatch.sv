@@ -71,6 +71,7 @@ module hca_dispatch
   // ---- Promises
 
   hca_stream_check #(frame_t) u_frame_check (.clk_i, .rst_i, .data_i(frame_o), .valid_i(frames_valid_o != '0), .ready_i(hands_over));
+  hca_turn_check u_turn_check (.clk_i, .rst_i, .serves_i(job_valid_o && job_ready_i), .served_i(int'(choice)), .waiting_i(jobs_valid_i));
 
   always_ff @(posedge clk_i) begin
     if (hands_over) assert (rst_i || int'(held_q) < MOST) else $error("more frames are held than can be kept in order");

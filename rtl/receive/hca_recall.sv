@@ -106,7 +106,17 @@ module hca_recall
 
   // ---- Promises
 
+  hca_gap_check #(QUIET_PAUSE) u_quiet_gap_check (.clk_i, .rst_i, .first_i(marked_q || recalls), .then_i(starts));
+  hca_gap_check #(BUSY_PAUSE) u_busy_gap_check (.clk_i, .rst_i, .first_i(marked_q || recalls), .then_i(starts && !is_quiet_i));
+  hca_wait_check #(QUIET_PAUSE) u_wait_check (
+      .clk_i, .rst_i, .waits_i(pending && has_room_i && is_quiet_i && !marked_q && !request_i && !starts && recalling_q == '0)
+  );
+
   always_ff @(posedge clk_i) begin
     if (recalls) assert (rst_i || (pending && !request_i)) else $error("a QP was recalled that had lost nothing, or beside a request");
+    if (starts) assert (rst_i || (has_room_i && int'(waited_q) <= BUSY_PAUSE)) else $error("a recall is without room, or late");
+    if (noting_q[1] && request_q.psn - latest.psn <= psn_t'(1)) begin
+      assert (rst_i || goes_back == (request_q.psn == latest.psn)) else $error("the next PSN counts as a resend, or the same as new");
+    end
   end
 endmodule

@@ -450,6 +450,10 @@ module hca_completer
   // ---- Promises
 
   hca_stream_check #(job_t) u_job_check (.clk_i, .rst_i, .data_i(job_o), .valid_i(job_valid_o), .ready_i(job_ready_i));
+  hca_turn_check u_turn_check (
+      .clk_i, .rst_i, .serves_i(picks && source inside {RESPONSE, ATTENTION}), .served_i(int'(source == ATTENTION)),
+      .waiting_i({attention_valid, frame_valid_i})
+  );
 
   // A QP in RESET may never have been cleared.
   always_ff @(posedge clk_i) begin
@@ -467,6 +471,34 @@ module hca_completer
     if (updates && records) begin
       assert (rst_i || !facts_q.pending || op_q.qp.newest_psn - op_q.qp.unacked_psn < psn_t'(WIDE_WINDOW))
       else $error("a WQE was started beyond the window");
+    end
+    if (picks) assert (rst_i || tx_done_valid_i == (source == TX_DONE)) else $error("something went ahead of a packet that has left");
+    if (updates && !rst_i) begin
+      if (state_q == SENT && done_q.kind == DONE_REQUEST && live) begin
+        assert (arrival_q.finished ? !arrival_q.fresh && done_q.index != op_q.qp.head : done_q.index + 1'b1 != op_q.qp.head)
+        else $error("a WQE is taken for finished when it is not, or the reverse");
+      end
+      if (EARLY_RESEND && state_q == SENT && done_q.kind == DONE_REQUEST && live && op_d.qp.trip.timing && !op_q.qp.trip.timing) begin
+        assert (done_q.asks && psn_after_q == op_d.qp.sent_psn && op_d.qp.sent_psn != op_q.qp.sent_psn && op_d.qp.trip.left_at == now_i[15:0])
+        else $error("a packet is timed that has been sent before, or draws no answer");
+      end
+      if (op_d.qp.epoch != op_q.qp.epoch) assert (!op_d.qp.trip.timing) else $error("a packet is timed that will be sent twice");
+      if (state_q == FLUSH && source_q != CONTROL && !facts_q.at_tail) begin
+        assert ((op_d.step == FLUSH) == (int'(op_q.flushed) + 1 < FLUSH_TURN)) else $error("a turn of flushing has another length");
+      end
+      if (state_q == ACKNOWLEDGE && setting_q.early_resend) begin
+        assert (int'(op_d.qp.trip.patience) + 1 >= int'(op_q.qp.trip.patience)) else $error("patience fell by more than a step");
+        assert (!sample_q.covers || op_d.qp.trip.patience == op_q.qp.trip.patience || op_d.qp.trip.patience >= sample_q.patience)
+        else $error("patience is less than the round trip calls for");
+        if (!admitted_q && op_d.restarts && op_d.qp.unacked_psn != op_q.qp.unacked_psn) begin
+          assert (window_t'(psn_q) != op_q.qp.trip.psn || !op_d.qp.trip.timing) else $error("an answer did not end its round trip");
+        end
+      end
+    end
+    if ($past(loads) && sample_q.covers && !rst_i) begin
+      assert (16'($past(now_i[15:0]) - op_q.qp.trip.left_at) >> sample_q.patience == 16'd1 ||
+              (sample_q.patience == 5'd1 && 16'($past(now_i[15:0]) - op_q.qp.trip.left_at) < 16'd2))
+      else $error("a round trip is mismeasured");
     end
   end
 endmodule

@@ -87,6 +87,8 @@ module hca_read_limit
 
   // ---- Promises
 
+  hca_read_limit_check #(.NUM_QPS(NUM_QPS)) u_check (.news_i(updating_q), .qpn_i(updating_qpn_q), .period_ends_i(period_ends), .full_i(full_o), .*);
+
   always_ff @(posedge clk_i) begin
     if (updating_q == READS_ANSWERED) assert (rst_i || tally.reads != '0) else $error("a READ was answered that was not sent");
   end

@@ -117,5 +117,10 @@ module hca_records
       assert (used_q >= slot_t'(list_q.length)) else $error("a list holds more records than are in use");
       pool_empty: cover (used_q == slot_t'(1));
     end
+    if ((appends || frees) && !rst_i) begin
+      assert (share_o == (2 * int'(used_q) >= SLOTS ? SHARE_LEAST : 4 * int'(used_q) >= SLOTS ? SHARE_REDUCED : SHARE_WINDOW))
+      else $error("the share does not fit the pool's fill");
+      assert (used_q <= touched_q && (frees || recycles_q == (used_q < touched_q))) else $error("the free list is miscounted");
+    end
   end
 endmodule

@@ -134,5 +134,9 @@ module hca_timers
       timers_full: cover (running_q == (BITS + 1)'(NUM_QPS));
       timers_empty: cover (running_q == '0 && armed_o);
     end
+    if (third_q == SET && ran_q) assert (rst_i || running_q != '0) else $error("a timer runs that is not counted");
+    if (scans) assert (rst_i || next_q <= highest_q) else $error("a scan ran past the last timer");
+    if (starts) assert (rst_i || signed'(ticks_t'($past(now_q) - $past(earliest_o))) >= 0) else $error("a scan began before any timer could be due");
+    if (wipe_i) assert (rst_i || highest_q == '0) else $error("a scan would look at timers that were never set");
   end
 endmodule

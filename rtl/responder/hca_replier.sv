@@ -395,6 +395,10 @@ module hca_replier
 
   // ---- Promises
 
+  hca_gap_check #(ASKING_PAUSE) u_asking_check (
+      .clk_i, .rst_i, .first_i(picks && source == TURN && may_ask), .then_i(picks && source == TURN && may_ask)
+  );
+
   always_ff @(posedge clk_i) begin
     if (ended_q && !rst_i) begin
       assert (int'(promised_q) <= QUEUED) else $error("more packets were promised a place than the queue has");
@@ -403,6 +407,13 @@ module hca_replier
       assert (qp_q.fresh == '0 || qp_q.closed || qp_q.fresh[slot_t'(qp_q.answered)]) else $error("requests were answered out of order");
       reads_full: cover (qp_q.due == '1);
       reads_empty: cover (qp_q.due == '0 && action_q == DO_RESPOND);
+    end
+    if (picks && !rst_i) begin
+      assert ((source == REPLY) == ((late_valid_i && late_ready_o) || (early_valid_i && early_ready_o))) else $error("a reply was lost, or seen twice");
+    end
+    if (records && !rst_i) begin
+      assert (int'(qp_d.recorded) <= MAX_READS) else $error("more READs are on record than the history holds");
+      assert (single_q || reply_q.length != length_t'(mtu_bytes(setting_q.mtu))) else $error("a response of one packet is taken for longer");
     end
   end
 endmodule

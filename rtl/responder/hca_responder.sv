@@ -487,6 +487,9 @@ module hca_responder
   hca_stream_check #(invalidation_t) u_invalidation_check (
       .clk_i, .rst_i, .data_i(invalidation_o), .valid_i(invalidation_valid_o), .ready_i(invalidation_done_i)
   );
+  hca_turn_check u_turn_check (
+      .clk_i, .rst_i, .serves_i(picks && source != CONTROL), .served_i(int'(source == ATTENTION)), .waiting_i({attention_valid, frame_valid_i})
+  );
 
   always_ff @(posedge clk_i) begin
     if (lookup_valid_o) assert (rst_i || lookup_ready_i) else $error("the responder was kept waiting for the region table");
@@ -496,6 +499,9 @@ module hca_responder
       assert (!claims || has_posted_q) else $error("a receive was taken that was not posted");
       receives_empty: cover (claims && taken_d.head == tail_q);
       notifications_full: cover (verdict.notifies && promised_q == allowed_q);
+    end
+    if (flushes && flushes_receive && source_q != CONTROL) begin
+      assert (rst_i || (state_d == FLUSH) == (int'(flushed_q) + 1 < FLUSH_TURN)) else $error("a turn of flushing has another length");
     end
   end
 endmodule

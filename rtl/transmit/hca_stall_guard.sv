@@ -55,4 +55,14 @@ module hca_stall_guard
       in_void_q  <= 1'b0;
     end
   end
+
+  // ---- Promises
+
+  hca_wait_check u_limit_check (
+      .clk_i, .rst_i, .waits_i(stalled_i && purge_i.command_waits && waited_q != '0 && waited_q == purge_i.stall_limit && !purges_o)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (info_taken_i) assert (rst_i || voids_q <= frames_q) else $error("more frames are void than there are");
+  end
 endmodule
