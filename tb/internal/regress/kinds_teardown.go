@@ -18,7 +18,12 @@ func targetBusError(s *stage) {
 	}
 	s.step(scenario.Step{Settle: true}, scenario.Step{Node: s.b.Node, DMA: "error", On: on})
 	s.postReceives(s.all())
-	s.step(s.victim.post, scenario.Step{Settle: true})
+	s.step(s.victim.post)
+	// No response may look as if the write before it had landed.
+	if behind := choose(s, "", scenario.Read, scenario.FetchAdd); behind != "" && on == "payload_write" {
+		s.step(s.flight(s.a, message{post: scenario.Step{Post: behind, Size: []int{wordBytes}, Count: choose(s, 0, 3)}}).post)
+	}
+	s.step(scenario.Step{Settle: true})
 	s.expectState(s.b, "err")
 }
 

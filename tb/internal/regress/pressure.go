@@ -87,6 +87,8 @@ var squeezes = []squeeze{
 	{pairs: 1, messages: 24, shortest: pageBytes, longest: pageBytes, ops: dataOps, holds: sending, fit: largeMTU},
 	{pairs: 2, messages: 3, shortest: 60_000, longest: 140_000, holds: anyHold, fit: largeMTU},
 	{pairs: 7, messages: 210, longest: 300, ops: fetchOps, holds: []string{"transmit", "payload_read"}, atSink: true, fit: manyReads},
+	// Turns that are cut short, by messages that just fill one.
+	{pairs: 5, messages: 80, shortest: 1024, longest: 1024, ops: dataOps, holds: sending, fit: shortWQEs},
 	// Whatever chance finds.
 	{pairs: 3, messages: 250, longest: beatBytes, holds: anyHold},
 	{pairs: 3, messages: 250, longest: beatBytes, holds: anyHold, atSink: true},
@@ -100,6 +102,9 @@ var crowds = []squeeze{
 	{pairs: 32, messages: 640, longest: beatBytes / 2, ops: dataOps, holds: sending, atSink: true},
 	{pairs: 32, messages: 256, longest: 600, holds: anyHold},
 }
+
+// stampede brings a responder more READs and atomics than its pool has entries, so that some are deferred.
+var stampede = squeeze{pairs: 44, messages: 44 * layout.MaxReads, shortest: 1, longest: 300, ops: fetchOps, holds: sending, atSink: true, fit: manyReads}
 
 // drawPressure plays a squeeze on QPs of its own.
 func (d drawer) drawPressure(from []squeeze) round {

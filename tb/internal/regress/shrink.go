@@ -126,6 +126,7 @@ func (s *shrinker) calmSurroundings() {
 		func(p *plan) { p.stallLimit = nil },
 		func(p *plan) { p.congestion = congestion{} },
 		func(p *plan) { p.congestion.ecn = false },
+		func(p *plan) { p.host.DCQCN = scenario.DCQCN{} },
 		func(p *plan) { p.counting = counting{} },
 		func(p *plan) { p.addressing.ip = 0 },
 		func(p *plan) { p.addressing.vlan = 0 },

@@ -56,6 +56,10 @@ func draw(seed uint64, t target) *plan {
 		d.drawEventOverrun()
 	case seed%20 == 13 && t.Management:
 		d.drawConnections()
+	case seed%20 == 3 && t.SendLimits && t.QPs >= roomyQPs:
+		d.drawStampede()
+	case isIncast(seed) && t.Congestion:
+		d.drawIncast()
 	default:
 		d.drawOrdinary()
 		d.drawCongestion()
@@ -230,6 +234,15 @@ func (d drawer) drawCrowd() {
 	d.link = scenario.Link{}
 	turn := int(d.seed / 18 % (1 << 20))
 	d.rounds = []round{d.drawPressure(dealt(crowds, turn)), {episode: d.drawEpisode(dealt(crowdFailures, turn))}}
+}
+
+// drawStampede lifts the read limit, which keeps one adapter from emptying another's pool.
+func (d drawer) drawStampede() {
+	d.nodes, d.loops, d.recycles, d.host.ReadLimit = 2, 0, true, 1<<16-1
+	d.link = scenario.Link{}
+	d.rounds = []round{d.drawPressure([]squeeze{stampede})}
+	d.drawPairs(2)
+	d.rounds = append(d.rounds, d.drawRound(), d.drawRound())
 }
 
 // drawEventOverrun has an event queue so small that no other round could live with it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/hcasim/hcasim/driver"
@@ -108,14 +109,28 @@ func (r *run) finish(ctx context.Context) error {
 	return nil
 }
 
-// checkRegisters reads back the adapter's addresses and its clock.
+// settingRegisters read back what was written.
+var settingRegisters = map[uint32]string{
+	layout.RegStallLimit: "stall_limit", layout.RegOverload: "overload", layout.RegReadLimit: "read_limit", layout.RegManagement: "management",
+	layout.RegFlowControl: "flow_control", layout.RegDCQCN: "dcqcn",
+	layout.RegDCQCNDecrease: "dcqcn_decrease", layout.RegDCQCNIncrease: "dcqcn_increase",
+}
+
+// checkRegisters reads back the adapter's addresses, its settings and its clock.
 func (r *run) checkRegisters(h *host) error {
-	address := h.device.Address()
-	for _, register := range []struct {
+	type expectation struct {
 		name     string
 		offset   uint32
 		expected uint64
-	}{{"mac", layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()}, {"ip", layout.RegIP, layout.PortIP{IP: registerIP(address).As4()}.Word()}} {
+	}
+	address := h.device.Address()
+	registers := []expectation{
+		{"mac", layout.RegMAC, layout.PortMAC{MAC: address.MAC}.Word()}, {"ip", layout.RegIP, layout.PortIP{IP: registerIP(address).As4()}.Word()},
+	}
+	for _, offset := range slices.Sorted(maps.Keys(h.bus.settings)) {
+		registers = append(registers, expectation{settingRegisters[offset], offset, h.bus.settings[offset]})
+	}
+	for _, register := range registers {
 		actual, err := h.bus.ReadRegister(register.offset)
 		if err != nil {
 			return err

@@ -43,6 +43,23 @@ func (h *host) setStallLimit(ticks uint16) error {
 	return h.bus.WriteRegister(layout.RegStallLimit, layout.StallLimit{Ticks: ticks}.Word())
 }
 
+// set gives an adapter the parameters, if there are any.
+func (d DCQCN) set(device *driver.Device) error {
+	if d == (DCQCN{}) {
+		return nil
+	}
+	p, err := device.DCQCN()
+	if err != nil {
+		return err
+	}
+	p.CNPInterval, p.AlphaPeriod = cmp.Or(d.CNPInterval, p.CNPInterval), cmp.Or(d.AlphaPeriod, p.AlphaPeriod)
+	p.FirstAlpha, p.LogGain, p.MinMbps = cmp.Or(d.FirstAlpha, p.FirstAlpha), *cmp.Or(d.LogGain, &p.LogGain), cmp.Or(d.MinMbps, p.MinMbps)
+	p.RoundTime, p.RoundKiB = cmp.Or(d.RoundTime, p.RoundTime), cmp.Or(d.RoundKiB, p.RoundKiB)
+	p.AdditiveMbps, p.HyperMbps = cmp.Or(d.AdditiveMbps, p.AdditiveMbps), cmp.Or(d.HyperMbps, p.HyperMbps)
+	p.FastRounds, p.IdleRounds = *cmp.Or(d.FastRounds, &p.FastRounds), *cmp.Or(d.IdleRounds, &p.IdleRounds)
+	return device.SetDCQCN(p)
+}
+
 // crash ends a node's software. Its adapter may run on until the frame that the crash is aimed at.
 func (r *run) crash(h *host) error {
 	if len(r.upHosts()) == 1 && !h.crashed {
@@ -86,7 +103,7 @@ func (r *run) restart(h *host) (err error) {
 	domains := slices.Sorted(maps.Keys(h.domains))
 	h.device, h.numbers, h.domains = device, r.newNumbers(h.port, device), map[int]*domain{}
 	h.otherPD, err = h.allocPD()
-	err = cmp.Or(err, r.addAddresses(h))
+	err = cmp.Or(err, r.Host.DCQCN.set(device), r.addAddresses(h))
 	for _, number := range domains {
 		err = cmp.Or(err, h.addDomain(number))
 	}

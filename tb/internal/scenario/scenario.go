@@ -80,7 +80,23 @@ type Host struct {
 	EventQueue int   `key:"event_queue" range:"1 131072"`
 	Start      Start `key:"start"`
 	// NoOverloadControl is that of driver.Config.
-	NoOverloadControl bool `key:"no_overload_control"`
+	NoOverloadControl bool  `key:"no_overload_control"`
+	DCQCN             DCQCN `key:"dcqcn"`
+}
+
+// DCQCN holds parameters of driver.DCQCN. Each that is set replaces the driver's.
+type DCQCN struct {
+	CNPInterval  time.Duration `key:"cnp_interval"`
+	FirstAlpha   float64       `key:"first_alpha" range:"0 1"`
+	LogGain      *int          `key:"log_gain" range:"0 15"`
+	AlphaPeriod  time.Duration `key:"alpha_period"`
+	MinMbps      int           `key:"min_mbps" range:"1 1000000"`
+	RoundTime    time.Duration `key:"round_time"`
+	RoundKiB     int           `key:"round_kib" range:"1 65535"`
+	FastRounds   *int          `key:"fast_rounds" range:"0 15"`
+	AdditiveMbps int           `key:"additive_mbps" range:"1 65535"`
+	HyperMbps    int           `key:"hyper_mbps" range:"1 65535"`
+	IdleRounds   *int          `key:"idle_rounds" range:"0 255"`
 }
 
 // Start holds the first values of the numbers that wrap, as driver.Start does.

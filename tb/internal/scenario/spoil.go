@@ -21,6 +21,8 @@ type spoiler struct {
 	memory               map[uint64][]byte
 	mailbox              [layout.RegMailboxWords * 8]byte
 	sendRings, recvRings map[uint16]ring
+	// settings has what was last written to each of settingRegisters, since the last reset.
+	settings map[uint32]uint64
 }
 
 type ring struct {
@@ -31,7 +33,7 @@ type ring struct {
 func (r *run) newSpoiler(port int, bus hca.Bus) hca.Bus {
 	return &spoiler{
 		Bus: bus, placer: placer{newStream(r.Seed, port, forAddresses), map[uint64]bool{}}, scatters: r.Host.Addresses == Scattered,
-		memory: map[uint64][]byte{}, sendRings: map[uint16]ring{}, recvRings: map[uint16]ring{},
+		memory: map[uint64][]byte{}, sendRings: map[uint16]ring{}, recvRings: map[uint16]ring{}, settings: map[uint32]uint64{},
 	}
 }
 
@@ -55,6 +57,10 @@ func (s *spoiler) WriteRegister(offset uint32, value uint64) error {
 		binary.LittleEndian.PutUint64(s.mailbox[offset-layout.RegMailbox:], value)
 	case offset == layout.RegCommand:
 		s.follow(layout.CommandWordFromWord(value))
+	case offset == layout.RegReset:
+		clear(s.settings)
+	case settingRegisters[offset] != "":
+		s.settings[offset] = value
 	case s.field == "":
 	case offset == layout.RegSendDoorbell:
 		bell := layout.SendDoorbellFromWord(value)

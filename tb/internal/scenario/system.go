@@ -185,7 +185,7 @@ func (r *run) addHost(port int, name string) (err error) {
 		regions: map[*driver.MR]bool{}, pairs: map[uint32]*pair{}, compCounters: map[string]*driver.CompCounter{},
 	}
 	r.hosts, r.hostByName[name] = append(r.hosts, h), h
-	if err := cmp.Or(node.PD.Close(), r.addAddresses(h), h.addDomain(0)); err != nil {
+	if err := cmp.Or(node.PD.Close(), r.Host.DCQCN.set(h.device), r.addAddresses(h), h.addDomain(0)); err != nil {
 		return err
 	}
 	h.arena.fill(h.domains[0].region.Bytes(), r.Seed, port)
