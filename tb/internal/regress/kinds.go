@@ -96,6 +96,7 @@ var kinds = slices.Concat([]*kind{
 	{play: brimful, services: uc, takes: carriesData, needsWire: true, solo: true},
 	{play: brimful, services: unreliable, takes: carriesData, needsLoop: true, solo: true},
 	{play: stretchedOverrun, services: rc, takes: isWrite},
+	{play: stretchedPushBack, services: rc, takes: isWrite},
 	{play: armedLate, services: every, takes: isSend, solo: true},
 	{play: sharedQueue, services: every, takes: isSend},
 

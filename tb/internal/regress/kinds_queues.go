@@ -187,6 +187,21 @@ func stretchedOverrun(s *stage) {
 	s.step(scenario.Step{QP: s.b.Name, Modify: "destroy"})
 }
 
+// stretchedPushBack takes a CQ beyond its size with ordinary completions. A notification must then wait until it is polled.
+func stretchedPushBack(s *stage) {
+	size := choose(s, 2, 3, 5)
+	s.notifyInto(size)
+	flights := s.copies(s.a, 1)
+	for range 2*size - 1 {
+		flights = append(flights, s.plain(s.a, scenario.Send))
+	}
+	flights = append(flights, s.copies(s.a, 1)...)
+	s.postReceives(flights)
+	s.postSends(flights)
+	s.wait(30 * time.Microsecond)
+	s.expectCompletions(flights)
+}
+
 // armedLate arms a CQ while a completion is on its way to memory, which counts as new.
 func armedLate(s *stage) {
 	s.alone()
