@@ -195,11 +195,14 @@ func stretchedPushBack(s *stage) {
 	for range 2*size - 1 {
 		flights = append(flights, s.plain(s.a, scenario.Send))
 	}
-	flights = append(flights, s.copies(s.a, 1)...)
 	s.postReceives(flights)
 	s.postSends(flights)
+	// Ordinary completions take their places only as they are written.
+	s.wait(2 * lull)
+	late := s.copies(s.a, 1)
+	s.postSends(late)
 	s.wait(30 * time.Microsecond)
-	s.expectCompletions(flights)
+	s.expectCompletions(append(flights, late...))
 }
 
 // armedLate arms a CQ while a completion is on its way to memory, which counts as new.
