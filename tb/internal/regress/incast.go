@@ -12,7 +12,7 @@ func isIncast(seed uint64) bool { return seed%10 == 9 }
 // burst takes them through cuts, all stages of the recovery, and back to their full rate.
 func (d drawer) drawIncast() {
 	d.nodes, d.loops, d.recycles, d.host.Stalls = 2, 0, true, min(d.host.Stalls, 0.2)
-	d.link = scenario.Link{Gbps: pick[float64](d, 0, 0, 400, 800)}
+	d.link = scenario.Link{Gbps: pick[float64](d, 0, 0, 400, 1000)}
 	d.congestion = congestion{ecn: true, queue: pick(d, 4<<10, 16<<10), slowNode: 1, slowGbps: pick[float64](d, 10, 25)}
 	if d.target.narrow() {
 		d.congestion.slowGbps = 5
@@ -51,7 +51,8 @@ func (d drawer) drawBurst(pairs int) (r round) {
 		}
 		if d.chance(limited) {
 			p[0].RateLimit = pick(d, d.between(1_000_000, 5_000_000), d.between(5_000_000, 120_000_000), d.between(1_000_000, 1_000_000_000))
-			p[0].Burst = pick(d, 0, d.between(1, 1<<14), d.between(1, 1<<20-1))
+			// The limiter is busy until a bucket is full, so none takes longer than a lull to fill.
+			p[0].Burst = pick(d, 0, d.between(1, 1<<14), d.between(1, min(p[0].RateLimit/40, 1<<20-1)))
 		}
 		r.pairs = append(r.pairs, p)
 	}

@@ -238,5 +238,12 @@ const failedSetUp = "set-up"
 // all its messages eight times to a dead peer, which takes longer on a slow data path.
 func (o *Options) patience(s *scenario.Scenario) uint64 {
 	width := cmp.Or(s.Params["DATA_WIDTH"], o.Sim.Params["DATA_WIDTH"], 512)
-	return uint64(max(100_000, 40_000*512/float64(width)/(1-s.Host.Stalls)))
+	cycles := uint64(max(100_000, 40_000*512/float64(width)/(1-s.Host.Stalls)))
+	if s.Link.ECN {
+		cycles += recoveryCycles
+	}
+	return cycles
 }
+
+// recoveryCycles outlasts DCQCN's longest recovery in any seed. Visits to many QPs keep an adapter busy throughout, with nothing to send.
+const recoveryCycles = 800_000
