@@ -23,15 +23,16 @@ module hca_pause_check #(
   logic [7:0] seen_q;
 
   always_ff @(posedge clk_i) begin
-    if (sets_i != '0 || (judged_q != '0 && level_i && now_i != seen_q)) begin
+    if (sets_i != '0 || (judged_q != '0 && (level_i || now_i != seen_q))) begin
       automatic logic [7:0] steps = now_i - seen_q;
       for (int i = 0; i < COUNT; i++) begin
         automatic longint due = longint'(due_q[i]) - longint'(steps) * longint'(speed_q);
         automatic longint left = QUANTUM * longint'(left_i[i]);
         automatic logic judged = judged_q[i] && speed_i == speed_q && !rst_i;
-        if (judged && level_i) begin
+        if (judged) begin
           assert (running_i[i] ? left + QUANTUM > due : due <= 0) else $error("pause timer %0d runs fast", i);
-          assert (!running_i[i] || left <= due + QUANTUM + LATE_STEPS * longint'(speed_q)) else $error("pause timer %0d runs slow", i);
+          assert (!running_i[i] || !level_i || left <= due + QUANTUM + LATE_STEPS * longint'(speed_q))
+          else $error("pause timer %0d runs slow", i);
         end
         due_q[i]    <= sets_i[i] ? QUANTUM * longint'(quanta_i[i]) : due;
         judged_q[i] <= sets_i[i] ? quanta_i[i] != '0 : judged && running_i[i];

@@ -18,10 +18,10 @@ module hazards (
     output logic [7:0]  crossed_o,
     output logic [5:0]  first_o
 );
-  // A memory changes under an address that stands still.
+  // A memory changes under an address that stands still, and is read on another clock.
   logic [31:0] memory_q[16];
   always_ff @(posedge clk_i) if (write_i) memory_q[write_at_i] <= data_i;
-  always_ff @(posedge clk_i) stored_o <= memory_q[read_at_i];
+  always_ff @(posedge other_clk_i) stored_o <= memory_q[read_at_i];
 
   // An output follows an input and a register, between edges too.
   assign through_o = stored_o ^ (data_i + memory_q[write_at_i]);

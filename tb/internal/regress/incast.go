@@ -29,15 +29,14 @@ func (d drawer) drawIncast() {
 		AdditiveMbps: d.between(1000, 10_000), HyperMbps: d.between(10_000, 1<<16-1),
 	}
 
+	d.drawPairs(2)
 	// The first burst runs across a wrap of the whole clock, and so of the limiter's.
 	first := d.drawBurst(pick(d, 2, 4, 8))
 	if d.target.StartValues {
 		d.host.Start.Time -= uint64(clockWraps)
 	}
 	first.at = clockWraps - d.duration(40*time.Microsecond)
-	d.rounds = append(d.rounds, first, d.drawBurst(pick(d, 1, 3, 12, 32)))
-	d.drawPairs(2)
-	d.rounds = append(d.rounds, d.drawRound())
+	d.rounds = append(d.rounds, first, d.drawBurst(pick(d, 1, 3, 12, 32)), d.drawRound())
 }
 
 // drawBurst sends to the slow node on so many QPs of its own, as requests and as READ responses.
