@@ -26,10 +26,10 @@ func measureAgainst(r *run) error {
 	return inTempDir(func(dir string) error {
 		for _, c := range []struct {
 			name, steps string
-			target      *float64
+			target      float64
 		}{
-			{"Bulk writes", write(1<<20, 16), new(1.4)},
-			{"Writes one at a time", strings.Repeat(write(8, 1), 2000), nil},
+			{"Bulk writes", write(1<<20, 16), 1.4},
+			{"Writes one at a time", strings.Repeat(write(8, 1), 2000), 1.1},
 		} {
 			file := filepath.Join(dir, "writes.yaml")
 			if err := os.WriteFile(file, []byte("qp: {mtu: 4096}\nsteps:\n"+c.steps), 0o600); err != nil {
@@ -47,7 +47,7 @@ func measureAgainst(r *run) error {
 			if err != nil {
 				return err
 			}
-			r.add(Figure{Name: c.name + ": wall speed against the other", Value: ratio[0], Unit: "times", AtLeast: c.target})
+			r.add(Figure{Name: c.name + ": wall speed against the other", Value: ratio[0], Unit: "times", AtLeast: &c.target})
 		}
 		return nil
 	})

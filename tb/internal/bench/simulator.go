@@ -183,10 +183,16 @@ func (r *run) againstBareLoop(name string, w workload, target float64) error {
 	if err != nil {
 		return err
 	}
-	bare, err := verilate.Build(r.ctx, verilate.Spec{
+	spec := verilate.Spec{
 		Sources: sources, Top: topModule, Params: r.config.Params, Log: r.config.Log,
 		Extra: map[string][]byte{"bare.cpp": bareLoop}, Flags: []string{"-LDFLAGS", "-lz"},
-	})
+	}
+	bare, err := verilate.Build(r.ctx, spec)
+	if err != nil {
+		return err
+	}
+	spec.Sparse = true
+	sparse, err := verilate.Build(r.ctx, spec)
 	if err != nil {
 		return err
 	}
@@ -205,8 +211,8 @@ func (r *run) againstBareLoop(name string, w workload, target float64) error {
 				return nil, err
 			}
 			var bareSeconds []float64
-			for _, mode := range []string{"skip", "all"} {
-				output, err := exec.CommandContext(r.ctx, bare, path, mode).CombinedOutput()
+			for _, loop := range []struct{ program, mode string }{{bare, "skip"}, {bare, "all"}, {sparse, "skip"}} {
+				output, err := exec.CommandContext(r.ctx, loop.program, path, loop.mode).CombinedOutput()
 				if err != nil {
 					return nil, fmt.Errorf("the bare loop: %w: %s", err, output)
 				}
@@ -218,15 +224,16 @@ func (r *run) againstBareLoop(name string, w workload, target float64) error {
 			}
 			return []float64{
 				u.cycles / u.wall, float64(w.messages) / u.wall,
-				bareSeconds[0] / u.cpu, bareSeconds[1] / u.cpu, bareSeconds[0] / alone.wall,
+				bareSeconds[0] / u.cpu, bareSeconds[1] / u.cpu, bareSeconds[0] / alone.wall, bareSeconds[2] / u.cpu,
 			}, nil
 		})
 		if err != nil {
 			return err
 		}
-		r.add(Figure{Name: name + ": speed against a bare C++ loop", Value: figures[2], Unit: "times", AtLeast: &target, Limit: new(1.0)})
+		r.add(Figure{Name: name + ": speed against a bare C++ loop", Value: figures[2], Unit: "times", AtLeast: &target})
 		r.add(Figure{Name: name + ": the same with GOMAXPROCS=1", Value: figures[4], Unit: "times"})
 		r.add(Figure{Name: name + ": against a loop that skips no idle cycles", Value: figures[3], Unit: "times"})
+		r.add(Figure{Name: name + ": against a loop whose blocks sleep too", Value: figures[5], Unit: "times", Limit: new(1.0)})
 		r.add(Figure{Name: name + ": cycles", Value: figures[0], Unit: "a second"})
 		r.add(Figure{Name: name + ": messages", Value: figures[1], Unit: "a second"})
 		return nil
