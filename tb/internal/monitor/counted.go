@@ -273,6 +273,8 @@ func (q *queue) settleArrived(m *message) bool {
 		return true
 	case q.Reliable() && recv.sure != recv.expected:
 		return false
+	case recv.awaitsResend() && slices.Contains(recv.unanswered, m): // It is counted when it is answered.
+		return false
 	case q.Reliable() || !m.unsure && q.node.regions.doubt(m.buffer, m.since) == "":
 		kinds := slices.DeleteFunc(q.countedAs(m), func(kind layout.Counted) bool { return kind == layout.CountedRecv })
 		c.each(kinds, func(a attachment) { c.demand(&a.done, a.amount(m.length)) })

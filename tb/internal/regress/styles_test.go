@@ -14,6 +14,7 @@ import (
 func TestStylesReachWhatTheyAreFor(t *testing.T) {
 	for seed, counter := range map[uint64]layout.Counter{
 		19: layout.CounterRxCNPs, 29: layout.CounterRxCNPs, 23: layout.CounterDeferredReads, 43: layout.CounterDeferredReads,
+		703: layout.CounterDeferredReads, // with a completion counter for them, at a rest
 	} {
 		o := Options{Seeds: []uint64{seed}}
 		targets, err := o.survey(t.Context())
