@@ -60,6 +60,7 @@ module hca_read_fence
 
   always_ff @(posedge clk_i) begin
     if (passed_i) assert (rst_i || started_q != passed_q) else $error("a payload passed that had not started");
+    if (started_i) assert (rst_i || signed'(tally_t'(started_q - passed_q)) >= 0) else $error("too many payloads are under way for a mark to tell");
     if (blocks_o) assert (rst_i || under_way_o) else $error("a READ blocks that is not under way");
   end
 endmodule

@@ -1,6 +1,8 @@
 package monitor
 
 import (
+	"slices"
+
 	"github.com/hcasim/hcasim/internal/layout"
 	"github.com/hcasim/hcasim/tb/internal/probe"
 )
@@ -61,4 +63,12 @@ func (q *responder) asksAgain(seq probe.Seq) bool {
 // awaitsResend reports whether the QP need send nothing until a deferred request comes again.
 func (q *responder) awaitsResend() bool {
 	return len(q.unanswered) > 0 && q.unanswered[0].deferred && !q.unanswered[0].replayOwed
+}
+
+// withheldReads returns the deferred READs that have not come again. None is counted or reported before it is answered.
+func (q *responder) withheldReads() []*message {
+	if !q.awaitsResend() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(q.unanswered), func(m *message) bool { return m.kind() != layout.EntryRemoteRead || m.length == 0 })
 }
