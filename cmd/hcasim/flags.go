@@ -13,12 +13,13 @@ import (
 // The flag groups that commands share. Each fills in its part of a
 // cosim.Config; cosim.NewServer checks the values.
 
-// addModelFlags adds --rtl, --define and --param, and has builds announced on stderr.
+// addModelFlags adds --rtl, --define, --param and --quick-build, and has builds announced on stderr.
 func addModelFlags(cmd *cobra.Command, config *cosim.Config) {
 	config.Log = stderrOf{cmd}
 	cmd.Flags().StringVar(&config.RTL, "rtl", "", "simulate the RTL at `PATH`, a directory or a file list, instead of the built-in adapter")
 	cmd.Flags().StringArrayVar(&config.Defines, "define", nil, "define a macro for the RTL, as `NAME[=VALUE]` (repeatable)")
 	cmd.Flags().Var(&config.Params, "param", "set a parameter of hca_top, such as DATA_WIDTH=256 (repeatable)")
+	cmd.Flags().BoolVar(&config.QuickBuild, "quick-build", false, "compile the model sooner, to run slower")
 }
 
 // stderrOf looks the writer up late: a command has none until it has a parent.

@@ -42,7 +42,6 @@ file, and saved under --out with its pcap, timeline and waveform.`,
 	flags.StringVar(&options.Out, "out", "regress-out", "keep the files of failing seeds in `DIR`")
 	flags.IntVar(&options.ShrinkRuns, "shrink", 300, "spend at most `N` runs on shrinking a failure")
 	flags.BoolVar(&options.FailFast, "fail-fast", false, "start no more seeds after a failure")
-	flags.BoolVar(&options.Sim.QuickBuild, "quick-build", false, "compile the model sooner, to run slower")
 	junit := addOutputFlag(cmd, "junit", "write JUnit XML to `FILE`")
 	addModelFlags(cmd, &options.Sim)
 	addThreadsFlag(cmd, &options.Sim, 1)

@@ -85,7 +85,7 @@ func (e *emitter) survey() error {
 				e.everyBlock = append(e.everyBlock, 0)
 			}
 			e.everyBlock[len(e.everyBlock)-1] |= 1 << (i % wordBits)
-			b.in, b.number = f, (len(e.everyBlock)-1)*wordBits + i%wordBits
+			b.in, b.number = f, (len(e.everyBlock)-1)*wordBits+i%wordBits
 			for _, c := range b.cells() {
 				e.users[c] = append(e.users[c], b)
 				if e.isForeign(c) && (c.memory || c.size(0) > mostPolled) {

@@ -165,15 +165,12 @@ func (s Spec) parameterFlags(prefix string) []string {
 }
 
 func (s Spec) makeFlags() []string {
-	optimize := "-O2"
-	if s.Quick {
-		optimize = "-Og"
-	}
 	// verilated.mk names the compiler that Verilator was packaged with, which need not be here.
-	return []string{
-		"-s", "-C", "obj", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar",
-		"OPT_FAST=" + optimize, "OPT_GLOBAL=-O2 " + s.RuntimeFlags,
+	flags := []string{"-s", "-C", "obj", "-f", "Vtop.mk", "CXX=g++", "LINK=g++", "AR=ar"}
+	if s.Quick {
+		return append(flags, "OPT_FAST=-Og", "OPT_GLOBAL=-Og "+s.RuntimeFlags)
 	}
+	return append(flags, "OPT_FAST=-O2", "OPT_GLOBAL=-O2 "+s.RuntimeFlags)
 }
 
 // build works on a copy with relative paths, so that an edit during the build
@@ -217,6 +214,10 @@ func (j *job) compile(ctx context.Context, w *cache.Workshop) error {
 		return err
 	}
 	arguments := append(j.makeFlags(), "-j", strconv.Itoa(cores), "OBJCACHE=")
+	// Reading the headers again for each file would cost a quick build more than a second core saves.
+	if j.Quick && cores <= 2 {
+		arguments = append(arguments, "VM_PARALLEL_BUILDS=0")
+	}
 	if _, err := exec.LookPath("ccache"); err == nil {
 		arguments = append(arguments, "OBJCACHE=ccache")
 	}

@@ -32,7 +32,7 @@ func Sections() []Section {
 		{Name: "perftest", Title: "What perftest measures, with software that takes no time", steps: 1, measure: measurePerftest, exact: true},
 		{Name: "incast", Title: "15 senders into one adapter, with 256 KiB of queue", steps: len(incasts), measure: measureIncast, exact: true},
 		{Name: "simulator", Title: "The simulator, in real time", steps: 6*rounds + monitorSteps, measure: measureSimulator},
-		{Name: "turnaround", Title: "From an RTL edit to the first result", steps: 2, measure: measureTurnaround},
+		{Name: "turnaround", Title: "From an RTL edit to the first result", steps: 3, measure: measureTurnaround},
 		{Name: "against", Title: "hcasim run against another build of it", OnRequest: true, steps: 2 * rounds, measure: measureAgainst},
 		{Name: "cocotb", Title: "The simulator against cocotb", OnRequest: true, steps: 2, measure: measureCocotb},
 	}

@@ -30,7 +30,8 @@ func measureTurnaround(r *run) error {
 		}
 		config := r.config
 		config.RTL, config.Log = filepath.Join(dir, "rtl"), nil
-		for _, name := range []string{"After an edit", "With the model cached"} {
+		for i, name := range []string{"After an edit", "With the model cached", "After an edit, with --quick-build"} {
+			config.QuickBuild = i == 2
 			r.step("%s", name)
 			began := time.Now()
 			if err := r.with(setup{sim: config}, func(p *pair) error {
