@@ -59,8 +59,12 @@ func TestSleepingBlocksChangeNoEvent(t *testing.T) {
 	targets, err := o.survey(t.Context())
 	require.NoError(t, err)
 	for _, seed := range o.Seeds {
-		whole, _ := digest(t, draw(seed, targets.of(seed)).compile(), cosim.Config{QuickBuild: true})
-		sparse, _ := digest(t, draw(seed, targets.of(seed)).compile(), cosim.Config{})
-		assert.Equal(t, whole, sparse, "seed %d", seed)
+		play := func(quick bool) uint64 {
+			s := draw(seed, targets.of(seed)).compile()
+			s.Host.RandomInit = false // Junk is dealt to a model's variables in turn, and the two have different ones.
+			sum, _ := digest(t, s, cosim.Config{QuickBuild: quick})
+			return sum
+		}
+		assert.Equal(t, play(true), play(false), "seed %d", seed)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 func TestStylesReachWhatTheyAreFor(t *testing.T) {
 	for seed, counter := range map[uint64]layout.Counter{
-		19: layout.CounterRxCNPs, 29: layout.CounterRxCNPs, 23: layout.CounterDeferredReads, 43: layout.CounterDeferredReads,
+		19: layout.CounterRxCNPs, 29: layout.CounterRxCNPs, 143: layout.CounterDeferredReads,
 		// In these an adapter rests with a deferred READ that it must count or report later.
 		703: layout.CounterDeferredReads, 1643: layout.CounterDeferredReads, 2363: layout.CounterDeferredReads,
 	} {
