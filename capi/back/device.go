@@ -53,16 +53,22 @@ func (a *adapter) show() {
 	(*atomic.Int32)(unsafe.Pointer(&a.shown.link_down)).Store(int32(flag(a.failed.Load() || !a.LinkUp())))
 }
 
+// firstLoss says why an adapter has gone. A verb may learn of it before the router does, and the program may then exit at once.
+var firstLoss sync.Once
+
 // errno turns an error into what a verb returns.
 func errno(err error) C.int {
 	if err == nil {
 		return 0
 	}
+	gone := errors.Is(err, client.ErrDisconnected)
 	if verbose {
 		say(err)
+	} else if gone {
+		firstLoss.Do(func() { say(err) })
 	}
 	// An errno of the socket, such as EPIPE, would mean nothing to a caller of verbs.
-	if number, ok := errors.AsType[syscall.Errno](err); ok && !errors.Is(err, client.ErrDisconnected) {
+	if number, ok := errors.AsType[syscall.Errno](err); ok && !gone {
 		return C.int(number)
 	}
 	return C.EIO

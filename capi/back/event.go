@@ -53,6 +53,8 @@ type router struct {
 	sources map[any]*source
 	armable map[*driver.CQ]*source
 	queues  map[*eventQueue]bool
+	// losses counts the adapters that have gone.
+	losses int
 }
 
 var events = router{sources: map[any]*source{}, armable: map[*driver.CQ]*source{}, queues: map[*eventQueue]bool{}}
@@ -71,9 +73,14 @@ func (r *router) run(ctx context.Context, a *adapter) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	tell := func() { say(errors.Join(waiting, routing)) }
+	if r.losses++; r.losses == 1 {
+		firstLoss.Do(tell)
+	} else {
+		tell()
+	}
 	a.failed.Store(true)
 	a.show()
-	say(errors.Join(waiting, routing))
 	r.announce(a, C.IBV_EVENT_DEVICE_FATAL)
 	for queue := range r.queues {
 		if queue.adapter == a {
