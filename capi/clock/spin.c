@@ -84,6 +84,16 @@ static uint64_t fingerprint(const mcontext_t *m) {
   return mix(hash, copy, size < 0 ? 0 : (size_t)size);
 }
 
+// A call that blocks is restarted after each interruption, from the very same state.
+static bool is_at_system_call(const mcontext_t *m) {
+#if defined(__x86_64__)
+  const uint8_t *code = (const uint8_t *)m->gregs[REG_RIP];
+  return code[0] == 0x0f && code[1] == 0x05;
+#elif defined(__aarch64__)
+  return *(const uint32_t *)m->pc == 0xd4000001;
+#endif
+}
+
 // Two samples in a row could be the same because the thread has hardly run, so that takes a third.
 static bool recurs(const struct examiner *e, uint64_t sample) {
   for (int i = 0; i < e->count - 1; i++)
@@ -104,6 +114,8 @@ void nap_in_spin(void) {
 void examine(ucontext_t *context) {
   struct examiner *e = own_examiner();
   if (e->busy || LOAD(own_slot()->state) != SLOT_RUNNING || is_traced(context)) return;
+  // On a busy machine the interruptions alone can cost it more than the next test allows.
+  if (is_at_system_call(&context->uc_mcontext)) return;
   // It is blocked, or has no core. The keeper knows which.
   if (e->count && real_time(CLOCK_THREAD_CPUTIME_ID) - e->cpu_time < INTERVAL / 2) return;
   e->busy = true;
