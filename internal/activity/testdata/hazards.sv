@@ -19,12 +19,17 @@ module hazards (
     output logic [5:0]  first_o
 );
   // A memory changes under an address that stands still, and is read on another clock.
-  logic [31:0] memory_q[16];
-  always_ff @(posedge clk_i) if (write_i) memory_q[write_at_i] <= data_i;
-  always_ff @(posedge other_clk_i) stored_o <= memory_q[read_at_i];
+  // With fewer banks, a current Verilator would move their writes into code that is not rewritten.
+  logic [31:0] written;
+  for (genvar bank = 0; bank < 32; bank++) begin : g_banks
+    logic memory_q[16];
+    always_ff @(posedge clk_i) if (write_i) memory_q[write_at_i] <= data_i[bank];
+    always_ff @(posedge other_clk_i) stored_o[bank] <= memory_q[read_at_i];
+    assign written[bank] = memory_q[write_at_i];
+  end
 
   // An output follows an input and a register, between edges too.
-  assign through_o = stored_o ^ (data_i + memory_q[write_at_i]);
+  assign through_o = stored_o ^ (data_i + written);
 
   // A part of a wide register is written, and a part of a wide sum is read.
   logic [255:0] wide_q, sum;
