@@ -96,6 +96,7 @@ module hca_recall
     if (noting_q[0]) request_q <= reading_q;
   end
 
+  // A reset takes the one write port from another QP's note. If that was a lost tail's last, its sender's timeout does the recall's work.
   hca_state_ram #(.data_t(latest_t), .DEPTH(NUM_QPS), .RAM_STYLE(RAM_STYLE)) u_latest (
       .clk_i, .write_i(noting_q[1] || resets), .write_address_i(resets ? control_i.number : request_q.qpn),
       .write_data_i(latest_t'{
