@@ -95,8 +95,10 @@ func runFabricCases(t *testing.T, flags ...string) {
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if name == "a_lost_simulator_ends_every_wait" {
-				killSimulatorUnder(t, program, name)
+			if strings.HasPrefix(name, "a_lost_simulator_") {
+				for range 6 { // Several threads race to learn of it.
+					killSimulatorUnder(t, program, name)
+				}
 				return
 			}
 			c := fabricCases[name]

@@ -75,7 +75,7 @@ func killSimulatorUnder(t *testing.T, program, name string) {
 	check.Env = append(check.Env, "HCASIM_SOCKET="+socket)
 	check.StartUntil("ready")
 	require.NoError(t, server.Process.Kill())
-	assert.Contains(t, check.Succeed(), "not connected to the simulator")
+	assert.Equal(t, 1, strings.Count(check.Succeed(), "not connected to the simulator"))
 }
 
 // alsoChecked has what a case cannot see for itself: the wire, and what the library prints.

@@ -40,6 +40,7 @@ var (
 // An adapter is one of the process's devices.
 type adapter struct {
 	*driver.Device
+	bus   *tellingBus
 	shown *C.struct_hcasim_adapter
 	// failed is set once the adapter has gone, or its RTL has stopped moving.
 	failed atomic.Bool
@@ -53,22 +54,16 @@ func (a *adapter) show() {
 	(*atomic.Int32)(unsafe.Pointer(&a.shown.link_down)).Store(int32(flag(a.failed.Load() || !a.LinkUp())))
 }
 
-// firstLoss says why an adapter has gone. A verb may learn of it before the router does, and the program may then exit at once.
-var firstLoss sync.Once
-
 // errno turns an error into what a verb returns.
 func errno(err error) C.int {
 	if err == nil {
 		return 0
 	}
-	gone := errors.Is(err, client.ErrDisconnected)
 	if verbose {
 		say(err)
-	} else if gone {
-		firstLoss.Do(func() { say(err) })
 	}
 	// An errno of the socket, such as EPIPE, would mean nothing to a caller of verbs.
-	if number, ok := errors.AsType[syscall.Errno](err); ok && !gone {
+	if number, ok := errors.AsType[syscall.Errno](err); ok && !errors.Is(err, client.ErrDisconnected) {
 		return C.int(number)
 	}
 	return C.EIO
@@ -136,8 +131,8 @@ func attach(socket, nodeName string, formerNode int, host *C.struct_hcasim_host)
 	}
 	adapters = nil
 	for i, bus := range taken {
-		a := &adapter{shown: &host.adapters[i]}
-		if a.Device, err = openNode(newPinningBus(bus), bus); err != nil {
+		a := &adapter{bus: &tellingBus{Bus: newPinningBus(bus)}, shown: &host.adapters[i]}
+		if a.Device, err = openNode(a.bus, bus); err != nil {
 			return err
 		}
 		a.shown.node, adapters = C.int(bus.Index()), append(adapters, a)

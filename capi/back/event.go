@@ -53,8 +53,6 @@ type router struct {
 	sources map[any]*source
 	armable map[*driver.CQ]*source
 	queues  map[*eventQueue]bool
-	// losses counts the adapters that have gone.
-	losses int
 }
 
 var events = router{sources: map[any]*source{}, armable: map[*driver.CQ]*source{}, queues: map[*eventQueue]bool{}}
@@ -73,12 +71,7 @@ func (r *router) run(ctx context.Context, a *adapter) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	tell := func() { say(errors.Join(waiting, routing)) }
-	if r.losses++; r.losses == 1 {
-		firstLoss.Do(tell)
-	} else {
-		tell()
-	}
+	a.bus.tell(errors.Join(waiting, routing))
 	a.failed.Store(true)
 	a.show()
 	r.announce(a, C.IBV_EVENT_DEVICE_FATAL)

@@ -242,3 +242,12 @@ CASE(a_lost_simulator_ends_every_wait) {
   EQUAL(fi_recv(s.ep, s.memory, 8, s.desc, 0, NULL), -FI_EIO);
   close_side(&s);
 }
+
+// Nothing that the library does in the background may be needed for the message.
+CASE(a_lost_simulator_is_named_before_a_poll_fails) {
+  struct side s = open_side((struct wishes){0});
+  puts("ready");
+  fflush(stdout);
+  while (fi_cq_read(s.rx, s.memory, 1) == -FI_EAGAIN) continue;
+  _exit(0);
+}
