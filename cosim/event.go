@@ -25,7 +25,7 @@ const (
 	// ReadIssued is when the bus took a read of Length bytes, from Address to the end
 	// of the last beat. Sets ID and Serial.
 	ReadIssued
-	// ReadDone is when the adapter took the last beat of that read, issued at Start. Adds Data and Failed.
+	// ReadDone is when the adapter took the last beat of that read, issued at Start. Adds Data, Failed and Byte.
 	ReadDone
 	// WriteIssued is when the bus has the whole of a write, first offered at Start.
 	// Data runs from Address, its first strobed byte, to its last. Sets ID,
@@ -89,7 +89,9 @@ type Event struct {
 	Watched bool
 	// Failed marks a bus error. Stray adds that the cause was an access outside all mappings.
 	Failed, Stray bool
-	Fault         Fault
+	// Byte is set if only one beat of a read has failed, and counts to a byte of that beat.
+	Byte  *int
+	Fault Fault
 }
 
 // StrayAccess reports DMA outside what the host has mapped.

@@ -114,6 +114,9 @@ type DMAFault struct {
 	Count int
 	// Error answers with SLVERR and leaves memory alone.
 	Error bool
+	// Byte, if set, confines the error of a read to one beat: that which holds this
+	// byte of the burst, or else the last. All beats then have the right data.
+	Byte *int
 	// Delay holds the burst, and those behind it with the same ID.
 	Delay time.Duration
 }
@@ -127,6 +130,9 @@ func (f DMAFault) validate(nodes int) error {
 	}
 	for _, id := range f.IDs {
 		errs = append(errs, within("a DMA fault's AXI ID", id, 0, model.DMAIDs-1))
+	}
+	if f.Byte != nil && (*f.Byte < 0 || !f.Error || f.Direction != Reads) {
+		errs = append(errs, errors.New("a DMA fault's byte goes only with an error on reads, and is not negative"))
 	}
 	if !f.Error && f.Delay == 0 {
 		errs = append(errs, errors.New("a DMA fault needs an error or a delay"))
@@ -210,10 +216,14 @@ func (s *Server) AddFrameFault(f FrameFault) error {
 // AddDMAFault aims a fault at bursts issued from now on.
 func (s *Server) AddDMAFault(f DMAFault) error {
 	return s.change(f.validate(s.config.Nodes), func() {
-		s.machine.hosts.AddFault(f.Node, host.Fault{
+		fault := host.Fault{
 			Aim: aimOf(f.Skip, f.Count), Reads: f.Direction != Writes, Writes: f.Direction != Reads,
 			IDs: slices.Clone(f.IDs), Address: f.Address, Length: f.Length, Error: f.Error, Delay: s.machine.clock.Cycles(f.Delay),
-		})
+		}
+		if f.Byte != nil {
+			fault.OneBeat, fault.Byte = true, uint64(*f.Byte)
+		}
+		s.machine.hosts.AddFault(f.Node, fault)
 	})
 }
 

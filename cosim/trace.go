@@ -42,6 +42,9 @@ func (t *tracer) addRecord(kind EventKind, r *model.Record, data []byte) {
 		Address: r.Address, Length: int(r.Length), Value: r.Value, Data: data,
 		Watched: r.Flags&model.Watched != 0, Failed: r.Flags&model.Failed != 0, Stray: r.Flags&model.Stray != 0,
 	}
+	if r.Flags&model.OneBeat != 0 {
+		event.Value, event.Byte = 0, new(int(r.Value))
+	}
 	if r.Flags&model.Holes != 0 && data != nil {
 		event.Data, event.Strobes = data[:r.Length], slices.Clip(data[r.Length:])
 	}

@@ -197,7 +197,7 @@ func (e *emitter) watch(cells []cell, setter *block) string {
 			e.copies[c] = e.addState(c.scalar)
 		}
 		wakes := wake(users...)
-		tests[wakes] = append(tests[wakes], fmt.Sprintf("activity::changed(%s, %s)", e.copies[c], c.within(c.name)))
+		tests[wakes] = append(tests[wakes], fmt.Sprintf("activity::changed(%s, %s)", e.copies[c], c.expression()))
 	}
 	var text string
 	for _, wakes := range slices.Sorted(maps.Keys(tests)) {

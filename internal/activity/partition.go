@@ -139,7 +139,10 @@ func (g *graph) connect(statements []*statement) (writers [][2]*group, err error
 		})
 	}
 	for _, family := range users {
-		for _, a := range family[:len(family)*rank(len(family) <= mostKin)] {
+		if len(family) > mostKin {
+			continue
+		}
+		for _, a := range family {
 			for _, b := range family {
 				a.kin.add(b)
 			}

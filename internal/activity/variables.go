@@ -87,8 +87,9 @@ func (v *variable) size(subscripts int) int {
 	return n
 }
 
-// within returns the expression for the cell, if name is one for its variable.
-func (c cell) within(name string) string {
+// expression returns the C++ that names the cell.
+func (c cell) expression() string {
+	name := c.name
 	for i, dimension := range c.dimensions {
 		name += fmt.Sprintf("[%d]", c.index/c.size(i+1)%dimension)
 	}

@@ -183,30 +183,33 @@ func (j *job) build(ctx context.Context, w *cache.Workshop) error {
 	if err := cache.WriteFiles(w.Dir, j.files); err != nil {
 		return err
 	}
-	if j.Sparse {
-		if err := j.run(ctx, w, "verilator", slices.Concat(j.arguments, activity.Flags)); err != nil {
-			return err
-		}
-		dir := filepath.Join(w.Dir, "obj")
-		err := activity.Rewrite(dir)
-		if err == nil {
-			return j.compile(ctx, w)
-		}
-		if !errors.As(err, new(activity.Unknown)) {
-			return err
-		}
-		if j.Log != nil {
-			fmt.Fprintf(j.Log, "this model will run all of %s in every cycle, which is slower, because of %v\n", j.Top, err)
-		}
-		// The compiler would take minutes over functions that are not split.
-		if err := os.RemoveAll(dir); err != nil {
-			return err
-		}
-	}
-	if err := j.run(ctx, w, "verilator", j.arguments); err != nil {
+	if err := j.generate(ctx, w); err != nil {
 		return err
 	}
 	return j.compile(ctx, w)
+}
+
+// generate leaves the model's C++ in obj: rewritten if that is asked for and possible, and otherwise Verilator's own.
+func (j *job) generate(ctx context.Context, w *cache.Workshop) error {
+	if !j.Sparse {
+		return j.run(ctx, w, "verilator", j.arguments)
+	}
+	if err := j.run(ctx, w, "verilator", slices.Concat(j.arguments, activity.Flags)); err != nil {
+		return err
+	}
+	dir := filepath.Join(w.Dir, "obj")
+	err := activity.Rewrite(dir)
+	if !errors.As(err, new(activity.Unknown)) {
+		return err
+	}
+	if j.Log != nil {
+		fmt.Fprintf(j.Log, "this model will run all of %s in every cycle, which is slower, because of %v\n", j.Top, err)
+	}
+	// The compiler would take minutes over functions that are not split.
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	return j.run(ctx, w, "verilator", j.arguments)
 }
 
 func (j *job) compile(ctx context.Context, w *cache.Workshop) error {

@@ -246,13 +246,13 @@ func TestAResponseOfTheWrongKind(t *testing.T) {
 }
 
 func TestACorruptSendWQE(t *testing.T) {
-	eachPair([]string{"send, size: 100", "write, size: 8, inline: true", "read, size: 100"}, []string{"opcode", "index", "sge_count"}, func(request, field string) {
+	eachPair([]string{"send, size: 100", "write, size: 8, inline: true", "read, size: 100"}, []string{"opcode", "index", "sge_count", "inline"}, func(request, field string) {
 		failure{request: request + ", corrupt: " + field, status: "loc_qp_op_err"}.check(t)
 	})
 }
 
 func TestACorruptReceiveWQE(t *testing.T) {
-	for _, field := range []string{"opcode", "index", "sge_count"} {
+	for _, field := range []string{"opcode", "index", "sge_count", "inline"} {
 		failure{request: "send, size: 100", receive: "size: 100, corrupt: " + field, nak: roce.NakRemoteOp, status: "rem_op_err", report: "loc_qp_op_err"}.check(t)
 	}
 }
@@ -267,6 +267,20 @@ func TestABusErrorAtTheRequester(t *testing.T) {
 	} {
 		f.before = "node: a, dma: error, on: " + before
 		f.check(t)
+	}
+}
+
+// The other beats, and the data of that one, are good.
+func TestABusErrorInOneBeat(t *testing.T) {
+	for _, at := range []string{"0", "70", "4095"} {
+		before := "node: a, dma: error, byte: " + at + ", on: "
+		failure{before: before + "payload_read", request: "send, size: 200", status: "loc_prot_err"}.check(t)
+		if at == "4095" {
+			continue // The burst's last beat may belong to the next WQE.
+		}
+		failure{before: before + "send_wqe", request: "send, size: [1, 2, 3, 4]", status: "loc_qp_op_err"}.check(t)
+		failure{a: "max_inline: 100", before: before + "send_wqe", request: "send, size: 100, inline: true", status: "loc_qp_op_err"}.check(t)
+		failure{before: before + "recv_wqe", request: "read, size: [1, 2, 3, 4]", status: "loc_qp_op_err"}.check(t)
 	}
 }
 

@@ -49,6 +49,9 @@ type Fault struct {
 	Address, Length uint64
 	Error           bool
 	Delay           uint64
+	// OneBeat confines the error of a read to the beat with this Byte of the burst, or else the last.
+	OneBeat bool
+	Byte    uint64
 }
 
 func (f *Fault) chooses(burst *model.Record) bool {
@@ -127,6 +130,9 @@ func (h *Hosts) Issue(burst model.Record, data []byte) (heldUntil uint64) {
 		if fault.Error {
 			burst.Flags |= model.Failed
 		}
+		if fault.OneBeat {
+			burst.Flags, burst.Value = burst.Flags|model.OneBeat, min(fault.Byte, uint64(burst.Length)-1)
+		}
 		if fault.Delay > 0 {
 			due += fault.Delay
 			heldUntil = due
@@ -195,6 +201,9 @@ func (h *Hosts) Answer(burst *Arrival) (answer model.Record, data []byte) {
 	if burst.Kind == model.WriteIssued {
 		answer.Kind, answer.Cycle = model.WriteResponse, burst.Cycle+1
 		return answer, nil
+	}
+	if burst.Flags&model.Stray != 0 {
+		answer.Flags, answer.Value = burst.Flags&^model.OneBeat, 0
 	}
 	answer.Kind, answer.Cycle = model.ReadData, burst.Cycle+h.config.ReadLatency-h.config.OneWay
 	return answer, burst.Data

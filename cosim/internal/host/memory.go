@@ -13,7 +13,7 @@ var junk = bytes.Repeat([]byte{0xa5}, hostmem.PageBytes)
 // reach returns the mapping that a burst uses. Each piece of the burst, cut at
 // multiples of grain, must overlap it. Otherwise the burst is failed and reported.
 func (h *Hosts) reach(burst *Arrival, grain uint64) (mapping hostmem.Mapping, ok bool) {
-	if burst.Flags&model.Failed != 0 || burst.Length == 0 {
+	if burst.Flags&(model.Failed|model.OneBeat) == model.Failed || burst.Length == 0 {
 		return mapping, false
 	}
 	first, last := burst.Address, burst.Address+uint64(burst.Length)-1

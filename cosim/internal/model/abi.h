@@ -25,7 +25,8 @@ enum hcasim_kind {
   HCASIM_PRINTED,         // by $display and the like; the data is any piece of text
 };
 
-enum hcasim_flag { HCASIM_FAILED = 1, HCASIM_STRAY = 2, HCASIM_WATCHED = 4, HCASIM_HOLES = 8 };
+// With ONE_BEAT, a read that has FAILED fails only in the beat that holds its byte number `value`.
+enum hcasim_flag { HCASIM_FAILED = 1, HCASIM_STRAY = 2, HCASIM_WATCHED = 4, HCASIM_HOLES = 8, HCASIM_ONE_BEAT = 16 };
 
 enum hcasim_channel {
   HCASIM_LITE_AW, HCASIM_LITE_W, HCASIM_LITE_B, HCASIM_LITE_AR, HCASIM_LITE_R,

@@ -39,6 +39,7 @@ const (
 	Stray   uint8 = C.HCASIM_STRAY
 	Watched uint8 = C.HCASIM_WATCHED
 	Holes   uint8 = C.HCASIM_HOLES
+	OneBeat uint8 = C.HCASIM_ONE_BEAT
 )
 
 // The channels, as the ID of a Hold.

@@ -30,8 +30,9 @@ func measureTurnaround(r *run) error {
 		}
 		config := r.config
 		config.RTL, config.Log = filepath.Join(dir, "rtl"), nil
-		for i, name := range []string{"After an edit", "With the model cached", "After an edit, with --quick-build"} {
-			config.QuickBuild = i == 2
+		const quick = "After an edit, with --quick-build"
+		for _, name := range []string{"After an edit", "With the model cached", quick} {
+			config.QuickBuild = name == quick
 			r.step("%s", name)
 			began := time.Now()
 			if err := r.with(setup{sim: config}, func(p *pair) error {

@@ -271,7 +271,7 @@ func (q *queue) settleArrived(m *message) bool {
 		return true
 	case !q.healthy() || !recv.followed():
 		return true
-	case q.Reliable() && recv.sure != recv.expected, slices.Contains(recv.withheldReads(), m):
+	case q.Reliable() && recv.sure != recv.expected, recv.withholds(m):
 		return false
 	case q.Reliable() || !m.unsure && q.node.regions.doubt(m.buffer, m.since) == "":
 		kinds := slices.DeleteFunc(q.countedAs(m), func(kind layout.Counted) bool { return kind == layout.CountedRecv })

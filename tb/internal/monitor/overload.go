@@ -65,10 +65,7 @@ func (q *responder) awaitsResend() bool {
 	return len(q.unanswered) > 0 && q.unanswered[0].deferred && !q.unanswered[0].replayOwed
 }
 
-// withheldReads returns the deferred READs that have not come again. None is counted or reported before it is answered.
-func (q *responder) withheldReads() []*message {
-	if !q.awaitsResend() {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(q.unanswered), func(m *message) bool { return m.kind() != layout.EntryRemoteRead || m.length == 0 })
+// withholds reports whether a message is a deferred READ that has not come again. None is counted or reported before it is answered.
+func (q *responder) withholds(m *message) bool {
+	return q.awaitsResend() && m.kind() == layout.EntryRemoteRead && m.length > 0 && slices.Contains(q.unanswered, m)
 }

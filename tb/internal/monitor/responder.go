@@ -349,7 +349,7 @@ func (q *responder) settleReliable() {
 		q.checkAnswered()
 		q.checkPlaced(func(m *message) bool { return m.end <= q.sure }, "went idle")
 		for _, due := range [...][]*message{q.due, q.readsDue} {
-			if len(due) > 0 && due[0].end <= q.sure && !slices.Contains(q.withheldReads(), due[0]) {
+			if len(due) > 0 && due[0].end <= q.sure && !q.withholds(due[0]) {
 				q.stalled(ArrowReceive, nil, "without the CQE for %v", due[0])
 			}
 		}

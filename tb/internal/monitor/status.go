@@ -85,7 +85,12 @@ func (q *queue) checkStatusAtRest() {
 	if !q.healthy() || !recv.followed() || !q.Reliable() || recv.sure != recv.expected {
 		return
 	}
-	reads := recv.reads - len(recv.withheldReads())
+	reads := recv.reads
+	for _, m := range recv.unanswered {
+		if recv.withholds(m) {
+			reads--
+		}
+	}
 	if q.Context.CountWrites && st.writes != uint64(recv.writes) || q.Context.CountReads && (st.reads < uint64(reads) || st.reads > uint64(recv.reads)) {
 		q.stalled(ArrowReceive, nil, "having counted %d writes and %d READs and atomics, of %d and %d", st.writes, st.reads, recv.writes, reads)
 	}

@@ -305,12 +305,12 @@ func (a *Adapter) fetched(s *Sighting) {
 	case *QP:
 		owner = owner.Acting()
 		s.QP, s.InRing = owner, owner.ring().holds(s)
-		owner.ring().each(s, owner.tail, func(index uint16, wqe []byte) {
-			switch r := owner.request(index); {
-			case r == nil:
-			case wqe == nil:
-				r.Unreadable = true
-			default:
+		owner.ring().each(s, owner.tail, func(index uint16, wqe []byte, whole bool) {
+			r := owner.request(index)
+			if r == nil {
+				return
+			}
+			if r.Unreadable = r.Unreadable || !whole; wqe != nil {
 				owner.decode(s, r, wqe)
 				s.Requests = append(s.Requests, r)
 			}
@@ -318,16 +318,15 @@ func (a *Adapter) fetched(s *Sighting) {
 	case *RecvQueue:
 		ring, tail := a.ringAt(owner, s.Address)
 		s.RecvQueue, s.InRing = owner, s.ID == ReadScatter && ring.holds(s)
-		ring.each(s, tail, func(index uint16, wqe []byte) {
-			switch r := owner.posted[index]; {
-			case r == nil:
-			case wqe == nil:
-				r.Unreadable = true
-				s.Receives = append(s.Receives, r)
-			default:
-				r.decode(wqe)
-				s.Receives = append(s.Receives, r)
+		ring.each(s, tail, func(index uint16, wqe []byte, whole bool) {
+			r := owner.posted[index]
+			if r == nil {
+				return
 			}
+			if r.Unreadable = r.Unreadable || !whole; wqe != nil {
+				r.decode(wqe)
+			}
+			s.Receives = append(s.Receives, r)
 		})
 	}
 }
@@ -347,16 +346,17 @@ func (r workRing) holds(s *Sighting) bool {
 	return r.Contains(s.Address) && r.Contains(s.Address+uint64(s.Length)-1)
 }
 
-// each visits the slots that start within a read, with the index that each was
-// last announced for. The WQE is nil if the read has failed or shows another index.
-func (r workRing) each(s *Sighting, tail uint16, visit func(index uint16, wqe []byte)) {
+// each visits the slots that start within a read, with the index that each was last announced for. The
+// WQE is nil if its first line has failed or shows another index. It is whole if no other line has failed either.
+func (r workRing) each(s *Sighting, tail uint16, visit func(index uint16, wqe []byte, whole bool)) {
+	fails := func(at, bytes int) bool { return s.Failed && (s.Byte == nil || at <= *s.Byte && *s.Byte < at+bytes) }
 	offset, depth := int(s.Address-r.Address), r.Length/r.slotBytes
 	for at := -offset & (r.slotBytes - 1); at+layout.RecvWQEBytes <= s.Length && offset+at < r.Length; at += r.slotBytes {
 		index := tail - 1 - (tail-1-uint16((offset+at)/r.slotBytes))&uint16(depth-1)
-		if s.Failed || layout.GetWQEControl(s.Data[at:]).Index != index {
-			visit(index, nil)
+		if fails(at, layout.LineBytes) || layout.GetWQEControl(s.Data[at:]).Index != index {
+			visit(index, nil, false)
 		} else {
-			visit(index, s.Data[at:min(at+r.slotBytes, len(s.Data))])
+			visit(index, s.Data[at:min(at+r.slotBytes, len(s.Data))], !fails(at, r.slotBytes))
 		}
 	}
 }

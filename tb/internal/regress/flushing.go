@@ -72,7 +72,9 @@ func badConfirmed(s *stage) {
 	s.a.MaxInline, s.b.RemoteFlush = max(s.a.MaxInline, wordBytes), true
 
 	o := outcome{sender: "rem_inv_req_err", event: "qp_access_err"}
-	switch way := choose(s, "key", "key", "form", "slots"); {
+	switch way := choose(s, "key", "key", "form", "slots", "corrupt"); {
+	case way == "corrupt":
+		o, post.Inline, post.Corrupt = outcome{sender: "loc_qp_op_err"}, false, choose(s, corruptions...)
 	case way == "key":
 		o.sender, post.BadRemote = "rem_access_err", choose(s, flaws...)
 	case way == "slots":

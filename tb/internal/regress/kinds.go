@@ -208,13 +208,26 @@ func unreadable(s *stage) {
 	s.before = nil
 	o, on := outcome{sender: "loc_prot_err"}, choose(s, "payload_read", "send_wqe")
 	s.ensureBytes(1)
-	if on == "send_wqe" {
-		o.sender = "loc_qp_op_err"
-		s.resize(1, 2, 3) // too long to come with its doorbell
+	bytes := s.victim.post.Bytes()
+	if on == "send_wqe" { // It is too long to come with its doorbell.
+		o.sender, bytes = "loc_qp_op_err", layout.SendWQEBytes+3*layout.SGEBytes
+		if s.resize(1, 2, 3); choose(s, false, true) {
+			s.resize(bytes - layout.SendWQEBytes)
+			s.victim.post.Inline, s.a.MaxInline = true, max(s.a.MaxInline, bytes-layout.SendWQEBytes)
+		}
 	}
-	s.step(scenario.Step{Settle: true}, scenario.Step{Node: s.a.Node, DMA: "error", On: on})
+	s.failRead(s.a, on, bytes)
 	s.fail(o)
 }
+
+// failRead aims a bus error at a node's next read: at all its beats, or at one of those with its first so many bytes.
+func (s *stage) failRead(q *qp, on string, bytes int) {
+	at := choose(s, nil, new(0), new(min(bytes/2, lastByte)), new(min(bytes-1, lastByte)))
+	s.step(scenario.Step{Settle: true}, scenario.Step{Node: q.Node, DMA: "error", On: on, Byte: at})
+}
+
+// lastByte is that of the longest burst.
+const lastByte = 4095
 
 func badRemoteKey(s *stage) {
 	s.ensureBytes(2)
@@ -263,7 +276,11 @@ func badReceive(s *stage) {
 		}
 	default:
 		s.before = nil
-		s.step(scenario.Step{Settle: true}, scenario.Step{Node: s.b.Node, DMA: "error", On: "recv_wqe"})
+		if choose(s, false, true) { // The list goes on in a second line, where the message ends.
+			receive.Size = []int{0, 0, 1, receive.Size[0] - 1}
+			s.b.receives.add(0, len(receive.Size))
+		}
+		s.failRead(s.b, "recv_wqe", layout.RecvWQEBytes+len(receive.Size)*layout.SGEBytes)
 	}
 	s.failAtTarget(o)
 }

@@ -179,12 +179,19 @@ func refusedByWindow(s *stage) {
 
 // refusedLocally puts a bind or a local invalidate that fails in the victim's place.
 func refusedLocally(s *stage) {
-	kind, way := choose(s, 1, 2), choose(s, "region", "region", "pd", "freed", "type", "state", "state")
+	kind, way := choose(s, 1, 2), choose(s, "region", "region", "pd", "freed", "type", "state", "state", "corrupt", "corrupt")
 	window := s.window(s.a, kind, map[string]int{"pd": 1}[way])
 	s.victim = s.bind(s.a, window, choose(s, 2, 64, 5000))
 	switch post := &s.victim.post; {
 	case way == "region":
 		post.BadLocal = choose(s, flaws...)
+	case way == "corrupt":
+		if kind == 2 && choose(s, false, true) {
+			s.before, s.victim = append(s.before, s.victim), s.localInv(s.a, window)
+		}
+		s.victim.post.Corrupt = choose(s, "inline", "inline", "level", "index", "queue")
+		s.fail(outcome{sender: "loc_qp_op_err"})
+		return
 	case way == "freed":
 		s.step(scenario.Step{Free: window})
 	case way == "type" && kind == 1:

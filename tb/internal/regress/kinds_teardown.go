@@ -16,7 +16,11 @@ func targetBusError(s *stage) {
 	} else if op.Atomic() {
 		on = "atomic_read"
 	}
-	s.step(scenario.Step{Settle: true}, scenario.Step{Node: s.b.Node, DMA: "error", On: on})
+	if on == "payload_read" {
+		s.failRead(s.b, on, s.victim.post.Bytes())
+	} else {
+		s.step(scenario.Step{Settle: true}, scenario.Step{Node: s.b.Node, DMA: "error", On: on})
+	}
 	s.postReceives(s.all())
 	s.step(s.victim.post)
 	// No response may look as if the write before it had landed.

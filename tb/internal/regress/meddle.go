@@ -19,10 +19,13 @@ type meddle struct {
 var meddles = []meddle{
 	{scenario.Step{State: "rts"}, false},
 	{scenario.Step{State: "rts"}, true},
+	{scenario.Step{State: "rts", Overtakes: true}, false},
 	{scenario.Step{Modify: "rts"}, false},
+	{scenario.Step{Modify: "rts", Overtakes: true}, false},
 	{scenario.Step{Modify: "rts"}, true},
 	{scenario.Step{Modify: "sqd"}, false},
 	{scenario.Step{Modify: "sqd"}, false},
+	{scenario.Step{Modify: "sqd", Overtakes: true}, false},
 	{scenario.Step{Arm: "any", CQ: "send"}, false},
 	{scenario.Step{Arm: "solicited", CQ: "send"}, false},
 	{scenario.Step{Arm: "any"}, true},

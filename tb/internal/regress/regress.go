@@ -239,11 +239,11 @@ const failedSetUp = "set-up"
 func (o *Options) patience(s *scenario.Scenario) uint64 {
 	width := cmp.Or(s.Params["DATA_WIDTH"], o.Sim.Params["DATA_WIDTH"], 512)
 	cycles := uint64(max(100_000, 40_000*512/float64(width)/(1-s.Host.Stalls)))
-	if s.Link.ECN {
+	if s.Host.DCQCN != (scenario.DCQCN{}) {
 		cycles += recoveryCycles
 	}
 	return cycles
 }
 
-// recoveryCycles outlasts DCQCN's longest recovery in any seed. Visits to many QPs keep an adapter busy throughout, with nothing to send.
+// recoveryCycles outlasts the longest recovery with an incast seed's parameters. Visits to many QPs keep an adapter busy throughout, with nothing to send.
 const recoveryCycles = 800_000

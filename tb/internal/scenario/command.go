@@ -74,7 +74,7 @@ func (r *run) powerCycle(h *host) error {
 	node := r.rig.Nodes[h.port]
 	err := cmp.Or(r.rig.Server.AddOutage(cosim.Outage{Kind: cosim.Crash, Node: h.port}), r.rig.Attach(node))
 	if err == nil {
-		h.bus, h.crashed = node.Bus.(*spoiler), false
+		h.bus, h.crashed = node.Bus.(*tap), false
 	}
 	return err
 }

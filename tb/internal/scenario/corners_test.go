@@ -84,6 +84,24 @@ func TestEachStallHoldsAWrite(t *testing.T) {
 	}
 }
 
+func TestACommandCanOvertakeADoorbell(t *testing.T) {
+	for overtakes, want := range map[bool][]uint64{false: {layout.RegSendDoorbell, layout.RegCommand}, true: {layout.RegCommand, layout.RegSendDoorbell}} {
+		var written []uint64
+		s := steps(t, "", "node: a, post: write, size: 8", fmt.Sprint("node: a, state: rts, overtakes: ", overtakes), "node: a, expect: rdma_write")
+		watch(t, s, func(s *probe.Sighting) {
+			if s.Kind == cosim.RegisterWrite && s.Port == 0 && (s.Address == layout.RegSendDoorbell || s.Command != nil && s.Command.Opcode == layout.CommandQueryQP) {
+				written = append(written, s.Address)
+			}
+		})
+		assert.Equal(t, want, written[:2])
+	}
+}
+
+func TestAnErrorInOneBeatSparesTheWQEsBeforeIt(t *testing.T) {
+	watch(t, steps(t, "qp: {sges: 6, max_inline: 0}", "node: a, dma: error, on: send_wqe, byte: 128", "node: a, post: write, size: [1, 2, 3], count: 2",
+		"node: a, expect: rdma_write", "node: a, expect: rdma_write, id: 1, status: loc_qp_op_err"), func(*probe.Sighting) {})
+}
+
 func TestUntilWaitsForTheClock(t *testing.T) {
 	result := watch(t, steps(t, "", "until: 2h", "until: 1ms", "node: a, post: write", "node: a, expect: rdma_write"), nil)
 	assert.InDelta(t, 2*time.Hour, result.Completions[0].Time, float64(5*time.Microsecond))

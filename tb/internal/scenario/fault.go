@@ -48,6 +48,7 @@ func (n *names) checkFault(s *Step) error {
 		rule{s.DMA != "" && s.On == "", "say which DMA, with the key on"},
 		rule{s.Stall != "" && (s.Delay == 0 || s.Delay > time.Second), "say how long the stall lasts, up to 1s, with the key delay"},
 		rule{s.DMA != "" && (s.DMA == "delay") != (s.Delay > 0), "dma: delay and the key delay go together"},
+		rule{s.Byte != nil && (s.DMA != "error" || bursts[s.On].Direction != cosim.Reads), "byte goes only with an error on a read; a write has one response"},
 		rule{s.isOutage() && !lasts && (s.Skip > 0 || s.Delay > 0), "an outage ends at once; give skip and delay to the step that begins it"},
 		rule{s.Delay > time.Hour, "a fault's delay is at most 1h"},
 		rule{s.Within > 0, "a crash takes no time"},
@@ -64,6 +65,7 @@ func (s *Step) inject(server *cosim.Server, port func(node string) int) error {
 	case s.DMA != "":
 		fault := bursts[s.On]
 		fault.Node, fault.Skip, fault.Count, fault.Error, fault.Delay = node, s.Skip, s.Count, s.DMA == "error", s.Delay
+		fault.Byte = s.Byte
 		return server.AddDMAFault(fault)
 	case s.Stall != "":
 		return server.AddStall(cosim.Stall{Node: node, Channel: channels[s.Stall], Duration: s.Delay})

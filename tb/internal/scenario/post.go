@@ -38,7 +38,8 @@ func (r *run) post(ctx context.Context, step *Step, who subject, requests []*Req
 	}
 	bus := r.hostByName[who.node].bus
 	bus.field = step.Corrupt
-	defer func() { bus.field = "" }()
+	defer func() { bus.field, bus.keeping = "", false }()
+	overtaken := r.step+1 < len(r.Steps) && r.Steps[r.step+1].Overtakes
 
 	for len(requests) > 0 {
 		if w.room() == 0 {
@@ -50,6 +51,7 @@ func (r *run) post(ctx context.Context, step *Step, who subject, requests []*Req
 		if step.Corrupt != "" {
 			n = 1
 		}
+		bus.keeping = overtaken && n == len(requests)
 		if err := w.post(requests[:n]); err != nil {
 			return err
 		}

@@ -106,6 +106,8 @@ func TestBadInputNamesLineAndCause(t *testing.T) {
 		step("{node: a, post: send, count: 0}"):                    `count: "0" is not from 1 to`,
 		step("{wait: 5}"):                                          `wait: "5" is not a duration`,
 		step("{node: a, dma: delay, on: cqe_write}"):               "the key delay go together",
+		step("{node: a, dma: error, on: cqe_write, byte: 0}"):      "byte goes only with an error on a read",
+		step("{node: a, state: rts, overtakes: true}"):             "the step before must be a post on node a",
 		step("{node: a, counter: remote_writes, value: 1}"):        "needs count_writes",
 		step("{node: a, counter: tx_frames, value: 1}"):            `test.yaml:3: unknown counter "tx_frames"; use one of`,
 		step("{node: a, deregister: local, id: 1}"):                "test.yaml:3: no earlier request with id 1",

@@ -113,6 +113,9 @@ func (s *Scenario) newPlan(n *names) (*plan, error) {
 			return nil, s.errorf(step.Line, "%v", err)
 		}
 		p.subjects[i] = who
+		if step.Overtakes && (i == 0 || s.Steps[i-1].Post == "" || p.subjects[i-1].node != who.node) {
+			return nil, s.errorf(step.Line, "the step before must be a post on node %s, whose doorbell this one overtakes", who.node)
+		}
 		if step.region() != "" {
 			r := p.deregistered(step, n, who)
 			if r == nil {

@@ -139,7 +139,7 @@ func (r *run) execute(ctx context.Context, o Options) (*Result, error) {
 	witness := newWitness(r.monitor.Probe())
 
 	result := &Result{File: r.File, Name: r.Name, Monitor: r.monitor}
-	r.rig, err = rig.Start(ctx, rig.Config{Sim: config, Driver: r.Host.driverConfig(), WrapBus: r.newSpoiler})
+	r.rig, err = rig.Start(ctx, rig.Config{Sim: config, Driver: r.Host.driverConfig(), WrapBus: r.newTap})
 	if err == nil {
 		err = r.play(ctx)
 	}

@@ -21,8 +21,6 @@ type spoiler struct {
 	memory               map[uint64][]byte
 	mailbox              [layout.RegMailboxWords * 8]byte
 	sendRings, recvRings map[uint16]ring
-	// settings has what was last written to each of settingRegisters, since the last reset.
-	settings map[uint32]uint64
 }
 
 type ring struct {
@@ -30,10 +28,10 @@ type ring struct {
 	logDepth, logLines uint8
 }
 
-func (r *run) newSpoiler(port int, bus hca.Bus) hca.Bus {
+func (r *run) newSpoiler(port int, bus hca.Bus) *spoiler {
 	return &spoiler{
 		Bus: bus, placer: placer{newStream(r.Seed, port, forAddresses), map[uint64]bool{}}, scatters: r.Host.Addresses == Scattered,
-		memory: map[uint64][]byte{}, sendRings: map[uint16]ring{}, recvRings: map[uint16]ring{}, settings: map[uint32]uint64{},
+		memory: map[uint64][]byte{}, sendRings: map[uint16]ring{}, recvRings: map[uint16]ring{},
 	}
 }
 
@@ -57,10 +55,6 @@ func (s *spoiler) WriteRegister(offset uint32, value uint64) error {
 		binary.LittleEndian.PutUint64(s.mailbox[offset-layout.RegMailbox:], value)
 	case offset == layout.RegCommand:
 		s.follow(layout.CommandWordFromWord(value))
-	case offset == layout.RegReset:
-		clear(s.settings)
-	case settingRegisters[offset] != "":
-		s.settings[offset] = value
 	case s.field == "":
 	case offset == layout.RegSendDoorbell:
 		bell := layout.SendDoorbellFromWord(value)
@@ -109,9 +103,9 @@ func (s *spoiler) spoil(r ring, index uint16) {
 	case "spare_sge":
 		control.SGECount, control.IsInline = uint8(min((size-headerBytes(control.Opcode))/layout.SGEBytes, layout.MaxSGEs)+1), false
 	case "inline":
-		control.SGECount, control.IsInline = 0, true
+		control.IsInline = true
 		if traits := control.Opcode.Traits(); traits.Send || traits.Write {
-			control.Length = uint32(size - layout.SendWQEBytes + 1)
+			control.SGECount, control.Length = 0, uint32(size-layout.SendWQEBytes+1)
 		}
 	case "level":
 		control.Level = unknownLevel

@@ -191,6 +191,10 @@ type Step struct {
 	// On is the kind of burst that a DMA fault is for.
 	On    string        `key:"on" in:"send_wqe recv_wqe payload_read atomic_read payload_write cqe_write" with:"dma"`
 	Delay time.Duration `key:"delay" with:"dma stall link partition"`
+	// Byte confines the error of a read to one beat: that which holds this byte of the burst, or else the last.
+	Byte *int `key:"byte" range:"0 4095" with:"dma"`
+	// Overtakes has the step's command written just before the doorbell of the post before it.
+	Overtakes bool `key:"overtakes" with:"state modify resize"`
 	// Within, if set, is the longest that a command may take.
 	Within time.Duration `key:"within" with:"command"`
 	// Skip is how many frames or bursts pass before the fault strikes.

@@ -27,11 +27,14 @@ func countersByName() map[string]driver.Counter {
 }
 
 // do carries out the step under way.
-func (r *run) do(ctx context.Context, step *Step) error {
+func (r *run) do(ctx context.Context, step *Step) (err error) {
 	who := r.subjects[r.step]
 	h, p := r.hostByName[who.node], r.pairByName[who.qp]
 	if err := r.checkExists(step, who); err != nil {
 		return err
+	}
+	if step.Overtakes {
+		defer func() { err = cmp.Or(err, h.bus.ring()) }() // The driver may have needed no command.
 	}
 	switch {
 	case step.Post != "":

@@ -34,7 +34,7 @@ type system struct {
 type host struct {
 	name    string
 	port    int
-	bus     *spoiler
+	bus     *tap
 	device  *driver.Device
 	arena   *arena
 	domains map[int]*domain
@@ -180,7 +180,7 @@ func (r *run) start(ctx context.Context, pairs []*pair, isNew func(subject) bool
 func (r *run) addHost(port int, name string) (err error) {
 	node := r.rig.Nodes[port]
 	h := &host{
-		name: name, port: port, bus: node.Bus.(*spoiler), device: node.Device, arena: r.arenas[name],
+		name: name, port: port, bus: node.Bus.(*tap), device: node.Device, arena: r.arenas[name],
 		domains: map[int]*domain{}, numbers: r.newNumbers(port, node.Device), flaws: newStream(r.Seed, port, forFlaws),
 		regions: map[*driver.MR]bool{}, pairs: map[uint32]*pair{}, compCounters: map[string]*driver.CompCounter{},
 	}

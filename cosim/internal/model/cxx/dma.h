@@ -120,9 +120,10 @@ class Reads {
     size_t& offered = offered_[id_];
     const size_t skipped = (burst.record.address + offered) % beat_bytes;
     copy_lanes(lanes(top.m_axi_rdata), &burst.data[offered], skipped, beat_bytes - skipped);
+    const bool spared = burst.record.flags & HCASIM_ONE_BEAT && burst.record.value - offered >= beat_bytes - skipped;
     offered += beat_bytes - skipped;
     top.m_axi_rid = static_cast<uint8_t>(id_);
-    top.m_axi_rresp = response_of(burst);
+    top.m_axi_rresp = spared ? axi_okay : response_of(burst);
     top.m_axi_rlast = offered == burst.data.size();
     valid_ = true;
   }
