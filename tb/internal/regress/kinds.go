@@ -65,6 +65,7 @@ var kinds = slices.Concat([]*kind{
 	{play: forbidden, services: rc, takes: noReceive},
 	{play: badReceive, services: every, takes: isSend, solo: true},
 	{play: badReceive, services: every, takes: isSend, solo: true},
+	{play: badReceive, services: every, takes: isSend, solo: true},
 	{play: smallerMTU, services: rc, takes: isWrite},
 	{play: selfRefusal, services: rc, takes: noReceive},
 	{play: failedInject, services: rc, takes: isWrite},
@@ -266,7 +267,7 @@ func badReceive(s *stage) {
 	if s.a.Type == scenario.UD {
 		receive.Size[0] += layout.GRHBytes
 	}
-	switch choose(s, "key", "key", "corrupt", "bus") {
+	switch choose(s, "key", "corrupt", "bus", "key", "corrupt") {
 	case "key":
 		o.receive, receive.BadLocal = "loc_prot_err", choose(s, flaws...)
 	case "corrupt":

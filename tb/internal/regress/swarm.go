@@ -241,6 +241,7 @@ func (d drawer) drawStampede() {
 	d.nodes, d.loops, d.recycles, d.host.ReadLimit = 2, 0, true, 1<<16-1
 	d.link = scenario.Link{}
 	d.rounds = []round{d.drawPressure([]squeeze{stampede})}
+	d.rounds[0].holds[0].Delay = longestHold // The requests must all be in, however they are posted.
 	d.drawPairs(2)
 	d.rounds = append(d.rounds, d.drawRound(), d.drawRound())
 }

@@ -15,6 +15,8 @@ const (
 	forAddresses = iota
 	forFlaws
 	forNumbers // and up, one for each table
+
+	forGaps = 255
 )
 
 func newStream(seed uint64, port, use int) *rand.Rand {

@@ -2,7 +2,10 @@ package scenario
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
+	"math/rand/v2"
+	"slices"
 
 	"github.com/hcasim/hcasim/hca"
 	"github.com/hcasim/hcasim/internal/layout"
@@ -17,6 +20,7 @@ type tap struct {
 	// keeping has doorbells kept back, until the next command or wait.
 	keeping bool
 	kept    []registerWrite
+	gaps    *rand.Rand
 }
 
 type registerWrite struct {
@@ -25,7 +29,7 @@ type registerWrite struct {
 }
 
 func (r *run) newTap(port int, bus hca.Bus) hca.Bus {
-	return &tap{spoiler: r.newSpoiler(port, bus), settings: map[uint32]uint64{}}
+	return &tap{spoiler: r.newSpoiler(port, bus), settings: map[uint32]uint64{}, gaps: newStream(r.Seed, port, forGaps)}
 }
 
 func (t *tap) WriteRegister(offset uint32, value uint64) error {
@@ -33,8 +37,11 @@ func (t *tap) WriteRegister(offset uint32, value uint64) error {
 	case t.keeping && (offset == layout.RegSendDoorbell || offset == layout.RegRecvDoorbell):
 		t.kept = append(t.kept, registerWrite{offset, value})
 		return nil
-	case offset == layout.RegCommand:
-		return errors.Join(t.spoiler.WriteRegister(offset, value), t.ring())
+	case offset == layout.RegCommand && len(t.kept) > 0:
+		// Writes that change nothing leave a gap, so that the doorbell meets the command in one stage or another.
+		idle := registerWrite{layout.RegMailbox, binary.LittleEndian.Uint64(t.mailbox[:])}
+		t.kept = slices.Concat([]registerWrite{{offset, value}}, slices.Repeat([]registerWrite{idle}, t.gaps.IntN(4)), t.kept)
+		return t.ring()
 	case offset == layout.RegReset:
 		clear(t.settings)
 	case settingRegisters[offset] != "":
@@ -43,7 +50,7 @@ func (t *tap) WriteRegister(offset uint32, value uint64) error {
 	return t.spoiler.WriteRegister(offset, value)
 }
 
-// ring writes the doorbells that were kept back.
+// ring writes what was kept back.
 func (t *tap) ring() (err error) {
 	for _, w := range t.kept {
 		err = errors.Join(err, t.spoiler.WriteRegister(w.offset, w.value))
