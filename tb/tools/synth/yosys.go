@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/hcasim/hcasim/internal/cache"
 	"github.com/hcasim/hcasim/internal/verilate"
 )
 
@@ -44,7 +44,8 @@ func (o options) synthesize(ctx context.Context, dir string, params map[string]i
 	if err != nil {
 		return err
 	}
-	script := []string{read}
+	// ABC9's proof of its own mapping changes nothing in it, and its SAT solver has no limit.
+	script := []string{read, "scratchpad -set abc9.verify 0"}
 	for _, module := range strings.Fields(string(listing)) {
 		// Yosys calls an instance's module MODULE$PATH.
 		if _, path, ok := strings.Cut(module, "$"+o.module+"."); ok {
@@ -101,9 +102,8 @@ func yosys(ctx context.Context, dir, name string, script ...string) error {
 	if err := os.WriteFile(filepath.Join(dir, name+".ys"), []byte(strings.Join(script, "\n")+"\n"), 0o644); err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, "yosys", "-q", "-t", "-l", name+".log", "-s", name+".ys")
-	command.Dir = dir
-	if output, err := command.CombinedOutput(); err != nil {
+	workshop := cache.Workshop{Dir: dir}
+	if output, err := workshop.Run(ctx, "yosys", "-q", "-t", "-l", name+".log", "-s", name+".ys"); err != nil {
 		return fmt.Errorf("yosys in %s: %w\n%s", dir, err, output)
 	}
 	return nil
