@@ -131,11 +131,11 @@ func (n *node) addressed(frame []byte) bool {
 // dispatch hands a packet to one side of its QP.
 func (n *node) dispatch(a *arrival) {
 	q, response := n.acting(n.Addressed(a.DestQP)), a.Opcode.IsResponse()
-	switch {
-	case q == nil:
+	if q == nil {
 		n.tally.count(!a.droppable, layout.CounterDropNotReady)
 		return
-	case q.Blurred:
+	}
+	if q.outline.arrived(a.Frame); q.Blurred {
 		n.tally.allowAny(1)
 		return
 	}

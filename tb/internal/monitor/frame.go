@@ -47,6 +47,7 @@ func (n *node) sent(s *probe.Sighting) {
 		n.fail(ruleFrame, "sent a frame that none of its QPs is connected for: %v, to %v", f, f.DstIP)
 	case q.Blurred:
 		n.tally.allowAny(1)
+		q.checkOutline(s)
 	case isCNP:
 		q.cnpSent(s)
 	case q.dead:

@@ -23,6 +23,7 @@ type queue struct {
 	counts         counts
 	allowance      allowance
 	counted        counted
+	outline        outline
 
 	// changes holds those of windows that either side has been asked for, until they have completed.
 	changes []*change

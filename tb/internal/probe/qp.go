@@ -28,9 +28,9 @@ type QP struct {
 	Context layout.QPContext
 	// Gone is set once the QP has been reset or destroyed.
 	Gone bool
-	// Blurred is set once the QP's frames cannot be told from another's, because
-	// both are connected to the same peer.
-	Blurred bool
+	// Blurred is set once the QP's frames cannot be followed. Twinned adds that they cannot
+	// even be told from another's, because both are connected to the same peer.
+	Blurred, Twinned bool
 	// Heard is set once a request packet has arrived.
 	Heard bool
 	// Next is the first PSN that the QP has never sent.
@@ -311,7 +311,7 @@ func (a *Adapter) addSender(qp *QP) {
 	to := qp.destination()
 	for _, other := range a.senders[to] {
 		if !other.Gone && other.Context.State != layout.StateErr && qp.Context.State != layout.StateErr {
-			qp.Blurred, other.Blurred = true, true
+			qp.Blurred, other.Blurred, qp.Twinned, other.Twinned = true, true, true, true
 		}
 	}
 	a.senders[to] = append(a.senders[to], qp)

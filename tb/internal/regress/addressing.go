@@ -1,14 +1,29 @@
 package regress
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 
+	"github.com/hcasim/hcasim/cosim/client"
 	"github.com/hcasim/hcasim/internal/ethernet"
 	"github.com/hcasim/hcasim/tb/internal/scenario"
 )
 
 // addressing is the IP version and the VLAN of the nodes' first addresses.
 type addressing struct{ ip, vlan int }
+
+// atChecksumEdge returns the traffic class and hop limit with which the IPv4 header of a pair's ACKs adds up
+// to so much more than a multiple of 65,535. Only there does folding the sum carry a second time.
+func atChecksumEdge(p pair, beyond int) (trafficClass, hopLimit uint8) {
+	const modulus, version, ackBytes, dontFragment, udp = 0xffff, 0x4500, 48, 0x4000, 17
+	sum := version + ackBytes + dontFragment + udp
+	for _, e := range p {
+		ip := client.IP(e.node).As4()
+		sum += int(binary.BigEndian.Uint32(ip[:]) % modulus)
+	}
+	missing := modulus - sum%modulus + beyond
+	return uint8(missing), uint8(missing >> 8)
+}
 
 // drawAddressing moves half the seeds off untagged IPv4, as a whole or pair by pair.
 // It has dice of its own, so a seed's work is the same on an adapter without a GID table.

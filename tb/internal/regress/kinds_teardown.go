@@ -27,6 +27,13 @@ func targetBusError(s *stage) {
 	if behind := choose(s, "", scenario.Read, scenario.FetchAdd); behind != "" && on == "payload_write" {
 		s.step(s.flight(s.a, message{post: scenario.Step{Post: behind, Size: []int{wordBytes}, Count: choose(s, 0, 3)}}).post)
 	}
+	// Nor may a message behind a failed atomic inherit its error.
+	if on == "atomic_read" {
+		behind := s.plain(s.a, scenario.Send)
+		s.postReceives([]*flight{behind})
+		s.step(behind.post)
+		s.expectReceive(s.b, behind.receive.ID, flushed)
+	}
 	s.step(scenario.Step{Settle: true})
 	s.expectState(s.b, "err")
 }

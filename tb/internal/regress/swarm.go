@@ -290,6 +290,8 @@ func (d drawer) drawPair(service scenario.Service) pair {
 		}
 		if d.chance(0.3) {
 			a.TrafficClass, a.HopLimit = uint8(d.Uint32()), uint8(d.between(1, 255))
+		} else if d.chance(0.15) {
+			a.TrafficClass, a.HopLimit = atChecksumEdge(p, d.IntN(3))
 		}
 		if d.chance(d.domains) {
 			a.PD = d.IntN(3)
