@@ -42,7 +42,8 @@ type Adapter struct {
 	pages        map[uint64]any // to the *QP, *RecvQueue or *CQ whose ring is there
 	statusBlocks map[uint64]*QP
 	// senders finds the source of an RC or UC frame, which names none.
-	senders map[destination][]*QP
+	senders     map[destination][]*QP
+	connections int
 	// gone holds reset QPs whose last frames may still be on their way out.
 	gone       []*QP
 	completing map[uint64]completion // by burst

@@ -128,18 +128,19 @@ func (c *Congestion) longestWait(q *QP) time.Duration {
 }
 
 // notified returns the QP that a CNP comes from or is for. A CNP names no
-// service, so an RC and a UC QP may both fit; one that still works goes first.
+// service, so an RC and a UC QP may both fit; one that still works goes first, and else the later one.
 func (a *Adapter) notified(s *Sighting) (found *QP) {
 	if s.Kind == cosim.FrameDelivered && !a.Congestion.DCQCN.React {
 		return nil
 	}
+	ended := func(qp *QP) bool { return qp.Gone || qp.Context.State == layout.StateErr }
 	f := *s.Frame
 	for _, f.Opcode = range [...]roce.Opcode{roce.RC, roce.UC} {
 		qp := a.sender(&f, func(*QP) bool { return true })
 		if s.Kind == cosim.FrameDelivered {
 			qp = a.receiver(&f)
 		}
-		if qp != nil && (found == nil || found.Gone || found.Context.State == layout.StateErr) {
+		if qp != nil && (found == nil || ended(found) && (!ended(qp) || qp.connection > found.connection)) {
 			found = qp
 		}
 	}

@@ -31,6 +31,8 @@ type QP struct {
 	// Blurred is set once the QP's frames cannot be followed. Twinned adds that they cannot
 	// even be told from another's, because both are connected to the same peer.
 	Blurred, Twinned bool
+	// connection is what the adapter's count of them was when the QP got its peer.
+	connection int
 	// Heard is set once a request packet has arrived.
 	Heard bool
 	// Next is the first PSN that the QP has never sent.
@@ -314,7 +316,8 @@ func (a *Adapter) addSender(qp *QP) {
 			qp.Blurred, other.Blurred, qp.Twinned, other.Twinned = true, true, true, true
 		}
 	}
-	a.senders[to] = append(a.senders[to], qp)
+	a.connections++
+	a.senders[to], qp.connection = append(a.senders[to], qp), a.connections
 }
 
 func (a *Adapter) forgetSender(qp *QP) {

@@ -1,0 +1,128 @@
+name: a CNP is that of the later of two destroyed QPs with one peer
+seed: 2106
+host: {random_init: true, numbers: scattered, read_limit: 16, start: {send_index: 65534, recv_index: 65533, cq_index: 1048575, msn: 16777210, key_tag: 0xfffffff4, time: 0x7fffffc000000}}
+link: {delay: 320ns, queue: 16384, pause: true, ecn: true}
+nodes:
+  - {name: a, gbps: 25}
+  - {name: b}
+srqs:
+  - {name: pool_a6, node: a, depth: 9, sges: 2}
+qps:
+  - {name: a1, node: a, peer: a2, type: ud, mtu: 4096, depth: 163, sges: 2, max_inline: 400, psn: 16777215, timeout: 19, min_rnr_timer: 13, qkey: 0x8479078c, traffic_class: 169, hop_limit: 129, pd: 2, fuse: true}
+  - {name: a2, node: a, type: ud, mtu: 4096, depth: 163, sges: 32, max_inline: 96, psn: 16777212, timeout: 8, min_rnr_timer: 25, qkey: 0x8479078c, pd: 1, fuse: true}
+  - {name: a3, node: a, peer: b4, type: uc, mtu: 4096, depth: 163, sges: 2, max_inline: 992, psn: 16777207, min_rnr_timer: 0, fuse: true}
+  - {name: b4, node: b, type: uc, mtu: 4096, depth: 163, sges: 2, max_inline: 96, psn: 16777215, timeout: 19, min_rnr_timer: 4, traffic_class: 189, hop_limit: 150, fuse: true}
+  - {name: b5, node: b, peer: a6, mtu: 512, depth: 15, max_inline: 400, psn: 16777215, timeout: 8, min_rnr_timer: 7, traffic_class: 230, hop_limit: 54, fuse: true}
+  - {name: a6, node: a, srq: pool_a6, mtu: 512, depth: 9, sges: 2, max_inline: 32, psn: 16777215, min_rnr_timer: 16, traffic_class: 185, hop_limit: 246, fuse: true}
+  - {name: b7, node: b, peer: a8, mtu: 512, depth: 12, max_inline: 400, psn: 16777215, timeout: 8, min_rnr_timer: 7, traffic_class: 230, hop_limit: 54, fuse: true}
+  - {name: a8, node: a, srq: pool_a6, mtu: 512, depth: 9, sges: 2, max_inline: 32, psn: 16777215, min_rnr_timer: 16, traffic_class: 185, hop_limit: 246, fuse: true}
+  - {name: b9, node: b, peer: a10, mtu: 512, depth: 12, max_inline: 400, psn: 16777215, timeout: 8, min_rnr_timer: 7, traffic_class: 230, hop_limit: 54, fuse: true}
+  - {name: a10, node: a, srq: pool_a6, mtu: 512, depth: 9, sges: 2, max_inline: 32, psn: 16777215, min_rnr_timer: 16, traffic_class: 185, hop_limit: 246, fuse: true}
+steps:
+  - {qp: a1, modify: create}
+  - {qp: a2, post: recv, id: 83, size: 44, count: 80}
+  - {qp: a2, post: recv, id: 227, size: 2058, count: 64}
+  - {qp: a2, post: recv, id: 299, size: 296, count: 8}
+  - {qp: a2, post: recv, id: 308, size: 356, count: 1}
+  - {qp: a2, post: recv, id: 310, size: 324, count: 1}
+  - {qp: a2, post: recv, id: 312, size: 292, count: 1}
+  - {qp: a2, post: recv, id: 314, size: 260, count: 1}
+  - {qp: a2, post: recv, id: 316, size: 228, count: 1}
+  - {qp: a2, post: recv, id: 318, size: 196, count: 1}
+  - {qp: a2, post: recv, id: 320, size: 164, count: 1}
+  - {qp: a2, post: recv, id: 322, size: 132, count: 1}
+  - {qp: a2, post: recv, id: 324, size: 100, count: 1}
+  - {qp: a2, post: recv, id: 326, size: 68, count: 1}
+  - {wait: 200us}
+  - {node: a, dma: delay, on: payload_write, delay: 150us}
+  - {qp: a1, post: send, id: 3, size: 4, signaled: false, count: 80}
+  - {qp: a1, post: send, id: 163, size: 2018, signaled: false, count: 64}
+  - {qp: a1, post: send, id: 291, size: 256, signaled: false, count: 8}
+  - {qp: a1, post: send, id: 307, size: 316, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 309, size: 284, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 311, size: 252, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 313, size: 220, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 315, size: 188, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 317, size: 156, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 319, size: 124, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 321, size: 92, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 323, size: 60, signaled: false, count: 1}
+  - {qp: a1, post: send, id: 325, size: 28, signaled: false, count: 1}
+  - {qp: a2, expect: recv, id: 83, size: 44, count: 80}
+  - {qp: a2, expect: recv, id: 227, size: 2058, count: 64}
+  - {qp: a2, expect: recv, id: 299, size: 296, count: 8}
+  - {qp: a2, expect: recv, id: 308, size: 356, count: 1}
+  - {qp: a2, expect: recv, id: 310, size: 324, count: 1}
+  - {qp: a2, expect: recv, id: 312, size: 292, count: 1}
+  - {qp: a2, expect: recv, id: 314, size: 260, count: 1}
+  - {qp: a2, expect: recv, id: 316, size: 228, count: 1}
+  - {qp: a2, expect: recv, id: 318, size: 196, count: 1}
+  - {qp: a2, expect: recv, id: 320, size: 164, count: 1}
+  - {qp: a2, expect: recv, id: 322, size: 132, count: 1}
+  - {qp: a2, expect: recv, id: 324, size: 100, count: 1}
+  - {qp: a2, expect: recv, id: 326, size: 68, count: 1}
+  - {settle: true}
+  - {qp: a1, modify: destroy}
+  - {qp: a2, modify: destroy}
+  - {qp: a3, modify: create}
+  - {qp: b4, post: recv, id: 409, size: 4, count: 80}
+  - {qp: b4, post: recv, id: 553, size: 2048, count: 64}
+  - {qp: b4, post: recv, id: 625, size: 256, count: 8}
+  - {qp: b4, post: recv, id: 634, size: 296, count: 1}
+  - {qp: b4, post: recv, id: 636, size: 264, count: 1}
+  - {qp: b4, post: recv, id: 638, size: 232, count: 1}
+  - {qp: b4, post: recv, id: 640, size: 200, count: 1}
+  - {qp: b4, post: recv, id: 642, size: 168, count: 1}
+  - {qp: b4, post: recv, id: 644, size: 136, count: 1}
+  - {qp: b4, post: recv, id: 646, size: 104, count: 1}
+  - {qp: b4, post: recv, id: 648, size: 72, count: 1}
+  - {qp: b4, post: recv, id: 650, size: 40, count: 1}
+  - {qp: b4, post: recv, id: 652, size: 8, count: 1}
+  - {wait: 200us}
+  - {node: b, dma: delay, on: payload_write, delay: 150us}
+  - {qp: a3, post: send_imm, id: 329, size: 4, signaled: false, count: 80}
+  - {qp: a3, post: send_imm, id: 489, size: 2048, signaled: false, count: 64}
+  - {qp: a3, post: send_imm, id: 617, size: 256, signaled: false, count: 8}
+  - {qp: a3, post: send_imm, id: 633, size: 296, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 635, size: 264, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 637, size: 232, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 639, size: 200, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 641, size: 168, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 643, size: 136, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 645, size: 104, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 647, size: 72, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 649, size: 40, signaled: false, count: 1}
+  - {qp: a3, post: send_imm, id: 651, size: 8, signaled: false, count: 1}
+  - {settle: true}
+  - {qp: a3, modify: destroy}
+  - {qp: b4, modify: destroy}
+  - {qp: b5, modify: create}
+  - {qp: b7, modify: create}
+  - {qp: b9, modify: create}
+  - {qp: a6, post: recv, id: 669, size: 4608}
+  - {qp: a6, post: recv, id: 671, size: 4608}
+  - {qp: a6, post: recv, id: 673, size: 4608}
+  - {qp: a8, post: recv, id: 675, size: 4608}
+  - {qp: a8, post: recv, id: 677, size: 4608}
+  - {qp: a8, post: recv, id: 679, size: 4608}
+  - {qp: a10, post: recv, id: 681, size: 4608}
+  - {qp: a10, post: recv, id: 683, size: 4608}
+  - {qp: a10, post: recv, id: 685, size: 4608}
+  - {node: a, stall: transmit, delay: 9.492us}
+  - {qp: b5, post: send_imm, id: 668, size: 4608, imm: 0x4ca3b892}
+  - {qp: b5, post: send_imm, id: 670, size: 4608, imm: 0x4ca3b892}
+  - {qp: b5, post: send_imm, id: 672, size: 4608, imm: 0x4ca3b892}
+  - {qp: b7, post: send_imm, id: 674, size: 4608, imm: 0x4ca3b892}
+  - {qp: b7, post: send_imm, id: 676, size: 4608, imm: 0x4ca3b892}
+  - {qp: b7, post: send_imm, id: 678, size: 4608, imm: 0x4ca3b892}
+  - {qp: b9, post: send_imm, id: 680, size: 4608, imm: 0x4ca3b892}
+  - {qp: b9, post: send_imm, id: 682, size: 4608, imm: 0x4ca3b892}
+  - {qp: b9, post: send_imm, id: 684, size: 4608, imm: 0x4ca3b892}
+  - {wait: 5.181us}
+  - {qp: a6, modify: destroy}
+  - {settle: true}
+  - {qp: b5, modify: destroy}
+  - {qp: b7, modify: destroy}
+  - {qp: a8, modify: destroy}
+  - {qp: b9, modify: destroy}
+  - {qp: a10, modify: destroy}
