@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -44,11 +45,9 @@ func left(t *testing.T, command *testcmd.Command, name string) string {
 // awaitEnd waits until the process whose ID is in a file has ended.
 func awaitEnd(t *testing.T, command *testcmd.Command, file string) {
 	t.Helper()
-	stat := "/proc/" + strings.TrimSpace(left(t, command, file)) + "/stat"
-	assert.Eventually(t, func() bool {
-		text, err := os.ReadFile(stat)
-		return err != nil || strings.Contains(string(text), ") Z ")
-	}, time.Minute, 10*time.Millisecond, "it is still running")
+	pid, err := strconv.Atoi(strings.TrimSpace(left(t, command, file)))
+	require.NoError(t, err)
+	assert.Eventually(t, func() bool { return testcmd.Ended(pid) }, time.Minute, 10*time.Millisecond, "it is still running")
 }
 
 func TestAShortageIsOneLineAndStatusTwo(t *testing.T) {

@@ -82,13 +82,13 @@ func (c *Command) Text() string { return c.output.String() }
 func (c *Command) StartUntil(text string) {
 	c.t.Helper()
 	require.NoError(c.t, c.Start())
-	require.Eventually(c.t, func() bool { return strings.Contains(c.Text(), text) || c.ended() }, Patience, 5*time.Millisecond)
+	require.Eventually(c.t, func() bool { return strings.Contains(c.Text(), text) || Ended(c.Process.Pid) }, Patience, 5*time.Millisecond)
 	require.Contains(c.t, c.Text(), text)
 }
 
-// ended leaves the status to be collected.
-func (c *Command) ended() bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", c.Process.Pid))
+// Ended reports whether a process has ended, and leaves its status to be collected.
+func Ended(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return err != nil || bytes.Contains(stat, []byte(") Z "))
 }
 

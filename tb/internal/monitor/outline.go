@@ -47,7 +47,7 @@ func (q *queue) checkOutline(s *probe.Sighting) {
 	}
 	// A response may start afresh within a READ, where that to a shorter duplicate has ended.
 	fits := func(r askedRead) bool {
-		before := int(probe.Seq(r.psn).Near(f.PSN) - probe.Seq(r.psn))
+		before := f.PSN.Sub(r.psn)
 		left := r.length - before*mtu
 		return before >= 0 && left > 0 && len(f.Payload) == min(left, mtu) && f.Opcode.Last() == (left <= mtu) && (before > 0 || f.Opcode.First())
 	}

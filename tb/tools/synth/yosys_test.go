@@ -4,12 +4,15 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/hcasim/hcasim/internal/testcmd"
 )
 
 // Yosys leaves the mapping to ABC, which can run for an hour.
@@ -27,10 +30,9 @@ func TestAnInterruptEndsTheChildrenOfYosys(t *testing.T) {
 		child, _ = os.ReadFile(filepath.Join(dir, "child"))
 		return child != nil
 	}, time.Minute, time.Millisecond)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(child)))
+	require.NoError(t, err)
 	cancel()
-	assert.Eventually(t, func() bool {
-		stat, err := os.ReadFile("/proc/" + strings.TrimSpace(string(child)) + "/stat")
-		return err != nil || strings.Contains(string(stat), ") Z ")
-	}, 30*time.Second, time.Millisecond)
+	assert.Eventually(t, func() bool { return testcmd.Ended(pid) }, 30*time.Second, time.Millisecond)
 	assert.ErrorIs(t, <-ended, context.Canceled)
 }
